@@ -1,0 +1,89 @@
+"""Checks at the door: turn what users pass into arrays and numbers, or say what is wrong with it."""
+
+from __future__ import annotations
+
+import difflib
+import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from budgetdoe.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = NDArray[Any]
+
+
+def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a misspelt column, key or option, with the nearest spelling."""
+    choices = [str(choice) for choice in known]
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f"Did you mean {folded[close[0]]!r}? " if close else ""
+    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+    return InputError(f"unknown {kind} {name!r}. {hint}Choose from: {listed or 'nothing'}.")
+
+
+def finite(values: object, name: str, ndim: int | None = None) -> Array:
+    """`values` as finite floats, without copying where they already are."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"found {array.dtype}")
+        array = array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must hold only real numbers ({error}). Convert or remove the rest.") from None
+    if ndim is not None and array.ndim != ndim:
+        kind = {0: "a single number", 1: "a vector", 2: "a matrix"}[ndim]
+        raise InputError(f"{name} must be {kind}, but its shape is {array.shape}.")
+    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        place = np.argwhere(~np.isfinite(array))[0]
+        where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
+        raise InputError(f"{name} is {array[tuple(place)]}{where and ' at ' + where}. Give a finite number there.")
+    return array
+
+
+def number(value: object, name: str, *, above: float = -math.inf, at_least: float = -math.inf) -> float:
+    """One finite number within its range."""
+    result = float(finite(value, name, ndim=0))
+    if result <= above or result < at_least:
+        need = f"above {above:g}" if result <= above else f"at least {at_least:g}"
+        raise InputError(f"{name} must be {need}, not {result:g}.")
+    return result
+
+
+def whole(value: object, name: str, *, at_least: int = 0) -> int:
+    """One whole number."""
+    result = number(value, name, at_least=at_least)
+    if result != round(result):
+        raise InputError(f"{name} must be a whole number, not {result:g}. Round it.")
+    return round(result)
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column by name."""
+    if name not in table.columns:
+        raise unknown("column", name, table.columns)
+    return table[name]
+
+
+def per_row(values: object, size: int, name: str) -> Array:
+    """One finite number for each of `size` rows, from a vector or from one number for all (read-only)."""
+    array = finite(values, name)
+    if array.ndim and array.shape != (size,):
+        raise InputError(f"{name} has shape {array.shape}, but there are {size} rows. Give one value for each.")
+    return np.broadcast_to(array, (size,))
+
+
+def positive(values: Array, name: str, *, or_zero: bool = False) -> Array:
+    """`values`, a vector, after checking their sign."""
+    bad = values < 0 if or_zero else values <= 0
+    if bad.any():
+        row = int(bad.argmax())
+        need = "must not be negative" if or_zero else "must be positive"
+        raise InputError(f"{name} {need}, but row {row} has {values[row]:g}. Correct or remove that row.")
+    return values

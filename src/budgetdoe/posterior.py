@@ -1,0 +1,181 @@
+"""The posterior of a linear model y = Xw + noise, under a flat or Gaussian prior.
+
+Everything is held as a square root of the information and updated by QR, so XᵀX is never formed and the
+condition number is never squared.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError, NotEstimable
+from budgetdoe.inputs import Array, finite, per_row, positive, whole
+
+RANK_TOLERANCE = 1e-12  # singular values below this share of the largest, after scaling the columns, count as zero
+SPAN_TOLERANCE = 1e-8  # a target is estimable if no more than this share of it lies outside the span of the rows
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Prior:
+    """A Gaussian prior, given by one of `sd`, `covariance` and `precision`.
+
+    An infinite `sd` or a singular `precision` leaves those directions flat.
+    """
+
+    sd: ArrayLike | None = None
+    covariance: ArrayLike | None = None
+    precision: ArrayLike | None = None
+    mean: ArrayLike = 0.0
+
+    def __post_init__(self) -> None:
+        if sum(given is not None for given in (self.sd, self.covariance, self.precision)) != 1:
+            raise InputError("a prior takes exactly one of sd, covariance and precision.")
+
+    def root(self, size: int) -> Array:
+        """Rows R with RᵀR the precision: the prior as so many observations of unit noise."""
+        if self.sd is not None:
+            flat = np.asarray(self.sd, dtype=object) == np.inf
+            sd = per_row(np.where(flat, 1.0, np.asarray(self.sd)), size, "the prior's sd")
+            return np.diag(1 / positive(sd, "the prior's sd"))[~np.broadcast_to(flat, size)]
+        inverted = self.precision is None
+        name = "the prior's covariance" if inverted else "the prior's precision"
+        matrix = finite(self.covariance if inverted else self.precision, name, ndim=2)
+        if matrix.shape != (size, size):
+            raise InputError(f"{name} has shape {matrix.shape}. Give a row and a column for all {size} parameters.")
+        scale = np.sqrt(np.abs(matrix.diagonal()))
+        scale[scale == 0] = 1
+        matrix = matrix / np.outer(scale, scale)
+        if not np.allclose(matrix, matrix.T, rtol=0, atol=1e-8):
+            raise InputError(f"{name} is not symmetric. Check it, or average it with its transpose.")
+        values, vectors = np.linalg.eigh(matrix)
+        kept = values > 1e-14 * size
+        if values[0] < -1e-10 or (inverted and not kept.all()):
+            need = "positive definite" if inverted else "positive semidefinite"
+            raise InputError(f"{name} is not {need}. Check its variances and correlations.")
+        power = -1 if inverted else 1
+        return (vectors[:, kept] * np.sqrt(values[kept]) ** power).T * scale**power
+
+
+def triangle(rows: Array) -> Array:
+    """The triangular R with RᵀR = rowsᵀrows, in blocks that fit the cache."""
+    step = max(2048, 4 * rows.shape[1])
+    result = rows[:0]
+    for start in range(0, len(rows), step):
+        result = np.linalg.qr(np.vstack([result, rows[start : start + step]]), mode="r")
+    return result
+
+
+class Span:
+    """What rows R determine: the rank, a whitening T with TᵀRᵀRT = I, and the directions left free."""
+
+    def __init__(self, rows: Array) -> None:
+        root = triangle(rows)
+        self.scale = np.abs(root).max(axis=0, initial=0)
+        self.scale[self.scale == 0] = 1
+        _, values, directions = np.linalg.svd(root / self.scale)
+        self.rank = int((values > RANK_TOLERANCE * values.max(initial=0)).sum())
+        self.whitening = directions[: self.rank].T / values[: self.rank] / self.scale[:, None]
+        self.free = directions[self.rank :]  # orthonormal once the columns are divided by `scale`
+
+    def outside(self, targets: Array) -> Array:
+        """Each target's component along the free directions, as a share of its length."""
+        scaled = targets / self.scale
+        return scaled @ self.free.T / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), np.finfo(float).tiny)
+
+    def determines(self, targets: Array) -> Array:
+        """Whether each row of `targets` is estimable."""
+        return np.linalg.norm(self.outside(targets), axis=1) <= SPAN_TOLERANCE
+
+
+class Prediction(NamedTuple):
+    """Mean and standard deviation of the noise-free response."""
+
+    mean: Array
+    sd: Array
+
+
+class SquaredError(NamedTuple):
+    """Expected squared error of an estimate: its squared distance from the mean, plus the posterior variance."""
+
+    bias: float
+    variance: float
+
+    @property
+    def total(self) -> float:
+        return self.bias + self.variance
+
+
+class Posterior:
+    """The posterior after observing `y` at the rows of `X`. Without `y` only the variances mean anything.
+
+    `prior` is None for a flat prior. `noise_sd` is one number or one for each row. A singular posterior still
+    predicts whatever is estimable, and raises `NotEstimable` for the rest.
+    """
+
+    def __init__(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, prior: Prior | None = None, noise_sd: ArrayLike = 1.0
+    ) -> None:
+        rows = finite(X, "X", ndim=2)
+        self.size = rows.shape[1]
+        sd = positive(per_row(noise_sd, len(rows), "noise_sd"), "noise_sd")
+        root = prior.root(self.size) if prior else rows[:0]
+        centre = per_row(prior.mean if prior else 0.0, self.size, "the prior's mean")
+        observed = rows @ centre if y is None else per_row(finite(y, "y", ndim=1), len(rows), "y")
+        data = np.column_stack([rows, observed]) / sd[:, None]
+        self._factor = triangle(np.vstack([data, np.column_stack([root, root @ centre])]))
+
+    def update(self, X: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLike = 1.0) -> Posterior:
+        """The posterior after further observations."""
+        both = np.vstack([self._factor, Posterior(self._rows(X), y, noise_sd=noise_sd)._factor])
+        return Posterior(both[:, :-1], both[:, -1])
+
+    @cached_property
+    def span(self) -> Span:
+        return Span(self._factor[:, :-1])
+
+    @property
+    def mean(self) -> Array:
+        return self.predict(np.eye(self.size)).mean
+
+    @property
+    def covariance(self) -> Array:
+        root = self.covariance_root(np.eye(self.size))
+        return root @ root.T
+
+    def covariance_root(self, X: ArrayLike) -> Array:
+        """S with SSᵀ the covariance of Xw."""
+        rows = self._rows(X)
+        if not self.span.determines(rows).all():
+            raise NotEstimable(
+                f"the data determine {self.span.rank} of {self.size} parameters, and not the quantity asked for. "
+                "Add runs or a prior."
+            )
+        return rows @ self.span.whitening
+
+    def predict(self, X: ArrayLike) -> Prediction:
+        root = self.covariance_root(X)
+        whitened_mean = (self._factor[:, :-1] @ self.span.whitening).T @ self._factor[:, -1]
+        return Prediction(root @ whitened_mean, np.linalg.norm(root, axis=1))
+
+    def sample(self, count: int, *, seed: int = 0) -> Array:
+        """Draws of w, one a row."""
+        noise = np.random.default_rng(seed).standard_normal((whole(count, "count"), self.size))
+        return self.mean + noise @ self.span.whitening.T
+
+    def expected_error(self, estimate: ArrayLike | None = None, X: ArrayLike | None = None) -> SquaredError:
+        """E‖X(estimate − w)‖². By default X is the identity and the estimate is the posterior mean."""
+        rows = np.eye(self.size) if X is None else self._rows(X)
+        mean, sd = self.predict(rows)
+        guess = mean if estimate is None else rows @ per_row(estimate, self.size, "estimate")
+        return SquaredError(float(((guess - mean) ** 2).sum()), float(sd @ sd))
+
+    def _rows(self, X: ArrayLike) -> Array:
+        rows = np.atleast_2d(finite(X, "X"))
+        if rows.shape[1:] != (self.size,):
+            raise InputError(f"X has shape {rows.shape}. Give one column for each of the {self.size} parameters.")
+        return rows

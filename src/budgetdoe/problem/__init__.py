@@ -1,0 +1,1 @@
+"""What users declare, its numerical form, and the `Design` that comes back."""

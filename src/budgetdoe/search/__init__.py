@@ -1,0 +1,1 @@
+"""Accelerators that narrow or warm-start the declarative models, and the bounds that check every answer."""

@@ -1,0 +1,1 @@
+"""Pick a route and drive it."""

@@ -1,0 +1,21 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the suite runs one process a core
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of other people's published runs and curves, which is not part of the project."""
+    folder = Path(os.environ.get("BUDGETDOE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set BUDGETDOE_DATA to a folder of real runs")
+    return folder
