@@ -1,0 +1,60 @@
+"""Tables of candidates: every combination of levels, or every mixture in whole steps."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import whole
+
+MAX_CELLS = 100_000_000  # rows times columns: 800 MB of floats
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"that table would have about 1e{math.log10(rows):.0f} rows of {columns} columns, past the limit of "
+            f"{MAX_CELLS:,} cells. Use fewer levels, or a Region, which generates candidates as it needs them."
+        )
+
+
+def distinct_levels(name: str, values: Any) -> pd.Index:
+    """A factor's levels in the order given. One number or word is a factor held constant."""
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values]
+    if isinstance(values, set | frozenset):
+        values = sorted(values, key=str)  # a set's own order changes from one process to the next
+    if getattr(values, "ndim", 1) != 1 or not len(levels := pd.Index(values, tupleize_cols=False)):
+        raise InputError(f"the levels of {name!r} must be a flat list with at least one value.")
+    if levels.hasnans or not all(map(pd.api.types.is_scalar, levels if levels.dtype == object else ())):
+        raise InputError(f"the levels of {name!r} include a missing value or a list. Give numbers or words.")
+    return levels.unique()
+
+
+def grid(**levels: Any) -> pd.DataFrame:
+    """Every combination of the levels, the last factor changing fastest: `grid(x=[-1, 0, 1], oven=["a", "b"])`."""
+    if not levels:
+        raise InputError("a grid needs at least one factor, as in grid(x=[-1, 0, 1]).")
+    sized = [values for values in levels.values() if isinstance(values, Sized) and not isinstance(values, str)]
+    _check_size(math.prod(map(len, sized)), len(levels))
+    factors = [distinct_levels(name, values) for name, values in levels.items()]
+    _check_size(math.prod(map(len, factors)), len(levels))
+    return pd.MultiIndex.from_product(factors, names=list(levels)).to_frame(index=False)
+
+
+def simplex(names: Sequence[str], steps: int) -> pd.DataFrame:
+    """Every mixture of the named parts whose shares are multiples of 1/steps."""
+    parts, steps = list(distinct_levels("the mixture", names)), whole(steps, "steps", at_least=1)
+    if len(parts) < 2 or len(parts) != len(names):
+        raise InputError(f"a mixture needs a list of two or more different names, not {names!r}.")
+    slots, bars = steps + len(parts) - 1, len(parts) - 1
+    _check_size(math.comb(slots, bars), len(parts))
+    # Stars and bars: the gaps between the bars are the shares.
+    places = np.fromiter(itertools.combinations(range(slots), bars), dtype=np.dtype((int, (bars,))))
+    return pd.DataFrame((np.diff(places[::-1], prepend=-1, append=slots) - 1) / steps, columns=parts)
