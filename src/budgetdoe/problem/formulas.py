@@ -1,0 +1,149 @@
+"""Linear models as formulas. formulaic expands the terms and picks full-rank codings, but never evaluates anything."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from dataclasses import dataclass
+from functools import cache, partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.problem.expressions import MAX_LENGTH
+from budgetdoe.problem.factors import Coding, Factor
+from budgetdoe.problem.guesses import checked
+from budgetdoe.problem.regressors import Linearise, Regressors
+
+MAX_PRODUCTS = 50_000  # multiplied out while expanding a formula
+MAX_PARAMETERS = 2000
+
+
+@dataclass(frozen=True)
+class Formula:
+    """`"a + b + a:b + I(a**2) + C(oven)"`, with an intercept unless it says `0 +`. A left-hand side is only a label.
+
+    `x**2` is the square of x, `(a + b)**2` is `a + b + a:b`, and `quadratic(a, b)` is the full quadratic.
+    """
+
+    text: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str) or not self.text.strip() or len(self.text) > MAX_LENGTH:
+            raise InputError(f"a formula must be text of 1 to {MAX_LENGTH} characters, such as '1 + x + x**2'.")
+
+    @property
+    def label(self) -> str:
+        return self.text.partition("~")[0].strip() if "~" in self.text else ""
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        import formulaic
+
+        factors: dict[str, Factor] = {}
+        try:
+            formula = _expand(self.text, factors)
+        except (formulaic.errors.FormulaicError, RecursionError, KeyError, StopIteration):
+            raise InputError(
+                f"cannot read the formula {self.text[:200]!r}. Check its operators and brackets."
+            ) from None
+        # formulaic decides from the kinds of the factors alone which of them lose a level in which term.
+        kinds = {
+            key: pd.Categorical([0, 1]) if f.is_categorical(candidates) else [0.0, 1.0] for key, f in factors.items()
+        }
+        structure = formula.get_model_matrix(pd.DataFrame(kinds, index=[0, 1]), context={}).model_spec.structure
+        coding = cache(lambda key, reduced: factors[key].coding(candidates, reduced))
+        with np.errstate(all="ignore"):
+            terms = [
+                [coding(part.factor.expr, part.reduced) for part in scoped.factors]
+                for term in structure
+                for scoped in term.scoped_terms
+            ]
+        size = sum(math.prod(len(part.names) for part in term) for term in terms)
+        if not 0 < size <= MAX_PARAMETERS:
+            raise InputError(f"the formula has {size} parameters. Give it between 1 and {MAX_PARAMETERS}.")
+        names = [":".join(parts) for term in terms for parts in itertools.product(*(part.names for part in term))]
+        return partial(_linearise, terms, tuple(name or "Intercept" for name in names))
+
+
+def _linearise(terms: list[list[Coding]], names: tuple[str, ...], table: pd.DataFrame) -> Regressors:
+    columns = cache(lambda compute: np.ascontiguousarray(compute(table).T))
+    matrix = np.empty((len(names), len(table)))
+    products = (parts for term in terms for parts in itertools.product(*(columns(part.columns) for part in term)))
+    with np.errstate(all="ignore"):
+        for index, parts in enumerate(products):
+            matrix[index] = reduce(np.multiply, parts) if parts else 1.0
+    return checked(Regressors(names, matrix.T[None, :, None, :]), table)
+
+
+def _expand(text: str, factors: dict[str, Factor]) -> Any:
+    """The formula with each factor replaced by a key of `factors`, so that formulaic sees only names and operators."""
+    import formulaic
+    from formulaic.parser import DefaultFormulaParser
+
+    source = _keyed(text, factors, {})
+    if _products(DefaultFormulaParser().get_ast(source)) > MAX_PRODUCTS:
+        raise InputError(f"the formula expands to more than {MAX_PRODUCTS:,} products. Use lower-order interactions.")
+    formula = formulaic.Formula(source)
+    if len(formula) > MAX_PARAMETERS:
+        raise InputError(f"the formula has {len(formula)} terms, past the limit of {MAX_PARAMETERS}. Use fewer.")
+    return formula
+
+
+def _keyed(text: str, factors: dict[str, Factor], keys: dict[tuple[str, float], str]) -> str:
+    from formulaic.parser.algos import tokenize
+
+    tokens = [(token.kind.value, token.token) for token in tokenize(text)]
+    for index, (kind, word) in enumerate(tokens):
+        if kind == "operator" and word.startswith("~"):
+            tokens = [(kind, word[1:]), *tokens[index + 1 :]]
+            break
+    words: list[str] = []
+    while tokens:
+        kind, word = tokens.pop(0)
+        if kind == "python" and (inner := re.fullmatch(r"quadratic\((.*)\)", word, re.DOTALL)):
+            parts = [part.strip() for part in inner[1].split(",")]
+            if len(parts) > 60 or "quadratic(" in inner[1]:
+                raise InputError("quadratic takes a list of at most 60 factors, as in quadratic(a, b, c).")
+            both = [*parts, *map(":".join, itertools.combinations(parts, 2)), *(f"I({part}**2)" for part in parts)]
+            word = f"({_keyed(' + '.join(both), factors, keys)})"
+        elif word == ".":
+            raise InputError("a formula cannot use '.', which would take in costs and labels. Name the factors.")
+        elif kind in ("name", "python"):
+            name, source, power = word, f"`{word}`" if kind == "name" else word, 1.0
+            if len(tokens) > 1 and tokens[0][1] in ("**", "^") and re.fullmatch(r"\d+\.?\d*", tokens[1][1]):
+                name, power = f"{word}{tokens[0][1]}{tokens[1][1]}", float(tokens[1][1])
+                del tokens[:2]
+            word = keys.setdefault((source if kind == "name" else "".join(source.split()), power), f"f{len(keys)}")
+            factors.setdefault(word, Factor(name, source, power))
+            if words[-2:] in ([word, "*"], [word, ":"]):
+                raise InputError(f"in a formula, {name} times itself is just {name}. Write {name}**2 for the square.")
+        elif kind == "value":
+            is_order = words[-2:] in ([")", "**"], [")", "^"]) and re.fullmatch("[1-9]", word)
+            is_intercept = word in ("0", "1") and not {*words[-1:], *(w for _, w in tokens[:1])} & {"/", "*", "**", "^"}
+            if not (is_order or is_intercept):
+                raise InputError(f"cannot use {word} there in a formula. Put arithmetic inside I(), as in I(1/x).")
+        elif set(word) - set("+-*/:^()"):
+            raise InputError(f"{word!r} has no meaning in a formula. Use I() for arithmetic, and Blocks for blocks.")
+        words.append(word)
+    return " ".join(words)
+
+
+def _products(node: Any) -> int:
+    """An upper bound on the products that expanding a parsed formula takes."""
+    total = 0
+    while hasattr(node, "operator") and node.operator.symbol in "+-":  # a long sum is a loop, not a recursion
+        total += sum(map(_products, node.args[1:]))
+        node = node.args[0]
+    if not hasattr(node, "operator"):
+        return total + 1
+    left, right = map(_products, node.args)
+    if node.operator.symbol in ("**", "^"):
+        if left == 1 or hasattr(node.args[1], "operator"):
+            raise InputError("a power of a bracket in a formula means interactions. For arithmetic, put it inside I().")
+        size = left ** int(node.args[1].token)
+    else:
+        size = left * right + (0 if node.operator.symbol == ":" else left + right)
+    return total + min(size, MAX_PRODUCTS + 1)

@@ -1,0 +1,137 @@
+"""A mean that is nonlinear in its parameters, linearised at a guess or at several draws."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, unknown
+from budgetdoe.problem.expressions import Expression
+from budgetdoe.problem.guesses import checked, named_draws
+from budgetdoe.problem.regressors import Linearise, Regressors
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Nonlinear:
+    """`Nonlinear("a*x/(b+x)", {"a": 1, "b": 2})`, or the same with `lambda x, a, b: ...`.
+
+    A function's arguments are filled by name from the parameters and the columns; one called `table` gets every
+    column, and one called `parameters` every parameter. `parameters` may hold draws: a table, or equal-length vectors.
+    """
+
+    mean: str | Callable[..., Any]
+    parameters: Mapping[str, Any] | pd.DataFrame
+
+    def __post_init__(self) -> None:
+        guess = named_draws(self.parameters)
+        object.__setattr__(self, "parameters", {name: v if len(v) > 1 else float(v[0]) for name, v in guess.items()})
+        used = list(_arguments(self.mean)) if callable(self.mean) else [*Expression(self.mean).names, "pi"]
+        for name in guess:
+            if name not in used and not (callable(self.mean) and "parameters" in used):
+                raise InputError(f"the model does not use the parameter {name!r}. Remove it, or correct its spelling.")
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        for name in self.parameters:
+            if name in candidates.columns:
+                raise InputError(f"{name!r} is both a parameter and a column of the candidates. Rename one of them.")
+        draws = named_draws(self.parameters)
+        if callable(self.mean):
+            slopes = partial(_function_slopes, self.mean, draws)
+        else:
+            slopes = partial(_expression_slopes, Expression(self.mean), draws)
+        return lambda table: checked(Regressors(tuple(draws), slopes(table)[:, :, None, :]), table)
+
+
+def _expression_slopes(mean: Expression, draws: dict[str, Array], table: pd.DataFrame) -> Array:
+    shape = (len(next(iter(draws.values()))), len(table))
+    guesses = {name: np.broadcast_to(values[:, None], shape) for name, values in draws.items()}
+    return mean.gradient(dict(table.items()) | guesses, list(draws))
+
+
+def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:
+        raise InputError("the model's arguments have no names. Wrap it, as in lambda x, a, b: ...") from None
+
+
+def _function_slopes(function: Callable[..., Any], draws: dict[str, Array], table: pd.DataFrame) -> Array:
+    arguments = _arguments(function)
+    data: dict[str, Any] = {}
+    for name, argument in arguments.items():
+        if name in table.columns:
+            values = table[name].to_numpy()
+            data[name] = values.astype(float if values.dtype.kind in "iuf" else values.dtype)
+        elif name == "table":
+            data[name] = table.copy()
+        elif name not in (*draws, "parameters") and argument.default is argument.empty:
+            raise unknown("argument of the model", name, [*table.columns, *draws, "table", "parameters"])
+
+    def mean(guess: dict[str, Any], moved: str, value: complex) -> Array:
+        guess = guess | {moved: value}
+        given = guess | {"parameters": guess}
+        call = partial(function, **{name: given[name] for name in given if name in arguments})
+        try:
+            result = np.asarray(call(**data))
+        except (TypeError, ValueError):  # written for one run at a time, with `math` or `if`
+            if "table" in data:
+                raise
+            result = np.array([call(**{name: data[name][row] for name in data}) for row in range(len(table))])
+        if result.shape not in ((), (len(table),)) or result.dtype.kind not in "iufc":
+            raise InputError(
+                f"the model returned {result.dtype} of shape {result.shape} for {len(table)} runs. "
+                "Return one number a run, or use MultiResponse."
+            )
+        return np.broadcast_to(result, len(table))
+
+    guesses = [dict(zip(draws, values, strict=True)) for values in zip(*draws.values(), strict=True)]
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        slopes = [[derivative(partial(mean, guess, name), guess[name]) for name in guess] for guess in guesses]
+    return np.array(slopes).transpose(0, 2, 1)
+
+
+def derivative(function: Callable[[complex], Array], at: float) -> Array:
+    """The derivative of any vector function of one number, whatever that number's scale. NaN where it is undefined.
+
+    Extrapolated central differences are taken at ever longer steps, until their error stops falling. A complex step
+    is exact to rounding but silently wrong for `abs` and the like, so it is used only where the two agree.
+    """
+    try:
+        centre = function(at)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"the model fails at its guess: {error}") from error
+    defined = np.isfinite(centre)
+    rounding = np.finfo(np.result_type(centre, 1.0)).eps * np.abs(centre[defined]).max(initial=0)
+    best, least = np.full(centre.shape, np.nan), np.inf
+    differences: list[Array] = []
+    with suppress(ArithmeticError, ValueError):  # a long step has left the function's domain
+        for step in (abs(at) * 1e-9 or 1e-24) * 3.0 ** np.arange(80):
+            high, low = at + step, at - step
+            differences.append((function(high) - function(low)).astype(float) / (high - low))
+            if len(differences) < 3:
+                continue
+            short, middle, long = differences[-3:]
+            if not short[defined].any() and step < 0.1 * (abs(at) or 1):
+                continue  # too short a step to survive the function's own rounding
+            estimate = (9 * short - middle) / 8
+            error_bound = np.abs(estimate - (9 * middle - long) / 8)[defined].max(initial=0) + 9 * rounding / step
+            if error_bound < least:
+                best, least = estimate, error_bound
+            elif not error_bound < 1000 * least:
+                break
+    with suppress(Exception):  # the function need not take complex numbers at all
+        tiny = 1e-30 * (abs(at) or 1e-20)
+        exact = function(at + 1j * tiny).imag / tiny
+        best = np.where(np.abs(exact - best) <= 10 * least, exact, best)
+    return np.where(defined, best, np.nan)
