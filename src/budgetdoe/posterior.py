@@ -64,9 +64,12 @@ class Prior:
 def triangle(rows: Array) -> Array:
     """The triangular R with RᵀR = rowsᵀrows, in blocks that fit the cache."""
     step = max(2048, 4 * rows.shape[1])
-    result = rows[:0]
-    for start in range(0, len(rows), step):
-        result = np.linalg.qr(np.vstack([result, rows[start : start + step]]), mode="r")
+    result = np.linalg.qr(rows[:step], mode="r")
+    if len(rows) > step and result.size:
+        from scipy.linalg.lapack import dtpqrt  # the QR of a triangle above a block, twice as fast as a general one
+
+        for start in range(step, len(rows), step):
+            result = dtpqrt(0, min(16, len(result)), result, rows[start : start + step])[0]
     return result
 
 
@@ -76,7 +79,8 @@ class Span:
     def __init__(self, rows: Array) -> None:
         root = triangle(rows)
         self.scale = np.abs(root).max(axis=0, initial=0)
-        self.scale[self.scale == 0] = 1
+        unseen = self.scale == 0
+        self.scale[unseen] = self.scale[~unseen].min(initial=1)  # or columns in small units would drown them out
         _, values, directions = np.linalg.svd(root / self.scale)
         self.rank = int((values > RANK_TOLERANCE * values.max(initial=0)).sum())
         self.whitening = directions[: self.rank].T / values[: self.rank] / self.scale[:, None]
@@ -120,6 +124,8 @@ class Posterior:
     def __init__(
         self, X: ArrayLike, y: ArrayLike | None = None, *, prior: Prior | None = None, noise_sd: ArrayLike = 1.0
     ) -> None:
+        if not isinstance(prior, Prior | None):
+            raise InputError("prior must be a Prior or None. Write Prior(sd=...) or Prior(covariance=...).")
         rows = finite(X, "X", ndim=2)
         self.size = rows.shape[1]
         sd = positive(per_row(noise_sd, len(rows), "noise_sd"), "noise_sd")

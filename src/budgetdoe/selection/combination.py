@@ -1,0 +1,76 @@
+"""Select a model by the weight it gets when y is regressed on all the models' sampled predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, number, per_row, positive, unknown
+from budgetdoe.posterior import Posterior, Prior
+from budgetdoe.selection.estimators import samples
+from budgetdoe.selection.linear import linear_model, observations
+from budgetdoe.selection.sequential import Predictions, prequential
+
+SAMPLINGS = ("concurrent", "posterior", "prior")
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """One weight for each model."""
+
+    weights: Array
+
+    @property
+    def best(self) -> int | None:
+        """The position of the largest weight, or None if none is positive."""
+        return int(self.weights.argmax()) if self.weights.max() > 0 else None
+
+
+def predictions(
+    X: ArrayLike, y: ArrayLike, *, prior_sd: ArrayLike | None = None, noise_sd: ArrayLike, sampling: str = "concurrent"
+) -> Predictions:
+    """A linear model's prediction of each point given the earlier points, all the points, or none."""
+    if sampling not in SAMPLINGS:
+        raise unknown("sampling", sampling, SAMPLINGS)
+    if sampling == "concurrent":
+        return prequential(X, y, prior_sd=prior_sd, noise_sd=noise_sd)
+    rows, values, sd = linear_model(X, y, prior_sd)
+    features = rows * sd
+    if sampling == "prior":
+        return Predictions(np.zeros(len(values)), (features**2).sum(axis=1))
+    mean, spread = Posterior(features, values, prior=Prior(sd=1.0), noise_sd=noise_sd).predict(features)
+    return Predictions(mean, spread**2)
+
+
+def combine(models: Sequence[Predictions], y: ArrayLike) -> Combination:
+    """The weights of least expected squared error: (MᵀM + diag Σᵢvᵢ)⁻¹Mᵀy, with the models' means in M."""
+    if not len(models) or not all(isinstance(model, Predictions) for model in models):
+        raise InputError("combine takes a list of Predictions(mean, variance). For samples, use combine_online.")
+    values = observations(y)
+    means = np.column_stack([per_row(model.mean, len(values), "a model's mean") for model in models])
+    spreads = [positive(per_row(model.variance, len(values), "variance"), "variance", or_zero=True) for model in models]
+    rows = np.vstack([means, np.diag(np.sqrt(np.sum(spreads, axis=1)))])
+    return Combination(np.linalg.lstsq(rows, np.append(values, np.zeros(len(models))))[0])
+
+
+def combine_online(models: Sequence[ArrayLike], y: ArrayLike, *, learning_rate: float = 0.2) -> Combination:
+    """Train the weights by stochastic gradient descent on each model's samples, a matrix of samples by points.
+
+    Each sample is one pass over the points in order. `learning_rate` is relative to the mean squared length of the
+    predictions. The steps are implicit, so none can diverge, and the weights are averaged over the second half.
+    """
+    matrices = [samples(model, "a model's samples") for model in models]
+    if len({matrix.shape for matrix in matrices}) != 1:
+        raise InputError("give each model's predictions as a matrix of samples by points, all of one shape.")
+    targets = np.tile(observations(y, matrices[0].shape[1]), len(matrices[0]))
+    rows = np.column_stack([matrix.ravel() for matrix in matrices])
+    lengths = (rows**2).sum(axis=1)
+    rates = 1 / ((lengths.mean() or 1.0) / number(learning_rate, "learning_rate", above=0) + lengths)
+    path, weights = np.empty_like(rows), np.zeros(len(matrices))
+    for step, (row, target, rate) in enumerate(zip(rows, targets, rates, strict=True)):
+        path[step] = weights = weights + rate * (target - row @ weights) * row
+    return Combination(path[len(path) // 2 :].mean(axis=0))

@@ -1,0 +1,109 @@
+"""The exact evidence of y = Xw + noise with w ~ N(0, prior_sd²), and what follows from it."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, finite, number, per_row, positive, whole
+from budgetdoe.posterior import triangle
+from budgetdoe.selection.linear import linear_model, magnitude, noise_levels
+from budgetdoe.selection.spectrum import Hyperparameters, Spectrum
+
+
+def log_evidence(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    prior_sd: ArrayLike | None = None,
+    noise_sd: ArrayLike | None = None,
+    given: ArrayLike = 0,
+) -> float:
+    """log P(y), or with `given` the conditional evidence log P(y) − log P(those rows).
+
+    `prior_sd` is one number or one for each column; by default it is rms(y)/rms(column). `noise_sd` is one number
+    or one for each row; by default it is integrated out under a half-Cauchy prior of scale rms(y). `given` is a
+    number of leading rows, or a boolean mask.
+    """
+    return float(_log_evidences(X, y, prior_sd, noise_sd, given, nested=False)[0])
+
+
+def nested_log_evidence(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    prior_sd: ArrayLike | None = None,
+    noise_sd: ArrayLike | None = None,
+    given: ArrayLike = 0,
+) -> Array:
+    """`log_evidence` of the first 1, 2, ... columns, from one factorisation of the data."""
+    return _log_evidences(X, y, prior_sd, noise_sd, given, nested=True)
+
+
+def maximise_evidence(X: ArrayLike, y: ArrayLike) -> Hyperparameters:
+    """Type-II maximum likelihood: the one prior sd and the noise sd that give the largest evidence."""
+    rows, values, _ = linear_model(X, y, 1.0)
+    factor = triangle(np.column_stack([rows, values]))
+    return Spectrum.of_factor(factor[:, :-1], factor[:, -1], len(values)).maximise()
+
+
+def model_probabilities(log_evidences: ArrayLike, prior: ArrayLike = 1.0) -> Array:
+    """P(model | data) ∝ P(data | model) P(model). `prior` holds the models' weights, on any scale."""
+    scores = finite(log_evidences, "log_evidences", ndim=1)
+    weights = positive(per_row(prior, len(scores), "prior"), "prior", or_zero=True)
+    if not weights.any():
+        raise InputError("no model has prior weight. Give at least one model, with a positive weight.")
+    with np.errstate(divide="ignore"):
+        scores = scores + np.log(weights)
+    odds = np.exp(scores - scores.max())
+    return odds / odds.sum()
+
+
+def bayes_factor(first: float, second: float) -> float:
+    """How many times likelier the data are under the first of two models, from their log evidences."""
+    with np.errstate(over="ignore"):
+        return float(np.exp(number(first, "the first log evidence") - number(second, "the second log evidence")))
+
+
+def given_rows(given: ArrayLike, size: int) -> Array:
+    """The rows to condition on, as a mask."""
+    mask = np.asarray(given) if np.ndim(given) else np.arange(size) < whole(given, "given")
+    if mask.dtype != bool or mask.shape != (size,):
+        raise InputError(f"given must be a number of leading rows, or True or False for each of the {size} rows.")
+    if mask.all():
+        raise InputError(f"all {size} rows are given, so none is left to score. Condition on fewer.")
+    return mask
+
+
+def _log_evidences(
+    X: ArrayLike, y: ArrayLike, prior_sd: ArrayLike | None, noise_sd: ArrayLike | None, given: ArrayLike, nested: bool
+) -> Array:
+    rows, values, sd = linear_model(X, y, prior_sd)
+    first = given_rows(given, len(values))
+    sizes = np.arange(1 if nested else len(sd), len(sd) + 1)
+    data = np.column_stack([rows, values])
+    noise = noise_levels(1.0 if noise_sd is None else noise_sd, len(values))
+    data /= noise[:, None]
+
+    def score(part: Array | slice) -> Array:
+        count, factor = len(noise[part]), triangle(data[part]) * np.append(sd, 1)
+        if noise_sd is not None:
+            return _with_unit_noise(factor, count)[sizes] - np.log(noise[part]).sum()
+        scale = float(magnitude(values))
+        return np.array([Spectrum.of_factor(factor[:, :k], factor[:, -1], count).integrate(scale) for k in sizes])
+
+    return score(slice(None)) - (score(first) if first.any() else 0)
+
+
+def _with_unit_noise(factor: Array, count: int) -> Array:
+    """The log evidence of the first 0, 1, 2, ... columns, given the triangle of [X, y] and the prior N(0, I).
+
+    In the triangle of [[X, y], [I, 0]], the first k pivots give the determinant of I + XᵀX for k columns, and the
+    last column from row k on gives their least penalised sum of squares.
+    """
+    size = factor.shape[1] - 1
+    root = triangle(np.vstack([factor, np.eye(size, size + 1)]))
+    log_determinant = 2 * np.log(np.abs(np.append(1, root.diagonal()[:size]))).cumsum()
+    squares = (root[::-1, -1] ** 2).cumsum()[::-1]
+    return -0.5 * (count * np.log(2 * np.pi) + log_determinant + squares)

@@ -1,0 +1,100 @@
+"""The evidence as a sum of one-step-ahead predictions, and the lower bound that training speed estimates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.inputs import Array, whole
+from budgetdoe.posterior import triangle
+from budgetdoe.selection.linear import linear_model, log_normal, noise_levels
+
+BLOCK = 64  # rows predicted at once: fewer waste calls, and more waste arithmetic
+MILD = 1e5  # a block is halved until its summed variance is below this many noise variances: then Cholesky is accurate
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """The mean and variance of a model's noise-free prediction at each point."""
+
+    mean: Array
+    variance: Array
+
+    def sample(self, count: int, *, seed: int = 0) -> Array:
+        """Independent draws, with a row for each sample and a column for each point."""
+        shape = whole(count, "count", at_least=1), len(self.mean)
+        return self.mean + np.sqrt(self.variance) * np.random.default_rng(seed).standard_normal(shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Prequential(Predictions):
+    """Each point as predicted from the points before it."""
+
+    residual: Array
+    noise_sd: Array
+
+    @property
+    def terms(self) -> Array:
+        """log P(yᵢ | earlier points)."""
+        return log_normal(self.residual**2, self.noise_sd**2 + self.variance)
+
+    @property
+    def lower_terms(self) -> Array:
+        """E log P(yᵢ | w), with w from the posterior given the earlier points."""
+        return log_normal(self.residual**2 + self.variance, self.noise_sd**2)
+
+    @property
+    def log_evidence(self) -> float:
+        return float(self.terms.sum())
+
+    @property
+    def lower_bound(self) -> float:
+        """L, short of the log evidence by the summed KL divergence from each posterior to the next."""
+        return float(self.lower_terms.sum())
+
+
+def prequential(X: ArrayLike, y: ArrayLike, *, prior_sd: ArrayLike | None = None, noise_sd: ArrayLike) -> Prequential:
+    """Predict every row from the rows above it, in time and memory linear in their number."""
+    rows, values, sd = linear_model(X, y, prior_sd)
+    noise = noise_levels(noise_sd, len(values))
+    residual, variance = innovations(rows, values[:, None], sd, noise)
+    return Prequential(values - residual[:, 0], variance, residual[:, 0], noise)
+
+
+def innovations(rows: Array, targets: Array, prior_sd: Array, noise_sd: Array) -> tuple[Array, Array]:
+    """The one-step-ahead residuals of each column of `targets`, and the variance of each row's prediction.
+
+    In units of the prior and the noise, the posterior so far is a triangle R with mean R⁻¹z. A block Z then has
+    mean Wz and covariance I + WWᵀ = TᵀT, with W = ZR⁻¹, and the triangle T conditions each row on those above it.
+    """
+    from scipy.linalg import blas, lapack, qr_insert
+
+    if not 0 < rows.shape[1] <= len(rows):  # the same covariance from fewer columns, and at least one
+        rows = triangle(np.vstack([(rows * prior_sd).T, np.zeros(len(rows))])).T
+        prior_sd = np.ones(rows.shape[1])
+    size = len(prior_sd)
+    root, rotated = np.eye(size, order="F"), np.zeros((size, targets.shape[1]), order="F")
+    residual, pivots = targets / noise_sd[:, None], np.empty(len(rows))
+    start, length, identity = 0, BLOCK, np.eye(BLOCK, order="F")
+    while start < len(rows):
+        part = slice(start, start + length)
+        block, observed = np.asfortranarray(rows[part] * prior_sd / noise_sd[part, None]), residual[part]
+        whitened = blas.dtrsm(1, root, block, side=1)
+        covariance = blas.dsyrk(1, whitened, 1, identity[: len(block), : len(block)])
+        mild = covariance.trace() < MILD
+        if not mild and len(block) > 1:
+            length = len(block) // 2
+            continue
+        factor = lapack.dpotrf(covariance, overwrite_a=True, clean=False)[0]
+        error = blas.dtrsm(1, factor, observed - whitened @ rotated, trans_a=1)
+        if mild:
+            root, reflectors, weights, _ = lapack.dtpqrt(0, min(8, size), root, block, overwrite_a=True)
+            rotated = lapack.dtpmqrt(0, reflectors, weights, rotated, observed, trans="T")[0]
+        else:  # one row that dwarfs R: a reflection would round R away, and Givens rotations do not
+            both = qr_insert(np.eye(size), np.hstack([root, rotated]), np.append(block, observed), size)[1]
+            root, rotated = np.asfortranarray(both[:size, :size]), both[:size, size:]
+        residual[part], pivots[part] = error, factor.diagonal()
+        start, length = start + len(block), min(2 * length, BLOCK)
+    return residual * (pivots * noise_sd)[:, None], (pivots**2 - 1).clip(0) * noise_sd**2

@@ -1,0 +1,87 @@
+"""Training speed: the sum over training losses, and the agreement between gradients that makes it fall."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, SupportsFloat
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, finite, number, whole
+
+
+def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float = 1.0) -> Array:
+    """Σ decay^(T−t) lossₜ along the last axis, over all T epochs or only the `last` ones. Lower is better.
+
+    A run with a loss among those that is not finite has diverged, and scores infinity.
+    """
+    try:
+        values = np.atleast_1d(np.asarray(losses, dtype=float))
+    except (TypeError, ValueError):
+        raise InputError("losses must be numbers, as many for each run. rank_runs takes unequal lengths.") from None
+    if not values.shape[-1]:
+        raise InputError("there are no losses to sum. Record at least one.")
+    if number(decay, "decay", above=0) > 1:
+        raise InputError(f"decay must be at most 1, not {decay:g}. Try 0.9.")
+    if last is not None:
+        values = values[..., -whole(last, "last", at_least=1) :]
+    weights = decay ** np.arange(values.shape[-1])[::-1]
+    usable = np.isfinite(values)
+    return np.where(usable.all(axis=-1), np.where(usable, values, 0) @ weights, np.inf)[()]
+
+
+class TrainingSpeed:
+    """Keeps the sum over training losses inside any training loop, in one number for each epoch."""
+
+    def __init__(self) -> None:
+        self._epochs: list[float] = []
+        self._open = False
+
+    def add(self, loss: SupportsFloat) -> None:
+        """Record a minibatch's loss, as computed before the step on that minibatch."""
+        value = float(loss)
+        self._epochs.append(value + self._epochs.pop() if self._open else value)
+        self._open = True
+
+    def end_epoch(self) -> None:
+        self._open = False
+
+    @property
+    def total(self) -> float:
+        """The sum of all the losses so far."""
+        return float(sum_over_losses(self._epochs))
+
+    def last(self, epochs: int = 1) -> float:
+        """The sum over the last epochs, counting one that is under way."""
+        return float(sum_over_losses(self._epochs, last=epochs))
+
+    def discounted(self, decay: float) -> float:
+        """The sum with each epoch weighted by `decay` to the power of its age."""
+        return float(sum_over_losses(self._epochs, decay=decay))
+
+
+class Agreement(NamedTuple):
+    """`change[i, j]` is the first-order change in batch j's loss after a step on batch i.
+
+    `transfer` is the mean fall in one batch's loss after a step on another, and `cosine` the mean cosine between them.
+    """
+
+    change: Array
+    transfer: float
+    cosine: float
+
+
+def gradient_agreement(gradients: ArrayLike, *, learning_rate: float) -> Agreement:
+    """How far a step on one minibatch helps the others: −α gᵢ·gⱼ, from one flattened gradient a row."""
+    rows = finite(gradients, "gradients", ndim=2)
+    if len(rows) < 2:
+        raise InputError("agreement needs the gradients of at least two minibatches. Give one a row.")
+    change = -number(learning_rate, "learning_rate", above=0) * (rows @ rows.T)
+    lengths = np.sqrt(-change.diagonal())
+    lengths[lengths == 0] = math.inf
+    others = ~np.eye(len(rows), dtype=bool)
+    return Agreement(
+        change, float(-change[others].mean()), float(-(change / np.outer(lengths, lengths))[others].mean())
+    )
