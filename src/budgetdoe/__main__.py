@@ -1,0 +1,5 @@
+import sys
+
+from budgetdoe.cli import main
+
+sys.exit(main())

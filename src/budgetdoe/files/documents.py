@@ -1,0 +1,64 @@
+"""Strict JSON, and saved documents that carry their kind and a format version."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from budgetdoe.errors import InputError
+from budgetdoe.files.disk import FilePath, read_text, write_bytes
+
+VERSION = 1
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types: a table as a list of rows, and null for what is missing or infinite."""
+    if hasattr(value, "columns"):
+        value = value.astype(object).where(value.notna(), None).to_dict("records")
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def json_text(value: Any) -> str:
+    """JSON that any parser accepts, from plain values, arrays and tables. Floats read back exactly."""
+    return json.dumps(plain(value), indent=2, allow_nan=False)
+
+
+def check_version(version: object, path: FilePath) -> None:
+    if type(version) is not int or version != VERSION:
+        found = "states no format version" if version is None else f"has format version {version!r:.20}"
+        remedy = f"Set version = {VERSION}" if type(version) is not int or version < VERSION else "Upgrade budgetdoe"
+        raise InputError(f"{path} {found}, and this release reads version {VERSION}. {remedy}.")
+
+
+def write_json(data: Mapping[str, Any], path: FilePath, *, kind: str, inputs: Iterable[FilePath] = ()) -> None:
+    """Save `data` as a document of this kind, such as "fit". Only an earlier one of the same kind is replaced."""
+
+    def at_risk() -> None:
+        read_json(path, kind=kind)
+
+    document = {"format": f"budgetdoe {kind}", "version": VERSION, **data}
+    write_bytes(f"{json_text(document)}\n".encode(), path, inputs, at_risk)
+
+
+def read_json(path: FilePath, *, kind: str) -> dict[str, Any]:
+    """The data that `write_json` saved under this kind."""
+    try:
+        document = json.loads(read_text(path))
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Save the {kind} again.") from None
+    if not isinstance(document, dict) or document.pop("format", None) != f"budgetdoe {kind}":
+        raise InputError(f"{path} is not a saved {kind}. Give a file that budgetdoe saved as one.")
+    check_version(document.pop("version", None), path)
+    return document

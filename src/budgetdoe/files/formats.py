@@ -1,0 +1,150 @@
+"""Each file format as a frame of raw cells under their column names, indexed by the line they stand on."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import zipfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.files.disk import MAX_BYTES, FilePath, read_bytes, read_text
+from budgetdoe.files.quantities import parse
+
+MAX_CELLS = 100_000_000
+HEAD = 50  # the header is sought among this many lines
+TEXT = "string[pyarrow]"
+
+
+def read_cells(path: FilePath) -> pd.DataFrame:
+    """The format follows the file's extension. Any other extension is read as delimited text."""
+    suffix = Path(path).suffix.lower()
+    if suffix in {".xls", ".ods", ".numbers", ".gz", ".zip"}:
+        raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
+    reader = {".xlsx": _workbook, ".parquet": _parquet, ".json": _json, ".jsonl": _json, ".ndjson": _json}
+    try:
+        return reader.get(suffix, _delimited)(path)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each library has its own errors for a damaged file
+        raise InputError(f"{path} is malformed ({str(error).strip():.200}). Correct it or export it again.") from None
+
+
+def _check_size(rows: int, columns: int, path: FilePath) -> None:
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{path} has {rows:,} × {columns:,} cells, and the limit is {MAX_CELLS:,}. Keep fewer.")
+
+
+def _delimited(path: FilePath) -> pd.DataFrame:
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    head = text[: 2**22].split("\n", HEAD)[:HEAD]
+    widths = {mark: [len(row) for row in csv.reader(head, delimiter=mark, skipinitialspace=True)] for mark in "\t;,|"}
+    # The separator is the one that splits the most lines alike. A tie goes against the comma, which numbers hold too.
+    separator = max(widths, key=lambda mark: max(Counter(n for n in widths[mark] if n > 1).values(), default=0))
+    width = max(widths[separator]) + 1
+    _check_size(text.count("\n"), width - 1, path)
+    grid = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=separator,
+        names=range(width),
+        index_col=False,
+        dtype=TEXT,
+        na_filter=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+    )
+    cells = _below_header(grid, path)
+    cells.attrs["separator"] = separator
+    return cells
+
+
+def _workbook(path: FilePath) -> pd.DataFrame:
+    content = io.BytesIO(read_bytes(path))
+    if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes. Keep only the part you need.")
+    sheets = pd.read_excel(content, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    tables = [name for name, grid in sheets.items() if (grid[:HEAD] != "").sum(axis=1).gt(1).sum() > 1]
+    if len(tables) > 1:
+        raise InputError(f"{path} has tables on the sheets {', '.join(tables)}. Save the one you mean on its own.")
+    cells = _below_header(sheets[tables[0]] if tables else max(sheets.values(), key=len), path)
+    return cells.where(cells != "", None).infer_objects()
+
+
+def _parquet(path: FilePath) -> pd.DataFrame:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path)))
+    _check_size(file.metadata.num_rows, file.metadata.num_columns, path)
+    cells = file.read().to_pandas()
+    return cells.reset_index(drop=not any(cells.index.names)).set_axis(range(1, len(cells) + 1))
+
+
+def _json(path: FilePath) -> pd.DataFrame:
+    """One object a line, or one list of objects. Nested keys are joined with points."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        records = dict(enumerate(json.loads(text), 1))
+    else:
+        records = {}
+        for number, line in enumerate(io.StringIO(text, newline=None), 1):
+            if line.strip():
+                try:
+                    records[number] = json.loads(line)
+                except ValueError:
+                    records[number] = None
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, line {number}: not a whole JSON object. Give one object for each row.")
+    _check_size(len(records), len({key for record in records.values() for key in record}), path)
+    return pd.json_normalize(list(records.values())).set_axis(list(records))
+
+
+def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
+    """The rows under the header, named by it. Titles and notes above it are passed over."""
+    grid.index += 1
+    head = {line: [str(cell).strip() for cell in row] for line, *row in grid[:HEAD].itertuples(name=None)}
+    head = {line: row for line, row in head.items() if any(row)}
+    if not head:
+        raise InputError(f"{path} is empty. Give a header row of column names, then one row for each run.")
+    line = _header_line(head)
+    names, body = head[line], grid.loc[line + 1 :]
+    if all(_is_number(name) for name in names if name):
+        raise InputError(f"{path}, line {line}: numbers stand where the header should. Add a row of column names.")
+    last = max(place for place, name in enumerate(names) if name)
+    for place in range(last + 1, len(names)):
+        stray = body[place][body[place].astype(TEXT).str.strip() != ""]
+        if len(stray):
+            raise InputError(
+                f"{path}, line {stray.index[0]}: {stray.iloc[0]!r:.40} lies beyond the last named column. "
+                "Name that column, or put quotes around cells that hold the separator."
+            )
+    repeats = body[body[last] == grid.loc[line, last]]  # files joined end to end repeat their header
+    body = body.drop(repeats.index[(repeats == grid.loc[line]).all(axis=1)])
+    kept = [place for place in range(last + 1) if names[place] or (body[place] != "").any()]
+    return body[kept].set_axis([names[place] for place in kept], axis=1)
+
+
+def _header_line(head: dict[int, list[str]]) -> int:
+    """The first line that is more than a title, unless a wider line of words follows it."""
+
+    margin = min(next(place for place, cell in enumerate(row) if cell) for row in head.values())
+
+    def width(row: Sequence[str]) -> int:
+        return sum(map(bool, row[margin + 1 :]))  # the first cell may be a title, or the blank name of an index
+
+    best = next(iter(head))
+    for line, row in head.items():
+        if width(row) > width(head[best]) and not (width(head[best]) and any(map(_is_number, row))):
+            best = line
+        elif line > best and sum(map(_is_number, row)) > 1:
+            break  # the data have begun
+    return best
+
+
+def _is_number(cell: str) -> bool:
+    return parse(cell, ".") is not None or parse(cell, ",") is not None
