@@ -29,6 +29,7 @@ SAME = {
     "title with a comma, above semicolons": "Sweep, May\n" + CLEAN.replace(",", ";").replace(".", ","),
     "export details": "Exported,2024-05-01\nRuns,3\n" + CLEAN,
     "group names": "run,result,\n" + CLEAN,
+    "code fence": f"```csv\n{CLEAN}```\n",
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\nb", "\n  \n\nb") + ",,\n",
     "empty columns": "".join(f",{line},\n" for line in CLEAN.split()),
@@ -42,6 +43,8 @@ REFUSED = {
     'n,loss\n1,"3,512"\n': "could mean 3512 or 3.512",
     "a;b;c\n1,5;2.5;1.300\n": "could mean 1.3 or 1300",
     "params,loss\n1,300,000,3.5\n": "line 2: '000' lies beyond the last named column",
+    'gpus,loss\n"0,1",3.512\n': "could mean 3.512 or 3512",
+    "a,b\n" + "1,2\n" * 60 + "1,300,000,000,2\n": "line 62",
     "1,2\n3,4\n": "Add a row of column names",
     "a,a\n1,2\n": "two columns named 'a'",
     "a,b\n": "no rows",
@@ -61,7 +64,7 @@ def test_files_as_people_save_them_read_like_a_clean_one(tmp_path, text):
     assert_frame_equal(read(tmp_path, text), TABLE, check_exact=True)
 
 
-@pytest.mark.parametrize(("text", "cause"), REFUSED.items())
+@pytest.mark.parametrize(("text", "cause"), REFUSED.items(), ids=REFUSED.values())
 def test_ambiguous_or_broken_files_name_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
@@ -109,6 +112,14 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(formats, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="limit is 5"):
         read(tmp_path, CLEAN)
+
+
+def test_a_stray_cell_in_the_far_corner_of_a_sheet_is_refused(tmp_path):
+    with pd.ExcelWriter(tmp_path / "runs.xlsx") as book:
+        TABLE.to_excel(book, sheet_name="runs")
+        book.sheets["runs"]["XFD100000"] = "oops"
+    with pytest.raises(InputError, match="100,000 × 16,384 cells"):
+        read_table(tmp_path / "runs.xlsx")
 
 
 def test_labels_stay_text_and_products_do_not_overflow(tmp_path):

@@ -1,6 +1,9 @@
+from .designs import read_design as read_design
 from .documents import json_text as json_text
 from .documents import read_json as read_json
 from .documents import write_json as write_json
+from .problems import ProblemFile as ProblemFile
+from .problems import read_problem as read_problem
 from .quantities import quantity as quantity
 from .runs import read_runs as read_runs
 from .sheets import write_table as write_table

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import FilePath
@@ -24,20 +28,29 @@ ESCAPED = f"^'({FORMULA})"
 
 def interpret(cells: pd.DataFrame, path: FilePath) -> pd.DataFrame:
     """The cells as numbers wherever a whole column reads as numbers. Blank cells are NaN."""
-    texts = {name: _text(column) for name, column in cells.items() if column.dtype.kind not in "biufmM"}
+    columns = dict(cells.items())
+    texts = {name: _text(column) for name, column in columns.items() if column.dtype.kind not in "biufmM"}
     readings = {name: _readings(text) for name, text in texts.items()}
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
-    pointed = any(texts[name].str.contains(".", regex=False).any() for name in texts if readings[name])
-    if not marks and pointed and cells.attrs.get("separator", ",") == ",":
-        marks = {"."}
-    columns, escaped = dict(cells.items()), "separator" in cells.attrs
+    separator = cells.attrs.get("separator")
+    if separator in (",", None) and any(_holding(texts[n], ".") for n in texts if readings[n]):
+        marks.add(".")  # where commas part the cells, a point is a decimal mark
     for name, reading in readings.items():
-        if reading:
-            columns[name] = pd.Series(_choose(reading, marks, texts[name], path), cells.index)
+        if not reading:
+            columns[name] = _words(texts[name], escaped=bool(separator)).set_axis(cells.index)
+        elif len(known := reading.keys() & marks) == 1:  # 1,300 follows the file's other columns
+            columns[name] = reading[known.pop()]
+        elif doubtful := texts[name].filter(pc.match_substring_regex(texts[name], "[.,]" if marks else ",")):
+            row = texts[name].index(doubtful[0]).as_py()
+            raise InputError(
+                f"{path}, line {cells.index[row]}: {doubtful[0].as_py()!r} in column {name!r} could mean "
+                f"{reading['.'][row]:.15g} or {reading[','][row]:.15g}. "
+                "Write numbers with a decimal point and no thousands separator."
+            )
         else:
-            columns[name] = _words(texts[name], escaped=escaped)
-    table = pd.DataFrame(columns)
-    return table.rename(columns=lambda name: re.sub(ESCAPED, r"\1", name)) if escaped else table
+            columns[name] = reading["."]
+    table = pd.DataFrame(columns, index=cells.index)
+    return table.rename(columns=lambda name: re.sub(ESCAPED, r"\1", name)) if separator else table
 
 
 def cell_number(text: str, mark: str = ".") -> float | None:
@@ -45,57 +58,40 @@ def cell_number(text: str, mark: str = ".") -> float | None:
     return WORDS.get(text.lower()) if (value := parse(text, mark)) is None else value
 
 
-def _text(column: pd.Series) -> pd.Series:
-    if column.dtype == object:
-        column = column.map(str, na_action="ignore")
-    return column.astype(TEXT).fillna("").str.strip()
+def _text(column: pd.Series) -> pa.Array:
+    if column.dtype != TEXT:
+        column = column.map(str, na_action="ignore").astype(TEXT)
+    text = pa.array(column.array)
+    return pc.utf8_trim_whitespace(text.combine_chunks() if hasattr(text, "chunks") else text).fill_null("")
 
 
-def _readings(text: pd.Series) -> dict[str, Array]:
+def _holding(text: pa.Array, mark: str) -> pa.Array:
+    return text.filter(pc.match_substring(text, mark))
+
+
+def _readings(text: pa.Array) -> dict[str, Array]:
     """The column's numbers under each decimal mark that reads all of it."""
-    if text.str.fullmatch(r"0\d+").any():
+    dotted = _holding(text, ".")
+    if not dotted and pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py():
         return {}  # labels such as 007
-    if text.str.fullmatch(r"(-?\d+(\.\d+)?([eE][+-]?\d+)?)?").all():  # a clean column is converted in bulk
-        values = text.mask(text == "").astype("float64[pyarrow]").to_numpy(float, na_value=math.nan)
-        dotted = text[text.str.contains(".", regex=False)]
-        if dotted.empty:
+    with suppress(pa.ArrowInvalid):  # a clean column is converted in bulk
+        values = pc.if_else(pc.equal(text, ""), "nan", text).cast(pa.float64()).to_numpy()
+        if not dotted:
             return {".": values, ",": values}
-        if not dotted.str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}").all():
+        if any(parse(cell.as_py(), ",") is None for cell in dotted):
             return {".": values}
-    codes, distinct = text.factorize()
-    readings = {}
+    coded, readings = text.dictionary_encode(), {}
     for mark in ".,":
-        found = []
-        for cell in distinct:
-            if (value := cell_number(cell, mark)) is None:
-                break
-            found.append(value)
-        else:
-            readings[mark] = np.array(found)[codes]
+        cells = (cell_number(cell.as_py(), mark) for cell in coded.dictionary)
+        found = list(itertools.takewhile(lambda value: value is not None, cells))
+        if len(found) == len(coded.dictionary):
+            readings[mark] = np.array(found)[coded.indices.to_numpy()]
     return readings
 
 
-def _choose(readings: dict[str, Array], marks: set[str], text: pd.Series, path: FilePath) -> Array:
-    """Where a column reads both ways, as 1,300 does, follow the `marks` that the file's other columns use."""
-    if len(readings) == 1:
-        return next(iter(readings.values()))
-    if len(marks) == 1:
-        return readings[next(iter(marks))]
-    doubtful = np.flatnonzero(text.str.contains("[.,]" if marks else ","))
-    if doubtful.size:
-        row = doubtful[0]
-        raise InputError(
-            f"{path}, line {text.index[row]}: {text.iloc[row]!r} in column {text.name!r} could mean "
-            f"{readings['.'][row]:.15g} or {readings[','][row]:.15g}. "
-            "Write numbers with a decimal point and no thousands separator."
-        )
-    return readings["."]
-
-
-def _words(text: pd.Series, *, escaped: bool) -> pd.Series:
-    folded = text.str.lower()
-    if folded.isin(["true", "false"]).all():
-        return (folded == "true").astype(bool)
+def _words(text: pa.Array, *, escaped: bool) -> pd.Series:
+    if set(pc.utf8_lower(text.unique()).to_pylist()) <= {"true", "false"}:
+        return pc.equal(pc.utf8_lower(text), "true").to_pandas()
     if escaped:
-        text = text.str.replace(ESCAPED, r"\1", regex=True)
-    return text.astype(object).where(text != "", math.nan).infer_objects()
+        text = pc.replace_substring_regex(text, ESCAPED, r"\1")
+    return pc.if_else(pc.equal(text, ""), None, text).to_pandas()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import json
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from budgetdoe.files.quantities import parse
 MAX_CELLS = 100_000_000
 HEAD = 50  # the header is sought among this many lines
 TEXT = "string[pyarrow]"
+QUOTED = re.compile(r'(?<![^\t;,| \n])(?:"[^"]*")++')
 
 
 def read_cells(path: FilePath) -> pd.DataFrame:
@@ -42,8 +43,9 @@ def _check_size(rows: int, columns: int, path: FilePath) -> None:
 
 def _delimited(path: FilePath) -> pd.DataFrame:
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    head = text[: 2**22].split("\n", HEAD)[:HEAD]
-    widths = {mark: [len(row) for row in csv.reader(head, delimiter=mark, skipinitialspace=True)] for mark in "\t;,|"}
+    text = re.sub(r"\n```\s*$", "\n", text)  # pasted with its code fence, whose first half passes for a title
+    head = QUOTED.sub("", text[: 2**22]).split("\n", HEAD)[:HEAD]
+    widths = {mark: [line.count(mark) + 1 for line in head] for mark in "\t;,|"}
     # The separator is the one that splits the most lines alike. A tie goes against the comma, which numbers hold too.
     separator = max(widths, key=lambda mark: max(Counter(n for n in widths[mark] if n > 1).values(), default=0))
     width = max(widths[separator]) + 1
@@ -64,14 +66,22 @@ def _delimited(path: FilePath) -> pd.DataFrame:
 
 
 def _workbook(path: FilePath) -> pd.DataFrame:
+    import openpyxl
+
     content = io.BytesIO(read_bytes(path))
     if sum(part.file_size for part in zipfile.ZipFile(content).infolist()) > MAX_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes. Keep only the part you need.")
-    sheets = pd.read_excel(content, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    tables = [name for name, grid in sheets.items() if (grid[:HEAD] != "").sum(axis=1).gt(1).sum() > 1]
+    sheets = {}
+    for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()  # the stated ones are often wrong
+        sheets[sheet.title] = list(sheet.values)
+    tables = [name for name, rows in sheets.items() if sum(len(row) - row.count(None) > 1 for row in rows[:HEAD]) > 1]
     if len(tables) > 1:
         raise InputError(f"{path} has tables on the sheets {', '.join(tables)}. Save the one you mean on its own.")
-    cells = _below_header(sheets[tables[0]] if tables else max(sheets.values(), key=len), path)
+    rows = sheets[tables[0]] if tables else max(sheets.values(), key=len)
+    _check_size(len(rows), max(map(len, rows), default=0), path)
+    grid = pd.DataFrame(list(map(list, rows)), dtype=object)
+    cells = _below_header(grid.where(grid.notna(), ""), path)
     return cells.where(cells != "", None).infer_objects()
 
 
@@ -107,7 +117,7 @@ def _json(path: FilePath) -> pd.DataFrame:
 def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
     """The rows under the header, named by it. Titles and notes above it are passed over."""
     grid.index += 1
-    head = {line: [str(cell).strip() for cell in row] for line, *row in grid[:HEAD].itertuples(name=None)}
+    head = {line: [str(cell).strip() for cell in row] for line, row in enumerate(grid[:HEAD].to_numpy(), 1)}
     head = {line: row for line, row in head.items() if any(row)}
     if not head:
         raise InputError(f"{path} is empty. Give a header row of column names, then one row for each run.")
@@ -123,8 +133,9 @@ def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
                 f"{path}, line {stray.index[0]}: {stray.iloc[0]!r:.40} lies beyond the last named column. "
                 "Name that column, or put quotes around cells that hold the separator."
             )
-    repeats = body[body[last] == grid.loc[line, last]]  # files joined end to end repeat their header
-    body = body.drop(repeats.index[(repeats == grid.loc[line]).all(axis=1)])
+    repeats = body.index[body[last] == grid.loc[line, last]]  # files joined end to end repeat their header
+    if len(repeats):
+        body = body.drop(repeats[(body.loc[repeats] == grid.loc[line]).all(axis=1)])
     kept = [place for place in range(last + 1) if names[place] or (body[place] != "").any()]
     return body[kept].set_axis([names[place] for place in kept], axis=1)
 

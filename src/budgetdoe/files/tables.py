@@ -61,14 +61,20 @@ def words(name: str) -> str:
 
 def spelling(table: pd.DataFrame, name: str) -> str | None:
     """The one column that is `name`, letter case and punctuation apart."""
-    alike = [other for other in table.columns if words(other).replace(" ", "") == words(name).replace(" ", "")]
-    return name if name in table.columns else alike[0] if len(alike) == 1 else None
+    alike = [name] if name in table.columns else [other for other in table.columns if _folded(other) == _folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_./-]", "", name).casefold()
 
 
 def respell(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     wanted = set(names)
-    found = {spelling(table, name): name for name in sorted(wanted)}
-    return table.rename(columns={old: new for old, new in found.items() if old not in wanted})
+    if missing := {_folded(name): name for name in sorted(wanted - set(table.columns))}:
+        found = {spelling(table, missing[key]): missing[key] for key in map(_folded, table.columns) if key in missing}
+        return table.rename(columns={old: new for old, new in found.items() if old not in wanted})
+    return table
 
 
 def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
@@ -82,10 +88,10 @@ def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     return table.rename(columns={new: f"original_{new}" for new in columns} | changes)
 
 
-def _simplest(values: pd.Series) -> pd.Series:
+def _simplest(values: pd.Series) -> pd.Series | Array:
     """Small whole numbers as integers, the rest as floats, so that 6 × params × tokens cannot overflow."""
     if values.dtype.kind not in "iuf":
         return values
     floats = values.to_numpy(float, na_value=np.nan)
     whole = (np.abs(floats) < 1e9).all() and (floats == floats.round()).all()
-    return pd.Series(floats.astype(int) if whole else floats, values.index)
+    return floats.astype(int) if whole else floats

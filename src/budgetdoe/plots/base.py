@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import io
 import os
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,13 +40,13 @@ def label(text: object) -> str:
 
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Save as PNG, SVG or PDF. The figure is drawn in full before the file is touched."""
+    """Save as PNG, SVG or PDF, whole or not at all."""
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise unknown(f"figure format for {path}:", suffix, FORMATS)
-    content = io.BytesIO()
-    figure.savefig(content, format=suffix[1:], dpi=150)
     try:
-        Path(path).write_bytes(content.getvalue())
+        with tempfile.TemporaryDirectory(prefix=".", dir=Path(path).parent) as folder:
+            figure.savefig(draft := Path(folder, f"draft{suffix}"), dpi=150)
+            draft.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None

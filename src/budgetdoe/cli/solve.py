@@ -1,0 +1,55 @@
+"""budgetdoe solve PROBLEM.toml"""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import budgetdoe
+from budgetdoe import files
+from budgetdoe.cli import options, output
+
+EXAMPLE = """\
+A problem file, at its smallest:
+
+  version = 1
+  candidates.grid.x = {from = -1, to = 1, count = 21}
+  response = "1 + x + x**2"
+  criterion = "D"
+  constraints = [{type = "RunCount", n = 9}]
+
+Options given here override the file's [solve] table."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLE
+    parser.add_argument("problem", metavar="PROBLEM.toml", help="the problem file")
+    options.add_out(parser, "the runs and their counts")
+    options.add_json(parser)
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--relaxed", dest="integer", action="store_const", const=False, help="allow fractions of runs")
+    kind.add_argument("--integer", dest="integer", action="store_const", const=True, help="whole runs (the default)")
+    parser.add_argument("--method", choices=("auto", "cvxpy", "pyomo"), help="the route to the answer (default: auto)")
+    parser.add_argument("--gap", type=options.quantity, help="stop once the efficiency bound is 1 - GAP, as in 1%%")
+    parser.add_argument("--time-limit", type=options.quantity, metavar="SECONDS", help="return the best design by then")
+    parser.add_argument("--effort", type=options.quantity, help="scale the work done without a time limit (default: 1)")
+    parser.add_argument("--solver", metavar="NAME", help="an installed cvxpy or Pyomo solver")
+    options.add_seed(parser, default=None)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    declared = files.read_problem(arguments.problem)
+    names = ("integer", "method", "gap", "time_limit", "effort", "solver", "seed")
+    chosen = declared.options | {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    with output.progress() as show:
+
+        def progress(state: Any) -> None:
+            show(f"{state.seconds:.0f} s: value {state.value:.7g}, efficiency at least {state.efficiency_bound:.4%}")
+
+        show(f"solving over {len(declared.problem.table):,} candidates")
+        design = budgetdoe.solve(declared.problem, progress=progress, **chosen)
+    try:
+        if arguments.out:
+            files.write_table(design.runs, arguments.out, inputs=declared.inputs)
+    finally:  # a long solve is not lost to a file that cannot be written
+        output.report(arguments, design.summary(), design)

@@ -1,0 +1,126 @@
+"""Anyone's list of runs, as counts on a problem's candidates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.files.disk import FilePath
+from budgetdoe.files.keys import within
+from budgetdoe.files.layouts import derive, run_counts
+from budgetdoe.files.problems import ProblemFile
+from budgetdoe.files.tables import numbers, read_table
+from budgetdoe.inputs import Array
+from budgetdoe.problem.criteria import as_criterion
+from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.regressors import Linearise
+from budgetdoe.problem.responses import as_response
+
+
+def read_design(
+    path: FilePath, declared: ProblemFile, columns: Mapping[str, str] | None = None
+) -> tuple[Problem, Array]:
+    """The arguments for `evaluate`, from a table with a row for each run or a `count` column.
+
+    Rows are matched to candidates on the columns that the problem uses. Any that match none are added to the
+    candidates of the problem that is returned, whose parameters and prediction points stay as declared.
+    """
+    problem = declared.problem
+    listed = read_table(path, columns, names=problem.table.columns)
+    with within(path):
+        repeats = run_counts(listed, problem.table.columns)
+        runs = _snapped(listed[repeats > 0], problem.table, declared.factors)
+        runs = _snapped(derive(runs, declared.derived), problem.table, declared.factors)
+        keys = [name for name in declared.factors if name in runs] or list(runs.columns)
+        if not keys:
+            raise InputError(
+                f"none of its columns is one of the problem's ({', '.join(declared.factors)}). "
+                "Name the file's columns with --column NAME=COLUMN."
+            )
+        unlisted = runs[~_index(runs, keys).isin(_index(problem.table, keys))].drop_duplicates(keys)
+        if len(unlisted):
+            problem = _extended(problem, unlisted, declared.factors)
+        counts = _counts(runs, repeats[repeats > 0], problem.table, keys, declared.factors)
+    return problem, counts if (counts % 1).any() or counts.sum() > 2**53 else counts.astype(int)
+
+
+def _snapped(runs: pd.DataFrame, candidates: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+    """The columns shared with the candidates, each number moved onto the level that it equals up to rounding."""
+    shared = {}
+    for name in runs.columns.intersection(candidates.columns):
+        known = candidates[name]
+        if known.dtype.kind in "iuf" and (name in factors or runs[name].dtype.kind in "iuf"):
+            values, levels = numbers(runs, name), np.unique(known)
+            nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
+            shared[name] = np.where(np.isclose(values, nearest, rtol=1e-9, atol=0), nearest, values)
+        else:
+            shared[name] = runs[name] if known.dtype.kind == "b" else runs[name].map(str, na_action="ignore")
+    return pd.DataFrame(shared, index=runs.index)
+
+
+def _index(table: pd.DataFrame, keys: Sequence[str]) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(table[keys])
+
+
+def _counts(runs: pd.DataFrame, repeats: Array, table: pd.DataFrame, keys: list[str], factors: Sequence[str]) -> Array:
+    near = np.flatnonzero(_index(table, keys).isin(_index(runs, keys)))
+    alike: dict[Any, list[int]] = {}
+    for place, key in zip(near.tolist(), _index(table.iloc[near], keys), strict=True):
+        alike.setdefault(key, []).append(place)
+    counts = np.zeros(len(table))
+    for row, key in enumerate(_index(runs, keys)):
+        places = np.array(alike[key])
+        if len(places) > 1:
+            for name in runs.columns.difference(keys):  # labels and other columns settle a tie where they can
+                same = table[name].to_numpy()[places] == runs[name].iloc[row]
+                places = places[same] if same.any() else places
+            for name in factors:
+                if table[name].iloc[places].nunique() > 1:
+                    raise InputError(
+                        f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ in "
+                        f"{name!r}. Add that column."
+                    )
+        counts[places[counts[places].argmin()]] += repeats[row]  # identical candidates take turns
+    return counts
+
+
+def _extended(problem: Problem, unlisted: pd.DataFrame, factors: Sequence[str]) -> Problem:
+    for name in factors:
+        if name not in unlisted or unlisted[name].isna().any():
+            row = unlisted[name].isna().idxmax() if name in unlisted else unlisted.index[0]
+            raise InputError(
+                f"row {row + 1} under the header is not among the candidates, and has no {name!r}. "
+                "Correct that row, or give the missing value."
+            )
+    with within(f"row {unlisted.index[0] + 1} under the header is not among the candidates, and cannot join them"):
+        return replace(
+            problem,
+            candidates=pd.concat([problem.table, unlisted], ignore_index=True),
+            response=problem.response and _Coded(as_response(problem.response).bind(problem.table)),
+            criterion=_pinned(problem.criterion, problem.table),
+        )
+
+
+@dataclass(frozen=True)
+class _Coded:
+    """A response that keeps the coding it learnt from the declared candidates."""
+
+    linearise: Linearise
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        return self.linearise
+
+
+def _pinned(given: Any, table: pd.DataFrame) -> Any:
+    """The criterion, predicting at `table` wherever it would predict at the candidates."""
+    criterion: Any = as_criterion(given)
+    if hasattr(criterion, "criteria"):
+        return replace(criterion, criteria=[_pinned(part, table) for part in criterion.criteria])
+    if hasattr(criterion, "criterion"):
+        return replace(criterion, criterion=_pinned(criterion.criterion, table))
+    return replace(criterion, points=table) if getattr(criterion, "points", True) is None else criterion

@@ -1,0 +1,52 @@
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+from budgetdoe.cli import main
+
+MODELS = Path(__file__).parents[2] / "models"
+LINE = """
+version = 1
+candidates.grid.x = [-1, -0.5, 0, 0.5, 1]
+response = "1 + x"
+criterion = "D"
+constraints = [{type = "RunCount", n = 4}]
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    def run(*arguments):
+        assert main([*map(str, arguments), "--json"]) == 0
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    monkeypatch.chdir(tmp_path)
+    Path("line.toml").write_text(LINE)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("model", "out"), [("training_runs", "a.csv"), ("baking_days", "a.xlsx"), ("logistic_threshold", "a.jsonl")]
+)
+def test_what_solve_wrote_scores_the_same(run, model, out):
+    solved = run("solve", MODELS / f"{model}.toml", "--out", out, "--gap", "1%")
+    scored = run("evaluate", MODELS / f"{model}.toml", out)
+    assert (scored["candidates"], scored["violations"]) == (solved["candidates"], [])
+    assert scored["value"] == pytest.approx(solved["value"], rel=1e-12)
+
+
+def test_a_list_of_runs_off_the_grid_is_scored_as_it_stands(run):
+    Path("mine.csv").write_text("X\n-1\n-0.3\n0.3\n1\n")
+    scored = run("evaluate", "line.toml", "mine.csv")
+    assert scored["value"] == pytest.approx(math.log(4 * 2.18))
+    assert scored["efficiency_bound"] == pytest.approx(math.sqrt(4 * 2.18 / 16), rel=1e-4)
+    assert scored["added_candidates"] == 2
+
+
+def test_broken_constraints_are_named(run):
+    Path("mine.csv").write_text("x,count\n-1,5\n1,5\n")
+    scored = run("evaluate", "line.toml", "mine.csv")
+    assert (scored["status"], scored["violations"]) == ("infeasible", ["runs"])
+    assert scored["value"] == pytest.approx(math.log(100))
