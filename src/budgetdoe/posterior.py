@@ -64,7 +64,7 @@ class Prior:
 def triangle(rows: Array) -> Array:
     """The triangular R with RᵀR = rowsᵀrows, in blocks that fit the cache."""
     step = max(2048, 4 * rows.shape[1])
-    result = np.linalg.qr(rows[:step], mode="r")
+    result = np.asarray(np.linalg.qr(rows[:step], mode="r"))
     if len(rows) > step and result.size:
         from scipy.linalg.lapack import dtpqrt  # the QR of a triangle above a block, twice as fast as a general one
 
@@ -144,6 +144,11 @@ class Posterior:
     def span(self) -> Span:
         return Span(self._factor[:, :-1])
 
+    @cached_property
+    def _whitened_mean(self) -> Array:
+        # The whitened columns are orthonormal only to rounding, which a plain product with y would magnify.
+        return np.linalg.lstsq(self._factor[:, :-1] @ self.span.whitening, self._factor[:, -1])[0]
+
     @property
     def mean(self) -> Array:
         return self.predict(np.eye(self.size)).mean
@@ -165,8 +170,7 @@ class Posterior:
 
     def predict(self, X: ArrayLike) -> Prediction:
         root = self.covariance_root(X)
-        whitened_mean = (self._factor[:, :-1] @ self.span.whitening).T @ self._factor[:, -1]
-        return Prediction(root @ whitened_mean, np.linalg.norm(root, axis=1))
+        return Prediction(root @ self._whitened_mean, np.linalg.norm(root, axis=1))
 
     def sample(self, count: int, *, seed: int = 0) -> Array:
         """Draws of w, one a row."""

@@ -2,6 +2,9 @@ from .combination import Combination as Combination
 from .combination import combine as combine
 from .combination import combine_online as combine_online
 from .combination import predictions as predictions
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .discrimination import discrimination_problem as discrimination_problem
 from .ensembles import Ensemble as Ensemble
 from .ensembles import ensemble as ensemble
 from .estimators import Estimate as Estimate
@@ -16,9 +19,12 @@ from .evidence import model_probabilities as model_probabilities
 from .evidence import nested_log_evidence as nested_log_evidence
 from .kernels import kernel_features as kernel_features
 from .kernels import kernel_log_evidence as kernel_log_evidence
+from .ranking import Ranking as Ranking
+from .ranking import rank_runs as rank_runs
 from .sequential import Predictions as Predictions
 from .sequential import Prequential as Prequential
 from .sequential import prequential as prequential
 from .speed import TrainingSpeed as TrainingSpeed
 from .speed import gradient_agreement as gradient_agreement
 from .speed import sum_over_losses as sum_over_losses
+from .stopping import backtest_ranking as backtest_ranking

@@ -83,11 +83,12 @@ def _log_evidences(
     first = given_rows(given, len(values))
     sizes = np.arange(1 if nested else len(sd), len(sd) + 1)
     data = np.column_stack([rows, values])
-    noise = noise_levels(1.0 if noise_sd is None else noise_sd, len(values))
-    data /= noise[:, None]
+    if noise_sd is not None:
+        noise = noise_levels(noise_sd, len(values))
+        data /= noise[:, None]
 
     def score(part: Array | slice) -> Array:
-        count, factor = len(noise[part]), triangle(data[part]) * np.append(sd, 1)
+        count, factor = len(values[part]), triangle(data[part]) * np.append(sd, 1)
         if noise_sd is not None:
             return _with_unit_noise(factor, count)[sizes] - np.log(noise[part]).sum()
         scale = float(magnitude(values))

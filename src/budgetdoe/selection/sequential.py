@@ -75,7 +75,8 @@ def innovations(rows: Array, targets: Array, prior_sd: Array, noise_sd: Array) -
         rows = triangle(np.vstack([(rows * prior_sd).T, np.zeros(len(rows))])).T
         prior_sd = np.ones(rows.shape[1])
     size = len(prior_sd)
-    root, rotated = np.eye(size, order="F"), np.zeros((size, targets.shape[1]), order="F")
+    unit = np.eye(size, order="F")
+    root, rotated = unit.copy("F"), np.zeros((size, targets.shape[1]))
     residual, pivots = targets / noise_sd[:, None], np.empty(len(rows))
     start, length, identity = 0, BLOCK, np.eye(BLOCK, order="F")
     while start < len(rows):
@@ -88,13 +89,14 @@ def innovations(rows: Array, targets: Array, prior_sd: Array, noise_sd: Array) -
             length = len(block) // 2
             continue
         factor = lapack.dpotrf(covariance, overwrite_a=True, clean=False)[0]
-        error = blas.dtrsm(1, factor, observed - whitened @ rotated, trans_a=1)
-        if mild:
-            root, reflectors, weights, _ = lapack.dtpqrt(0, min(8, size), root, block, overwrite_a=True)
-            rotated = lapack.dtpmqrt(0, reflectors, weights, rotated, observed, trans="T")[0]
-        else:  # one row that dwarfs R: a reflection would round R away, and Givens rotations do not
-            both = qr_insert(np.eye(size), np.hstack([root, rotated]), np.append(block, observed), size)[1]
+        error = observed - whitened @ rotated
+        if mild:  # with CᵀC = I + WᵀW, the new triangle is CR
+            growth = lapack.dpotrf(blas.dsyrk(1, whitened, 1, unit, trans=1), overwrite_a=True)[0]
+            root = blas.dtrmm(1, growth, root, overwrite_b=True)
+            rotated = growth @ rotated + blas.dtrsm(1, growth, whitened.T @ error, trans_a=1)
+        else:  # one row that dwarfs R, which only Givens rotations can add without rounding R away
+            both = qr_insert(unit, np.hstack([root, rotated]), np.append(block, observed), size)[1]
             root, rotated = np.asfortranarray(both[:size, :size]), both[:size, size:]
-        residual[part], pivots[part] = error, factor.diagonal()
+        residual[part], pivots[part] = blas.dtrsm(1, factor, error, trans_a=1), factor.diagonal()
         start, length = start + len(block), min(2 * length, BLOCK)
     return residual * (pivots * noise_sd)[:, None], (pivots**2 - 1).clip(0) * noise_sd**2

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,13 +41,13 @@ class Spectrum:
         """From the triangle of [X, y], with the prior N(0, I): `root` is X's columns and `rotated` is y's."""
         from scipy.linalg import svd
 
-        rank = min(root.shape)
-        # Longest columns first, and QR iteration: the small singular values then survive columns of any sizes.
-        order = np.argsort(-np.abs(root).max(axis=0))
-        vectors, values, _ = svd(root[:rank, order], full_matrices=False, check_finite=False, lapack_driver="gesvd")
+        rank, lengths = min(root.shape), np.abs(root).max(axis=0)
+        # Columns of very different sizes keep their small singular values only by QR iteration, longest first.
+        driver = "gesvd" if lengths.max(initial=0) > 1e4 * lengths.min(initial=np.inf) else "gesdd"
+        vectors, values, _ = svd(root[:rank, np.argsort(-lengths)], False, check_finite=False, lapack_driver=driver)
         return cls(values**2, (rotated[:rank] @ vectors) ** 2, float(rotated[rank:] @ rotated[rank:]), count)
 
-    @property
+    @cached_property
     def size(self) -> float:
         """The root mean square of y."""
         return float(np.sqrt((self.squares.sum() + self.residual) / self.count)) or 1.0
@@ -65,14 +67,17 @@ class Spectrum:
         The midpoint rule in t = log(σ/scale) converges geometrically once its step is below the width of a peak,
         1/√(2n). Cells that can hold mass are split until it is, so no peak is missed.
         """
-        step, nodes = 0.4, np.arange(-40, 25, 0.4)
-        while True:
-            values = self.log_evidence((scale * np.exp(nodes)) ** 2) - np.log(np.pi * np.cosh(nodes))
-            if step**2 * self.count < 0.2:
-                return float(np.logaddexp.reduce(values) + np.log(step))
+
+        def integrand(nodes: Array) -> Array:
+            return self.log_evidence((scale * np.exp(nodes)) ** 2) - np.log(np.pi * np.cosh(nodes))
+
+        step, nodes = 1.0, np.arange(-40.0, 25)
+        while (parts := min(9, math.ceil(step * math.sqrt(5 * (self.count + 1))))) > 1:
+            values = integrand(nodes)
             kept = nodes[values > values.max() - 50 - self.count * step**2]
-            step /= 5
-            nodes = (kept[:, None] + step * np.arange(-2, 3)).ravel()
+            step /= parts
+            nodes = (kept[:, None] + step * (np.arange(parts) - (parts - 1) / 2)).ravel()
+        return float(np.logaddexp.reduce(integrand(nodes)) + np.log(step))
 
     def maximise(self) -> Hyperparameters:
         """Search the ratio τ²/σ² on ever finer grids; at each ratio the best σ² has a closed form."""

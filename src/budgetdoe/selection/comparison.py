@@ -1,0 +1,173 @@
+"""Rival models of one response, by evidence, by evidence given the cheap runs, and under other priors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, column, finite, number
+from budgetdoe.posterior import Span
+from budgetdoe.problem.expressions import Expression
+from budgetdoe.problem.responses import GLM, MultiResponse, Nonlinear, as_response
+from budgetdoe.selection.evidence import log_evidence, model_probabilities
+from budgetdoe.selection.linear import magnitude
+
+PRIOR_SCALES = (1 / 3, 1.0, 3.0, 10.0)
+CLOSE = 3.0  # a Bayes factor below this decides nothing
+MEASURES = {"log_evidence": "evidence", "conditional": "evidence given the cheap runs"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """`sensitivity` has a row for each `model` and `prior_scale`: `parameters`, `log_evidence` and `conditional`.
+
+    The last is the log evidence of the other runs given the `cheap` ones, and is absent if there are none.
+    """
+
+    sensitivity: pd.DataFrame
+    runs: int
+    cheap: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The models under the usual prior, best first, with the probability that each measure gives them."""
+        table = self.sensitivity[self.sensitivity["prior_scale"] == 1].drop(columns="prior_scale")
+        table.insert(3, "probability", model_probabilities(table["log_evidence"]))
+        if self.cheap:
+            table["conditional_probability"] = model_probabilities(table["conditional"])
+        return table.sort_values("log_evidence", ascending=False, kind="stable", ignore_index=True)
+
+    @property
+    def best(self) -> str:
+        return str(self.table["model"].iloc[0])
+
+    @property
+    def measures(self) -> list[str]:
+        return [name for name in MEASURES if name in self.sensitivity]
+
+    def by_prior(self, measure: str) -> pd.DataFrame:
+        """The log Bayes factor of each model (rows) against the best, at each prior scale (columns)."""
+        values = self.sensitivity.pivot(index="model", columns="prior_scale", values=measure).loc[self.table["model"]]
+        return values - values.max()
+
+    @property
+    def verdicts(self) -> list[str]:
+        """For each measure: the winner, by how much, and whether the prior decided."""
+        lines = []
+        for measure in self.measures:
+            factors = self.by_prior(measure)
+            (first, _), (second, gap) = factors[1.0].nlargest(2).items()
+            ratio = f"{np.exp(-gap):.3g}" if gap > -14 else "over a million"
+            close = ", which is too close to call" if -gap < np.log(CLOSE) else ""
+            winners = factors.idxmax().rename("×{:.2g}".format)
+            others = [
+                f"{name!r} wins at {'/'.join(at.index)}" for name, at in winners.groupby(winners) if name != first
+            ]
+            prior = f"The prior's width matters: {', '.join(others)}" if others else "It wins at every prior width"
+            lines.append(f"By {MEASURES[measure]}, {first!r} leads {second!r} by a factor of {ratio}{close}. {prior}.")
+        return lines
+
+    def summary(self) -> dict[str, Any]:
+        counts = {"best": self.best, "runs": self.runs, "cheap": self.cheap}
+        return {**counts, "models": self.table, "sensitivity": self.sensitivity, "verdicts": self.verdicts}
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{len(self.table)} models on {self.runs} runs" + (f", {self.cheap} of them cheap." if self.cheap else ".")
+        ]
+        parts.append(self.table.to_string(index=False, float_format="{:.3f}".format))
+        for measure in self.measures:
+            factors = self.by_prior(measure).rename(columns="×{:.2g}".format).rename_axis(index=None, columns=None)
+            title = f"Log Bayes factor against the best, by {MEASURES[measure]}, as the prior widens:"
+            parts.append(f"{title}\n{factors.to_string(float_format='{:.1f}'.format)}")
+        return "\n\n".join([*parts, "\n".join(self.verdicts)])
+
+
+def compare(
+    table: Any, response: str, models: Sequence[Any] | Mapping[str, Any], *, cost: str | None = None, cheap: float = 0.5
+) -> Comparison:
+    """Compare linear models of `response`, a column or an expression such as "log(loss)", under unknown noise.
+
+    A model is a formula, a list of columns, or a function from the table to its regressors. With a `cost` column,
+    the `cheap` share of the runs is conditioned on as well. Rows without a response are left out.
+
+    The prior expects a model's terms together to account for the variance of the response, and is the same for any
+    two models with the same span, so neither units nor the way a formula is written affect the result.
+    """
+    table = pd.DataFrame(table)
+    outcome = Expression(f"`{response}`" if response in table else response)
+    table = table[np.logical_and.reduce([column(table, name).notna() for name in outcome.names] or [False])]
+    y = finite(outcome.evaluate(table), response)
+    if len(y) < 3 or not np.ptp(y):
+        raise InputError(f"{response} must vary over at least 3 runs for models to be compared. Add runs.")
+    given = np.zeros(len(y), dtype=bool) if cost is None else cheapest(finite(column(table, cost), cost), cheap)
+    rows = []
+    for name, model in named(models).items():
+        level, shape = _split(_regressors(model, table))
+        features = np.column_stack([level * magnitude(y), shape * (y.std() if level.size else magnitude(y))])
+        for scale in PRIOR_SCALES:
+            sd = np.where(np.arange(features.shape[1]) < level.shape[1], 1, scale)
+            whole = log_evidence(features, y, prior_sd=sd)
+            later = log_evidence(features, y, prior_sd=sd, given=given) if given.any() else np.nan
+            rows.append((name, scale, features.shape[1], whole, later))
+    return tabulate(rows, given)
+
+
+def tabulate(rows: list[tuple[Any, ...]], given: Array) -> Comparison:
+    """From rows of model, prior scale, parameters, log evidence and the evidence conditional on the `given` runs."""
+    table = pd.DataFrame(rows, columns=["model", "prior_scale", "parameters", *MEASURES])
+    return Comparison(table.dropna(axis=1, how="all"), len(given), int(given.sum()))
+
+
+def named(models: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    """Two or more rivals, by name."""
+    if isinstance(models, Mapping):
+        pairs = [(str(name), model) for name, model in models.items()]
+    else:
+        pairs = [(_name(model), model) for model in ([models] if isinstance(models, str) else models)]
+    if len(pairs) < 2 or len(dict(pairs)) < len(pairs):
+        raise InputError(
+            "a comparison needs two or more models with different names. List them, or name them in a dict."
+        )
+    return dict(pairs)
+
+
+def cheapest(costs: Array, share: float) -> Array:
+    """A mask of the cheapest `share` of the runs. Runs of equal cost stay together."""
+    if number(share, "cheap", above=0) >= 1:
+        raise InputError(f"cheap is a share of the runs, between 0 and 1, not {share:g}. Try 0.5.")
+    if not np.ptp(costs):
+        raise InputError("every run has the same cost, so none is cheap. Add runs at another cost, or give no cost.")
+    return (costs <= np.quantile(costs, share, method="lower")) & (costs < costs.max())
+
+
+def _name(model: Any) -> str:
+    if isinstance(model, list | tuple):
+        return " + ".join(map(str, model)) or "1"
+    return str(next((getattr(model, key) for key in ("name", "mean", "__name__") if hasattr(model, key)), model))
+
+
+def _regressors(model: Any, table: pd.DataFrame) -> Array:
+    if isinstance(model, list | tuple):
+        model = " + ".join(["1", *(f"`{name}`" for name in model)])
+    if isinstance(model, Nonlinear | GLM | MultiResponse):
+        raise InputError("compare takes linear models. Give formulas, or use scaling.compare_laws for nonlinear laws.")
+    return as_response(model).bind(table)(table).gradient[0, :, 0]
+
+
+def _split(regressors: Array) -> tuple[Array, Array]:
+    """The constant column, if it is in the span, and an orthogonal basis of the rest whose mean squares sum to 1."""
+    centred = regressors - regressors.mean(axis=0)
+    centred[:, np.ptp(regressors, axis=0) <= 1e-13 * np.abs(regressors).max(axis=0)] = 0
+    ones = np.ones((len(regressors), 1))
+    whole = Span(regressors)
+    if whole.rank < Span(np.hstack([ones, regressors])).rank:
+        level, basis = ones[:, :0], regressors @ whole.whitening
+    else:
+        level, basis = ones, centred @ Span(centred).whitening
+    return level, basis * np.sqrt(len(basis) / max(basis.shape[1], 1))
