@@ -1,0 +1,11 @@
+from .frames import QueryDesign as QueryDesign
+from .frames import query_design as query_design
+from .frames import tight_frame as tight_frame
+from .line import LineDesign as LineDesign
+from .line import best_under_cap as best_under_cap
+from .line import best_under_log_sum as best_under_log_sum
+from .line import best_under_sum as best_under_sum
+from .two_level import TwoLevelDesign as TwoLevelDesign
+from .two_level import TwoLevelLimit as TwoLevelLimit
+from .two_level import two_level_design as two_level_design
+from .two_level import two_level_limit as two_level_limit

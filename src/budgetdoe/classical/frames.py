@@ -1,0 +1,72 @@
+"""The best designs when every row must have unit length."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, finite, whole
+
+MOST_ENTRIES = 10**8
+
+
+def tight_frame(runs: int, size: int) -> Array:
+    """`runs` unit rows in `size` dimensions with XᵀX = (n/d)I, and so the least expected squared error, σ²d²/n.
+
+    The columns are the cosines and sines of the lowest frequencies: whole ones, with a constant, if d is odd, and
+    half-whole ones if d is even. Their sums and differences are whole and below n, which makes them orthogonal.
+    """
+    runs, size = whole(runs, "runs", at_least=1), whole(size, "size", at_least=1)
+    if runs < size:
+        raise InputError(f"{runs} runs cannot determine {size} parameters. Ask for at least {size} runs.")
+    if runs * size > MOST_ENTRIES:
+        raise InputError(
+            f"the frame would have {runs * size:.3g} entries, and the limit is {MOST_ENTRIES:.0e}. "
+            "Repeat the rows of a smaller frame, which is as good."
+        )
+    odd = size % 2
+    angles = np.outer(np.arange(runs), np.arange(1 + odd, size, 2)) % (2 * runs) * (math.pi / runs)
+    frame = np.full((runs, size), math.sqrt(0.5))
+    frame[:, odd::2], frame[:, odd + 1 :: 2] = np.cos(angles), np.sin(angles)
+    frame *= math.sqrt(2 / size)
+    return frame
+
+
+class QueryDesign(NamedTuple):
+    """`counts[i]` runs at the unit row `rows[i]`, and the variance of the estimate of q·w, over σ²."""
+
+    rows: Array
+    counts: Array
+    variance: float
+
+
+def query_design(query: ArrayLike, runs: int, *, axes: bool = False, integer: bool = True) -> QueryDesign:
+    """The best unit rows for predicting at one `query` q: all along q, with variance σ²‖q‖²/n.
+
+    With rows held to the `axes`, the counts go as |qᵢ|. That gives σ²‖q‖₁²/n if they need not be `integer`.
+    """
+    q, runs = finite(query, "query", ndim=1), whole(runs, "runs", at_least=1)
+    used = np.flatnonzero(q)
+    if not len(used):
+        raise InputError("query is zero, so its value is known without any run. Give the point to predict at.")
+    if not axes:
+        length = math.hypot(*q)
+        return QueryDesign(q[None] / length, np.array([runs]), length * length / runs)
+    sizes = np.abs(q[used])
+    counts = _apportion(sizes / sizes.sum(), runs) if integer else runs * sizes / sizes.sum()
+    rows = np.equal.outer(used, np.arange(len(q))).astype(float)
+    return QueryDesign(rows, counts, float(sizes @ (sizes / counts)))
+
+
+def _apportion(shares: Array, runs: int) -> Array:
+    """Whole counts that minimise Σ share²/count. The sum is separable and convex, so greedy steps are exact."""
+    if runs < len(shares):
+        raise InputError(f"the query uses {len(shares)} axes, and each needs a run. Ask for at least that many.")
+    counts = np.maximum(1, np.floor((runs - len(shares)) * shares)).astype(int)  # no optimal count is lower
+    for _ in range(runs - counts.sum()):
+        counts[np.argmax(shares**2 / counts / (counts + 1))] += 1
+    return counts
