@@ -1,162 +1,107 @@
-"""The default fit: log loss = law + misfit + heavy-tailed noise, averaged over how large each of them may be.
-
-Near its mode the law is linear in its parameters (the Laplace approximation). Then, for each size of misfit and noise
-and each width of the prior, the posterior and the evidence have closed forms, and the evidence weighs them.
-"""
+"""Find the default fit: set diverged runs aside, then alternate between the law's mode and the runs' weights."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
-from budgetdoe.scaling import misfit
+from budgetdoe.scaling.averaging import NEGLIGIBLE, TAILS, Averaged, Linearised, size_grid, typical
 from budgetdoe.scaling.descent import descend
 from budgetdoe.scaling.laws import Law
-from budgetdoe.scaling.misfit import Basis, Sites
+from budgetdoe.scaling.misfit import MISFIT, NOISE, Basis, Sites
 from budgetdoe.scaling.tables import Columns
 
-TAILS = 4.0  # degrees of freedom of the Student noise, and of the priors on the log sizes of misfit and noise
-MISFIT_SPREAD, NOISE_SPREAD = 0.5, 0.8
-WIDTHS = {1.0: 0.9, 3.0: 0.09, 9.0: 0.01}  # the chance that a sweep is unlike language models, and needs a wider prior
 DIVERGED = 0.12  # a run diverged if it lies this far above the law in log loss, and far outside the others' scatter
-LOG_DIVERGED_DENSITY = math.log(0.01)  # of one such run's log loss, so that evidences cover the same runs
+LOG_DIVERGED_DENSITY = math.log(0.01)  # of one such run's log loss, so that all evidences cover the same runs
 MAX_FEATURES = 150
+ROUNDS = 6
 
 
-class Moments(NamedTuple):
-    """A mixture of Gaussians for each of some quantities: `means` and `sds` are (components, quantities)."""
-
-    centre: Array
-    weights: Array
-    means: Array
-    sds: Array
-
-
-def _sizes() -> tuple[Array, Array]:
-    """Rows of (misfit, noise, prior width), and the log prior probability of each."""
-    axes, log_priors = [], []
-    for usual, spread in ((misfit.USUAL.misfit, MISFIT_SPREAD), (misfit.USUAL.noise, NOISE_SPREAD)):
-        offsets = np.linspace(-3.6, 3.6, 17)
-        density = (1 + (offsets / spread) ** 2 / TAILS) ** (-(TAILS + 1) / 2)
-        axes.append(usual * np.exp(offsets))
-        log_priors.append(np.log(density / density.sum()))
-    grid = np.meshgrid(*axes, list(WIDTHS), indexing="ij")
-    log_prior = sum(np.meshgrid(*log_priors, np.log(list(WIDTHS.values())), indexing="ij"))
-    return np.stack(grid, axis=-1).reshape(-1, 3), np.ravel(log_prior)
-
-
-@dataclass(frozen=True, eq=False)
-class Linearised:
-    """All that the runs say, for a law linearised at `mode`. With z standard normal, parameters are mean + root·z.
-
-    The rows [∂law/∂z, log loss − law + ∂law/∂z · mode], each divided by its run's share of noise, are held as their
-    components `inside` the span of the features, whose singular values are `strength`, and the Gram matrix `outside`.
-    """
-
-    mean: Array
-    root: Array
-    mode: Array
-    strength: Array
-    inside: Array
-    outside: Array
-
-    def given(self, sizes: Array) -> tuple[Array, Array, Array]:
-        """For each row of sizes: z's mean and precision, and the log evidence less the noise's own normalisation."""
-        size, noise, width = sizes.T
-        variance = noise[:, None] ** 2 + (size[:, None] * self.strength) ** 2
-        pairs = self.inside[:, :, None] * self.inside[:, None, :]
-        gram = np.tensordot(1 / variance, pairs, 1) + self.outside / noise[:, None, None] ** 2
-        precision = gram[:, :-1, :-1] + np.eye(len(self.mode)) / width[:, None, None] ** 2
-        centre = np.linalg.solve(precision, gram[:, :-1, -1:])[..., 0]
-        misses = gram[:, -1, -1] - (centre * gram[:, :-1, -1]).sum(axis=1)
-        volume = np.linalg.slogdet(precision)[1] + 2 * len(self.mode) * np.log(width)
-        return centre, precision, -(misses + volume + np.log(variance / noise[:, None] ** 2).sum(axis=1)) / 2
-
-
-@dataclass(frozen=True, eq=False)
-class Averaged:
-    """The posterior: one Gaussian for each row of `sizes`, mixed by `weights`."""
+class _Data(NamedTuple):
+    """Log losses `observed` at `columns`, and a law whose parameters are mean + root·z."""
 
     law: Law
-    linear: Linearised
-    basis: Basis
-    sizes: Array
-    weights: Array
+    columns: Columns
+    observed: Array
+    mean: Array
+    root: Array
 
-    @cached_property
-    def _components(self) -> tuple[Array, Array]:
-        centre, precision, _ = self.linear.given(self.sizes)
-        return centre, np.linalg.inv(precision)
+    def rows(self, z: Array) -> Array:
+        """For each run, the law's gradient in z and then the residual."""
+        value, slopes = self.law.function(self.mean + self.root @ z, self.columns)
+        return np.column_stack([slopes @ self.root, self.observed - value])
 
-    @property
-    def estimate(self) -> Array:
-        return self.linear.mean + self.linear.root @ self.linear.mode
+    def mode(self, start: Array, whiten: Callable[[Array], Array], width: float) -> Array:
+        """The z that minimises ‖whiten(residuals)‖² + ‖z / width‖²."""
+        ridge = np.eye(len(start)) / width**2
 
-    def combinations(self, rows: Array) -> Moments:
-        """Of linear combinations of the parameters."""
-        centre, covariance = self._components
-        slopes = rows @ self.linear.root
-        sds = np.sqrt(((slopes @ covariance) * slopes).sum(axis=-1))
-        return Moments(rows @ self.estimate, self.weights, rows @ self.linear.mean + centre @ slopes.T, sds)
+        def local(points: Array, _: Array) -> tuple[Array, ...]:
+            rows, pull = whiten(self.rows(points[0])), ridge @ points[0]
+            gram = rows.T @ rows
+            parts = (gram[-1, -1] + pull @ points[0]) / 2, pull - gram[-1, :-1], gram[:-1, :-1] + ridge, ridge
+            return tuple(np.array([part]) for part in parts)
 
-    def log_loss(self, at: tuple[Columns, Sites], minus: tuple[Columns, Sites] | None = None) -> Moments:
-        """Of new runs' log loss; or, with `minus`, of the noise-free difference between two sets of runs."""
-        linear, (centre, covariance), (size, noise, _) = self.linear, self._components, self.sizes.T[..., None]
-        (value, slopes), features = self.law.function(self.estimate, at[0]), self.basis.features(at[1])
-        whole = misfit.covariance(at[1], at[1])
-        if minus is not None:
-            other, other_slopes = self.law.function(self.estimate, minus[0])
-            value, slopes, features = value - other, slopes - other_slopes, features - self.basis.features(minus[1])
-            whole = whole + misfit.covariance(minus[1], minus[1]) - 2 * misfit.covariance(at[1], minus[1])
-        slopes = slopes @ linear.root
-        gain = size**2 * linear.strength / (noise**2 + (size * linear.strength) ** 2)
-        absorbed = np.tensordot(gain, features.T[:, :, None] * linear.inside[:, None, :], 1)
-        net = slopes - absorbed[..., :-1]
-        means = value - slopes @ linear.mode + absorbed[..., -1] + (net @ centre[..., None])[..., 0]
-        variance = size**2 * np.maximum(whole - (gain * linear.strength) @ features.T**2, 0)
-        variance += ((net @ covariance) * net).sum(axis=-1)
-        if minus is None:
-            variance += (noise * misfit.noise_shape(at[1])) ** 2 * (TAILS + 1) / (TAILS - 1)
-        return Moments(self.weights @ means, self.weights, means, np.sqrt(variance))
+        return descend(local, start[None], tolerance=1e-4)[0][0]
 
 
-def _mode(
-    law: Law, columns: Columns, observed: Array, prior: tuple[Array, Array], start: Array, whiten: object, width: float
-) -> Array:
-    """The z that minimises ‖whiten(law − observed)‖² + ‖z / width‖²."""
-    mean, root = prior
-    ridge = np.eye(len(start)) / width**2
+class _Scatter(NamedTuple):
+    """The features over each run's relative `noise`, as directions · diag(strength) · rotationᵀ."""
 
-    def local(points: Array, _: Array) -> tuple[Array, Array, Array, Array]:
-        value, slopes = law.function(mean + root @ points[0], columns)
-        rows = whiten(np.column_stack([slopes @ root, value - observed]))
-        gram, pull = rows.T @ rows, ridge @ points[0]
-        parts = (gram[-1, -1] + pull @ points[0]) / 2, gram[-1, :-1] + pull, gram[:-1, :-1] + ridge, ridge.copy()
-        return tuple(np.array([part]) for part in parts)
+    noise: Array
+    directions: Array
+    strength: Array
+    rotation: Array
 
-    return descend(local, start[None], tolerance=1e-4)[0][0]
+    @classmethod
+    def of(cls, features: Array, noise: Array) -> _Scatter:
+        scaled = features / noise[:, None]
+        squares, rotation = np.linalg.eigh(scaled.T @ scaled)
+        strength = np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))
+        return cls(noise, scaled @ (rotation / strength), strength, rotation)
+
+    def whiten(self, size: float, noise: float, rows: Array) -> Array:
+        rows = rows / self.noise[:, None]
+        removed = 1 - noise / np.hypot(noise, size * self.strength)
+        return (rows - self.directions @ (removed[:, None] * (self.directions.T @ rows))) / noise
+
+    def squared_noise(self, rows: Array, linear: Linearised, sizes: Array) -> Array:
+        """The posterior mean of each run's squared noise, in units of its present variance."""
+        size, noise, _ = sizes
+        (centre,), (precision,), _ = linear.given(sizes[None])
+        taken = 1 - noise**2 / (noise**2 + (size * self.strength) ** 2)
+        net = rows - self.directions @ (taken[:, None] * linear.inside)
+        slopes, residual = net[:, :-1], net[:, -1] - net[:, :-1] @ centre
+        of_law = (slopes @ np.linalg.inv(precision) * slopes).sum(axis=1)
+        return (residual**2 + of_law) / noise**2 + self.directions**2 @ taken
 
 
-def _screen(
-    law: Law, columns: Columns, observed: Array, prior: tuple[Array, Array], shape: Array
-) -> tuple[Array, Array]:
-    """A first fit of the law alone that ignores runs far above it. Gives its z, and which runs did not diverge."""
-    mean, root = prior
-    mode = np.zeros(root.shape[1])
-    for _ in range(6):
-        residual = (observed - law.function(mean + root @ mode, columns)[0]) / shape
-        scatter = max(1.5 * float(np.median(abs(residual))), 0.01)
-        sd = scatter * shape * np.hypot(1, residual / scatter / np.where(residual > 0, 1.5, 4))
-        mode = _mode(law, columns, observed, prior, mode, lambda rows, sd=sd: rows / sd[:, None], 2.0)
-    residual = observed - law.function(mean + root @ mode, columns)[0]
-    scatter = 1.5 * float(np.median(abs(residual / shape)))
-    return mode, residual < np.maximum(DIVERGED, 6 * max(scatter, 0.01) * shape)
+def _screen(data: _Data, sites: Sites) -> tuple[Array, Array]:
+    """A first fit of the law alone, which gives way to runs below it sooner than to runs above.
+
+    Gives its z and a first trust in each run: none if it diverged, and little if it lies well above the law.
+    """
+    mode, shape = np.zeros(data.root.shape[1]), np.sqrt(1 + sites.immaturity)
+    for remaining in reversed(range(ROUNDS + 1)):
+        residual = data.rows(mode)[:, -1]
+        scatter = max(1.5 * float(np.median(abs(residual / shape))), MISFIT) * shape
+        if remaining:
+            sd = np.hypot(scatter, residual / np.where(residual > 0, 1.5, 4))
+            mode = data.mode(mode, partial(np.multiply, 1 / sd[:, None]), 3.0)
+    trust = np.where(residual > 3 * scatter, (NOISE / np.maximum(residual, scatter)) ** 2, 1)
+    return mode, trust * (residual < np.maximum(DIVERGED, 6 * scatter))
+
+
+def _student_terms(trust: Array) -> Array:
+    """What each run adds to a Gaussian log density, to give the variational bound on the Student one."""
+    half, prior = (TAILS + 1) / 2, TAILS / 2
+    constant = math.lgamma(half) - math.lgamma(prior) + prior * math.log(prior) - half * math.log(half) + half
+    return constant + prior * (np.log(trust) - trust)
 
 
 def average(
@@ -164,63 +109,44 @@ def average(
 ) -> tuple[Averaged, float, Array]:
     """The posterior, the log evidence of the log losses, and each run's weight (0 if it diverged)."""
     mean, root = law.prior(columns, observed)
-    root = root * prior_scale
-    if not all(np.isfinite(part).all() for part in law.function(mean, columns)):
+    data = _Data(law, columns, observed, mean, root * prior_scale)
+    if not np.isfinite(data.rows(np.zeros(root.shape[1]))).all():
         raise InputError(f"{law.formula} is not a positive number at every run with this guess. Change the guess.")
-    mode, kept = _screen(law, columns, observed, (mean, root), sites.amplitude)
-    columns, sites, observed = (
-        {name: values[kept] for name, values in columns.items()},
-        sites.take(kept),
-        observed[kept],
-    )
+    mode, trust = _screen(data, sites)
+    kept = trust > 0
+    data = data._replace(columns={name: values[kept] for name, values in columns.items()}, observed=observed[kept])
+    sites = sites.take(kept)
+    basis = Basis.covering(sites, MAX_FEATURES, 1e-5)
+    features, (sizes, log_prior) = basis.features(sites), size_grid()
 
-    basis = Basis.covering(sites, MAX_FEATURES, 1e-5 * sites.amplitude**2)
-    features, shape = basis.features(sites), misfit.noise_shape(sites)
-    sizes, log_prior = _sizes()
-    trust, typical = np.ones(len(observed)), None
-    for remaining in reversed(range(5)):
-        share = (shape / np.sqrt(trust))[:, None]
-        squares, rotation = np.linalg.eigh((features / share).T @ (features / share))
-        strength = np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))
-        directions = features / share @ rotation / strength
-        if typical is not None:
-            size, noise, width = typical
-            removed = directions * (1 - noise / np.hypot(noise, size * strength))
-
-            def whiten(rows: Array) -> Array:
-                return (rows / share - removed @ (directions.T @ (rows / share))) / noise
-
-            mode = _mode(law, columns, observed, (mean, root), mode, whiten, width)
-        value, slopes = law.function(mean + root @ mode, columns)
-        rows = np.column_stack([slopes @ root, observed - value + slopes @ root @ mode]) / share
-        inside = directions.T @ rows
-        outside = rows - directions @ inside
-        linear = Linearised(mean, root, mode, strength, inside, outside.T @ outside)
+    # Student noise is Gaussian noise whose precision varies by run. `trust` is the expectation of that precision.
+    trust, usual = trust[kept], None
+    for remaining in reversed(range(ROUNDS)):
+        scatter = _Scatter.of(features, sites.noise / np.sqrt(trust))
+        if usual is not None:
+            mode = data.mode(mode, partial(scatter.whiten, *usual[:2]), usual[2])
+        rows = data.rows(mode) / scatter.noise[:, None]
+        rows[:, -1] += rows[:, :-1] @ mode
+        inside = scatter.directions.T @ rows
+        outside = rows - scatter.directions @ inside
+        linear = Linearised(data.mean, data.root, mode, scatter.strength, inside, outside.T @ outside)
         log_weights = log_prior + linear.given(sizes)[2] - len(rows) * np.log(sizes[:, 1])
         total = np.logaddexp.reduce(log_weights)
         weights = np.exp(log_weights - total)
-        typical = np.exp(weights @ np.log(sizes))
+        usual = typical(sizes, weights)
         if remaining:
-            # Student noise is Gaussian noise whose precision varies by run; this is that precision's expectation.
-            size, noise, _ = typical
-            (centre,), (precision,), _ = linear.given(typical[None])
-            taken = (size * strength) ** 2 / (noise**2 + (size * strength) ** 2)
-            net = rows - (directions * taken) @ inside
-            doubt = (net[:, :-1] @ np.linalg.inv(precision) * net[:, :-1]).sum(
-                axis=1
-            ) + noise**2 * directions**2 @ taken
-            squared = ((net[:, -1] - net[:, :-1] @ centre) ** 2 + doubt) / trust / noise**2
-            trust = (TAILS + 1) / (TAILS + squared)
+            trust = (TAILS + 1) / (TAILS + scatter.squared_noise(rows, linear, usual) / trust)
+        if remaining == 2:
+            sizes, log_prior = size_grid(sizes, weights)
 
-    half = (TAILS + 1) / 2
-    student = (
-        math.lgamma(half) - math.lgamma(TAILS / 2) + TAILS / 2 * math.log(TAILS / 2) - half * math.log(half) + half
-    )
-    per_run = student + TAILS / 2 * (np.log(trust) - trust) - np.log(share[:, 0]) - math.log(2 * math.pi) / 2
-    log_evidence = total + per_run.sum() + (~kept).sum() * LOG_DIVERGED_DENSITY
-    likely = weights > 3e-4 * weights.max()
-    basis = basis._replace(mixing=basis.mixing @ rotation)
+    per_run = _student_terms(trust) - np.log(scatter.noise * math.sqrt(2 * math.pi))
+    log_evidence = float(total + per_run.sum() + (~kept).sum() * LOG_DIVERGED_DENSITY)
+    likely = weights > NEGLIGIBLE * weights.max()
+    basis = basis._replace(mixing=basis.mixing @ scatter.rotation)
     run_weights = np.zeros(len(kept))
     run_weights[kept] = np.minimum(trust, 1)
-    posterior = Averaged(law, linear, basis, sizes[likely], weights[likely] / weights[likely].sum())
-    return posterior, float(log_evidence), run_weights
+    return (
+        Averaged(law, linear, basis, sizes[likely], weights[likely] / weights[likely].sum()),
+        log_evidence,
+        run_weights,
+    )

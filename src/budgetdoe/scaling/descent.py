@@ -8,8 +8,7 @@ import numpy as np
 
 from budgetdoe.inputs import Array
 
-# (points, their problems' numbers, their damping) -> cost, gradient and damped Hessian at each
-Local = Callable[[Array, Array], tuple[Array, Array, Array, Array]]
+Local = Callable[[Array, Array], tuple[Array, ...]]
 
 
 def descend(local: Local, starts: Array, *, tolerance: float, steps: int = 200) -> tuple[Array, Array]:

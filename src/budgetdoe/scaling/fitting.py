@@ -12,11 +12,13 @@ from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array, number, unknown, whole
 from budgetdoe.posterior import Span
 from budgetdoe.scaling import bayes, huber, misfit, tables
+from budgetdoe.scaling.averaging import Averaged
 from budgetdoe.scaling.forecast import Fit
 from budgetdoe.scaling.laws import LAWS, Law, as_law
 
 METHODS = ("bayes", "huber")
 OUTLIER = 0.2  # runs given less than this weight are listed
+HIGH_LOSS = 8.0
 MAX_RESAMPLED = 50_000_000  # resamples times runs
 
 
@@ -33,18 +35,21 @@ def fit(
     """Fit `law` to a table with `loss` and either `flops` or any two of `params`, `tokens` and `flops`.
 
     The default law is the coupled one; the data-constrained one if `unique_tokens` shows repeats; and a power law if
-    only compute is known. Runs that share a `trunk` are correlated. `prior_scale` widens or narrows the law's prior.
+    only compute is known. Losses that behave like perplexities get the law for those.
+    Runs that share a `trunk` are correlated. `prior_scale` widens or narrows the law's prior.
     `method="huber"` is the published procedure, whose intervals come from `resamples` bootstrap fits.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     table = tables.as_table(runs, "runs")
+    if law is None and method == "bayes" and not fixed and _could_be_perplexity(table):
+        usual, other = (fit(table, name, prior_scale=prior_scale) for name in ("coupled", "perplexity"))
+        return max(usual, other, key=lambda each: each.log_evidence or 0.0)
     done = tables.finished(table)
     if not done.any():
         raise InputError("no run has a positive loss. Fill in the loss column for the runs that have finished.")
     law = (default_law(table, method) if law is None else as_law(law)).fix(**(fixed or {}))
-    columns = tables.read(table, law.columns, done)
-    observed = np.log(tables.numbers(table, "loss")[done])
+    columns, observed = tables.results(table, law.columns)
     spread = misfit.spread_of(columns)
     weight = np.zeros(len(table))
     if method == "huber":
@@ -72,6 +77,12 @@ def default_law(table: pd.DataFrame, method: str = "bayes") -> Law:
     return LAWS["chinchilla" if method == "huber" else "coupled"]
 
 
+def _could_be_perplexity(table: pd.DataFrame) -> bool:
+    """Cross-entropies are seldom this high. But so may be a loss in other units, so the evidence must decide."""
+    loss = tables.numbers(table, "loss")[tables.finished(table)]
+    return len(loss) >= 3 and np.median(loss) > HIGH_LOSS and default_law(table).name == "coupled"
+
+
 def _with_status(table: pd.DataFrame, done: Array, weight: Array) -> pd.DataFrame:
     crashed = np.isinf(tables.numbers(table, "loss"))
     status = np.select([~done & ~crashed, weight == 0, weight < OUTLIER], ["unfinished", "diverged", "outlier"], "used")
@@ -93,7 +104,7 @@ def _shortfall(law: Law, columns: tables.Columns) -> str:
     )
 
 
-def _prior_speaks(posterior: bayes.Averaged) -> str:
+def _prior_speaks(posterior: Averaged) -> str:
     """Name the beliefs whose variance the runs have not halved."""
     beliefs = posterior.law.beliefs
     rows = np.array([posterior.law.row(belief.weights) for belief in beliefs])

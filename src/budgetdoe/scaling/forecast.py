@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number, positive
-from budgetdoe.scaling import misfit, tables
-from budgetdoe.scaling.bayes import Averaged, Moments
+from budgetdoe.scaling import display, misfit, tables
+from budgetdoe.scaling.averaging import At, Averaged, Moments
 from budgetdoe.scaling.huber import Bootstrap
 from budgetdoe.scaling.laws import Law
 
 BLOCK = 256  # rows forecast at once
 LOG_RATIOS = np.linspace(math.log(1e-3), math.log(1e6), 84)  # tokens a parameter searched for the optimum
-LOG_FLOPS = np.linspace(math.log(1e6), math.log(1e36), 181)  # compute searched for a loss
-STEP = 1.0  # half the span, in log tokens a parameter, over which the slope of an isoFLOP curve is taken
+LOG_FLOPS = np.linspace(math.log(1e6), math.log(1e36), 121)  # compute searched for a loss
+STEP = 0.05  # half the span, in log tokens a parameter, over which the slope of an isoFLOP curve is taken
 
 
 def interval(moments: Moments, level: float) -> Array:
@@ -43,12 +43,20 @@ def interval(moments: Moments, level: float) -> Array:
     return np.vstack([centre, (low + high) / 2])
 
 
-def _crossing(grid: Array, values: Array) -> float:
-    """Where `values` first fall to zero; infinite on either side if that is off the grid."""
-    after = int((values <= 0).argmax())
-    if after == 0:
-        return -math.inf if values[0] <= 0 else math.inf
-    return float(np.interp(0, values[[after, after - 1]], grid[[after, after - 1]]))
+def _zero(grid: Array, values: Array, start: int) -> float:
+    """Where falling `values` pass zero, searching outward from `start`. It is infinite if they never do."""
+    places = np.flatnonzero((values[:-1] > 0) & (values[1:] <= 0))
+    ahead = values[start] > 0
+    places = places[places >= start] if ahead else places[places < start][::-1]
+    if not len(places):
+        return math.inf if ahead else -math.inf
+    pair = [places[0] + 1, places[0]]
+    return float(np.interp(0, values[pair], grid[pair]))
+
+
+def _best_ratios(slopes: Array) -> list[float]:
+    """Where each curve of slopes along an isoFLOP line is zero, near the lowest loss that the first implies."""
+    return [_zero(LOG_RATIOS, curve, int(slopes[0].cumsum().argmax())) for curve in slopes]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +78,39 @@ class Fit:
     def law(self) -> Law:
         return self.belief.law
 
+    def summary(self, level: float = 0.9) -> dict[str, Any]:
+        """The fit as plain data. Each run that was set aside has its `row`, counted from 0."""
+        aside = self.table.reset_index(drop=True)[(self.table["status"] != "used").to_numpy()]
+        return {
+            "law": self.law.name,
+            "formula": self.law.formula,
+            "method": self.method,
+            "level": level,
+            "parameters": self.parameters,
+            "intervals": self.intervals(level).to_dict("index"),
+            "runs_used": int((self.table["weight"] > 0).sum()),
+            "set_aside": aside.assign(row=aside.index).to_dict("records"),
+            "log_evidence": self.log_evidence,
+            "objective": self.objective,
+            "notes": list(self.notes),
+        }
+
+    def describe(self, level: float = 0.9) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.table["status"].value_counts().items())
+        parts = [
+            f"loss = {self.law.formula}   ({self.law.name} law, {self.method} fit)\nruns: {counts}",
+            f"Parameters ({level:.0%} intervals)\n{display.text(self.intervals(level), index=True)}",
+        ]
+        if len(self.set_aside):
+            shown = self.set_aside.filter(list(dict.fromkeys([*self.law.columns, "loss", "status"])))
+            parts.append(f"Set aside\n{display.text(shown, index=True)}")
+        return "\n\n".join([*parts, *self.notes])
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    __repr__ = __str__
+
     @property
     def method(self) -> str:
         return "bayes" if isinstance(self.belief, Averaged) else "huber"
@@ -81,18 +122,16 @@ class Fit:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """Every given run with its `status` and `weight`, the law's value `fitted`, and the `residual` in log loss."""
+        """Every given run with its `status` and `weight`, its `fitted` loss, and the `residual` in log loss."""
         done = tables.finished(self.table)
         fitted = np.full(len(done), np.nan)
-        fitted[done] = np.exp(
-            self.law.function(self.belief.estimate, tables.read(self.table, self.law.columns, done))[0]
-        )
+        fitted[done] = np.exp(np.hstack([moments.centre for moments in self._moments(self.table[done])]))
         return self.table.assign(fitted=fitted, residual=np.log(tables.numbers(self.table, "loss") / fitted))
 
     @property
     def set_aside(self) -> pd.DataFrame:
         """The runs that were unfinished, diverged, or given little weight as outliers."""
-        return self.runs[self.runs["status"] != "used"]
+        return self.table[self.table["status"] != "used"]
 
     def intervals(self, level: float = 0.9) -> pd.DataFrame:
         """Each parameter's estimate, lower and upper."""
@@ -105,10 +144,11 @@ class Fit:
         Rows that give only `flops` are taken at the compute-optimal size.
         """
         table = tables.as_table(table, "the table to forecast")
-        if self._splits and "flops" in table and "params" not in table:
+        if self.law.splits_compute and "flops" in table and "params" not in table:
             best = self._frontier(tables.read(table, ["flops"])["flops"])
             table = table.assign(params=best["params"], tokens=best["tokens"])
-        loss, lower, upper = np.exp(self._log_loss(tables.read(table, self.law.columns), level))
+        with np.errstate(over="ignore"):
+            loss, lower, upper = np.exp(np.hstack([interval(moments, level) for moments in self._moments(table)]))
         return table.assign(loss=loss, lower=lower, upper=upper)
 
     def optimal(self, flops: ArrayLike, level: float = 0.9) -> pd.DataFrame:
@@ -116,55 +156,47 @@ class Fit:
 
         The interval holds the sizes at which the isoFLOP curve could be flat. An end of 0 or infinity is open.
         """
-        if not self._splits:
+        if not self.law.splits_compute:
             raise InputError(f"{self.law.formula} cannot split compute. Fit a law in params and tokens alone.")
         budgets = positive(np.atleast_1d(finite(flops, "flops")).ravel(), "flops")
-        _, most, fewest = np.transpose([self._best_ratio(budget, level) for budget in budgets])
+        _, fewest, most = np.exp([_best_ratios(interval(self._slope(budget), level)) for budget in budgets]).T
+        product = budgets / tables.FLOPS_PER_PARAMETER_AND_TOKEN
         with np.errstate(divide="ignore"):
-            small, large = (np.sqrt(budgets / tables.FLOPS_PER_PARAMETER_AND_TOKEN / np.exp(r)) for r in (most, fewest))
-            few, many = (budgets / tables.FLOPS_PER_PARAMETER_AND_TOKEN / size for size in (large, small))
+            small, large, few, many = np.sqrt([product / most, product / fewest, product * fewest, product * most])
         best = self.predict({"flops": budgets}, level)
         return best.assign(params_lower=small, params_upper=large, tokens_lower=few, tokens_upper=many)
 
     def compute_for(self, loss: ArrayLike, level: float = 0.9) -> pd.DataFrame:
         """The `flops` that reach each loss at the best size, with `lower` and `upper`. Infinite means out of reach."""
-        if not self._splits and self.law.columns != ("flops",):
+        if not self.law.splits_compute and self.law.columns != ("flops",):
             raise InputError(
                 f"{self.law.formula} depends on more than compute. Use predict at settings of your choice."
             )
         wanted = positive(np.atleast_1d(finite(loss, "loss")).ravel(), "loss")
-        curves = np.log(self.predict({"flops": np.exp(LOG_FLOPS)}, level)[["loss", "lower", "upper"]].to_numpy().T)
-        # Far below the runs the band opens again, so each search starts where the upper curve is last above the loss.
-        found = []
-        for goal in np.log(wanted):
-            start = int((curves[1] - goal).argmax())
-            found.append([_crossing(LOG_FLOPS[start:], curve[start:] - goal) for curve in curves])
-        flops, lower, upper = np.exp(found).T
+        curves = self.predict({"flops": np.exp(LOG_FLOPS)}, level)[["loss", "lower", "upper"]].to_numpy().T
+        gaps = np.log(np.maximum(curves, 1e-300) / wanted[:, None, None])
+        flops, lower, upper = np.exp(
+            [[_zero(LOG_FLOPS, curve, abs(gap[0]).argmin()) for curve in gap] for gap in gaps]
+        ).T
         return pd.DataFrame({"loss": wanted, "flops": flops, "lower": lower, "upper": upper})
 
-    @property
-    def _splits(self) -> bool:
-        return {"params", "tokens"} <= set(self.law.columns) <= {*tables.SETTINGS, "unique_tokens"}
-
-    def _at(self, columns: tables.Columns, *, smooth: bool = False) -> tuple[tables.Columns, misfit.Sites]:
-        columns = {name: columns.get(name, columns.get("tokens")) for name in self.law.columns}
-        sites = misfit.locate(columns, self.spread)
-        return columns, sites._replace(groups=sites.groups * np.nan) if smooth else sites
-
-    def _log_loss(self, columns: tables.Columns, level: float) -> Array:
-        rows = len(next(iter(columns.values())))
-        blocks = ({name: each[at : at + BLOCK] for name, each in columns.items()} for at in range(0, rows, BLOCK))
-        return np.hstack([interval(self.belief.log_loss(self._at(block)), level) for block in blocks])
+    def _moments(self, table: pd.DataFrame) -> Iterator[Moments]:
+        columns = tables.read(table, self.law.columns)
+        sites = misfit.locate(columns, self.spread, misfit.trunks(table))
+        for block in (slice(at, at + BLOCK) for at in range(0, len(table), BLOCK)):
+            yield self.belief.log_loss(({name: values[block] for name, values in columns.items()}, sites.take(block)))
 
     def _slope(self, budget: float) -> Moments:
         """How much the loss falls as tokens replace parameters, at each of `LOG_RATIOS`."""
-        fewer, more = (tables.split(np.array(budget), np.exp(LOG_RATIOS + step)) for step in (-STEP, STEP))
-        return self.belief.log_loss(self._at(fewer, smooth=True), self._at(more, smooth=True))
-
-    def _best_ratio(self, budget: float, level: float) -> tuple[float, float, float]:
-        centre, lower, upper = interval(self._slope(budget), level)
-        return _crossing(LOG_RATIOS, centre), _crossing(LOG_RATIOS, upper), _crossing(LOG_RATIOS, lower)
+        return self.belief.log_loss(*(along_isoflop(self.law, budget, LOG_RATIOS + step) for step in (-STEP, STEP)))
 
     def _frontier(self, flops: Array) -> dict[str, Array]:
-        ratios = [_crossing(LOG_RATIOS, self._slope(budget).centre) for budget in flops]
+        ratios = [_best_ratios(self._slope(budget).centre[None])[0] for budget in flops]
         return tables.split(flops, np.exp(np.clip(ratios, LOG_RATIOS[0], LOG_RATIOS[-1])))
+
+
+def along_isoflop(law: Law, flops: float, log_ratios: Array) -> At:
+    """Points on an isoFLOP curve, which belong to no architecture and repeat no token."""
+    run = tables.split(np.array(flops), np.exp(log_ratios))
+    columns = {name: run.get(name, run["tokens"]) for name in law.columns}
+    return columns, misfit.locate(columns, np.zeros(len(columns))).smooth

@@ -9,10 +9,9 @@ import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
-from budgetdoe.scaling.bayes import Moments
+from budgetdoe.scaling.averaging import At, Moments
 from budgetdoe.scaling.descent import descend
 from budgetdoe.scaling.laws import Law
-from budgetdoe.scaling.misfit import Sites
 from budgetdoe.scaling.tables import Columns
 
 DELTA = 1e-3
@@ -74,7 +73,7 @@ class Bootstrap:
     def combinations(self, rows: Array) -> Moments:
         return self._moments(np.vstack([self.estimate, self.draws]) @ rows.T)
 
-    def log_loss(self, at: tuple[Columns, Sites], minus: tuple[Columns, Sites] | None = None) -> Moments:
+    def log_loss(self, at: At, minus: At | None = None) -> Moments:
         every = np.vstack([self.estimate, self.draws])
         return self._moments(
             self.law.function(every, at[0])[0] - (self.law.function(every, minus[0])[0] if minus else 0)

@@ -60,6 +60,11 @@ class Law:
             values[name] = number(value, name, above=0 if name in self.logged else -math.inf)
         return replace(self, fixed={**self.fixed, **values})
 
+    @property
+    def splits_compute(self) -> bool:
+        """Whether size and data settle the loss, so that each amount of compute has a best size."""
+        return {"params", "tokens"} <= set(self.columns) <= set(SYMBOLS.values())
+
     def natural(self, held: Array) -> Array:
         """Parameters in the formula's units, from the form in which they are held."""
         logged = np.array([name in self.logged for name in self.parameters])
@@ -77,7 +82,7 @@ class Law:
     def prior(self, columns: Columns | None = None, log_loss: Array | None = None) -> tuple[Array, Array]:
         """Mean m and root S: the parameters are m + Sz with z standard normal. Runs, if given, set the loss's unit."""
         mean, root = self._free_prior
-        if columns is not None and self.scales:
+        if columns is not None and log_loss is not None and self.scales:
             unit = np.median(log_loss - self.function(mean, columns)[0])
             mean = mean + unit * self.row(dict.fromkeys(self.scales, 1.0))
         if not self.fixed:
@@ -138,6 +143,16 @@ def _two_terms(parameters: Array, columns: Columns) -> tuple[Array, Array]:
     return value, _gradient(1 - share, by_size, by_data, -by_size * size, -by_data * data, *by_coupling)
 
 
+def _perplexity(parameters: Array, columns: Columns) -> tuple[Array, Array]:
+    """The exponential of a coupled law, whose floor moves into the factor E."""
+    without_floor = np.concatenate([np.full_like(parameters[..., :1], -250), parameters[..., 1:]], axis=-1)
+    log_reducible, slopes = _two_terms(without_floor, columns)
+    reducible = np.exp(np.minimum(log_reducible, 30))
+    slopes = slopes * reducible[..., None]
+    slopes[..., 0] = 1
+    return parameters[..., :1] + reducible, slopes
+
+
 def _data_constrained(parameters: Array, columns: Columns) -> tuple[Array, Array]:
     """Repeated tokens, and parameters beyond those the unique tokens can feed, lose value exponentially."""
     *_, alpha, beta, _, size_decay, data_decay = _each(parameters)
@@ -159,20 +174,25 @@ def _data_constrained(parameters: Array, columns: Columns) -> tuple[Array, Array
 def _built_in(name: str, formula: str, function: Callable[..., tuple[Array, Array]], *beliefs: Belief) -> Law:
     used = {parameter for belief in beliefs for parameter in belief.weights}
     parameters = tuple(each for each in ("E", "A", "B", "alpha", "beta", "k", "R_N", "R_D") if each in used)
-    columns = ("params", "tokens") if "beta" in used else ("flops",)
+    columns: tuple[str, ...] = ("params", "tokens") if "beta" in used else ("flops",)
     columns += ("unique_tokens",) if "R_D" in used else ()
-    logged, scales = frozenset(used - {"alpha", "beta"}), frozenset(used & {"E", "A", "B"})
+    logged, scales = (
+        frozenset(used - {"alpha", "beta"}),
+        frozenset({"E"} if function is _perplexity else used & {"E", "A", "B"}),
+    )
     return Law(name, formula, parameters, columns, function, beliefs, logged, scales)
 
 
 _UNIT = Belief("the loss's unit", {"E": 1}, 0.6, 3.0)
 _TERMS = {"A": 0.5, "B": 0.5, "alpha": -LOG_SIZE / 2, "beta": -LOG_DATA / 2, "E": -1}
-_FLOOR = Belief("the floor E", _TERMS, -1.4, 0.6)
-_BALANCE = Belief("the balance of size and data", {"A": 1, "B": -1, "alpha": -LOG_SIZE, "beta": LOG_DATA}, 0.0, 0.5)
-_EXPONENT = Belief("the mean exponent", {"alpha": 0.5, "beta": 0.5}, 0.32, 0.08)
-_GAP = Belief("the gap between alpha and beta", {"alpha": 1, "beta": -1}, 0.0, 0.06)
-_COUPLING = Belief("the coupling k", {"k": 1}, math.log(0.6), 0.4)
+_FLOOR = Belief("the floor E", _TERMS, -1.3, 0.25)
+_BALANCE = Belief("the balance of size and data", {"A": 1, "B": -1, "alpha": -LOG_SIZE, "beta": LOG_DATA}, -0.15, 0.2)
+_EXPONENT = Belief("the mean exponent", {"alpha": 0.5, "beta": 0.5}, 0.26, 0.03)
+_GAP = Belief("the gap between alpha and beta", {"alpha": 1, "beta": -1}, 0.0, 0.05)
+_COUPLING = Belief("the coupling k", {"k": 1}, math.log(0.55), 0.4)
 _COUPLED = (_UNIT, _FLOOR._replace(weights={**_TERMS, "k": 0.4}), _BALANCE, _EXPONENT, _GAP, _COUPLING)
+# Without the coupling the same curves need steeper exponents, which published fits confirm.
+_ADDITIVE = (_UNIT, _FLOOR._replace(mean=-1.5), _BALANCE, _EXPONENT._replace(mean=0.3, sd=0.04))
 _CHINCHILLA = "E + A/N^alpha + B/D^beta"
 
 LAWS: Mapping[str, Law] = {
@@ -183,19 +203,27 @@ LAWS: Mapping[str, Law] = {
             "A/C^alpha",
             _line,
             Belief("the loss's unit", {"A": 1, "alpha": -LOG_COMPUTE}, 1.0, 3.0),
-            Belief("the exponent", {"alpha": 1}, 0.05, 0.05),
+            Belief("the exponent", {"alpha": 1}, 0.05, 0.02),
         ),
         _built_in(
             "power",
             "E + A/C^alpha",
             _power,
             _UNIT,
-            Belief("the floor E", {"A": 1, "alpha": -LOG_COMPUTE, "E": -1}, -0.7, 0.6),
-            Belief("the exponent", {"alpha": 1}, 0.16, 0.04),
+            Belief("the floor E", {"A": 1, "alpha": -LOG_COMPUTE, "E": -1}, -0.7, 0.3),
+            Belief("the exponent", {"alpha": 1}, 0.135, 0.02),
         ),
-        _built_in("tied", _CHINCHILLA, _two_terms, _UNIT, _FLOOR, _BALANCE, _EXPONENT, _GAP._replace(sd=0.0)),
-        _built_in("chinchilla", _CHINCHILLA, _two_terms, _UNIT, _FLOOR, _BALANCE, _EXPONENT, _GAP),
+        _built_in("tied", _CHINCHILLA, _two_terms, *_ADDITIVE, _GAP._replace(sd=0.0)),
+        _built_in("chinchilla", _CHINCHILLA, _two_terms, *_ADDITIVE, _GAP),
         _built_in("coupled", "E + ((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k", _two_terms, *_COUPLED),
+        _built_in(
+            "perplexity",
+            "E * exp(((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k)",
+            _perplexity,
+            _UNIT,
+            Belief("the floor E", {**_TERMS, "k": 0.4, "E": 0}, -0.7, 0.25),
+            *_COUPLED[2:],
+        ),
         _built_in(
             "data_constrained",
             "E + ((A/N'^alpha)^(1/k) + (B/D'^beta)^(1/k))^k",

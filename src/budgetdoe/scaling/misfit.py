@@ -1,90 +1,91 @@
 """How real runs stray from any law: a smooth misfit, an effect of each architecture and trunk, and noise.
 
 Plan and fit share this model. Both expand the correlated part in a `Basis`, which makes it more parameters with a
-standard normal prior.
+standard normal prior. The constants are explained, and tested on left-out studies, in docs/scaling-accuracy.md.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.inputs import Array
-from budgetdoe.scaling.laws import LOG_DATA, LOG_SIZE
 from budgetdoe.scaling.tables import Columns, split
 
-
-@dataclass(frozen=True)
-class Assumptions:
-    """What is expected of a sweep before it is run. Sizes are standard deviations of log loss at the reference run."""
-
-    misfit: float = 0.012  # the smooth departure from the law
-    noise: float = 0.003  # from one run to the next
-    length: float = 4.0  # over which the misfit changes, in e-folds of size or data
-    architecture: float = 0.1  # shared by runs of one size or trunk, as a share of the misfit
-    small: float = 1.0
-    undertrained: float = 1.0
-    knee: float = 5.0
-    noise_power: float = 1.0
-
-
-USUAL = Assumptions()
+MISFIT, NOISE = 0.01, 0.003  # their usual standard deviations, in log loss
+LEAST_MISFIT = MISFIT / 2  # allowed for away from the runs, however well they follow the law
+LENGTH = 3.5  # e-folds of size or data over which the misfit changes
+SHARED = np.array([0.1, 0.3])  # the effect of an architecture and of a trunk, in misfits
+IMMATURE = 15.0  # the further misfit of runs far below these sizes, in misfits
+MATURE_PARAMS, MATURE_TOKENS, MATURE_RATIO = 1e7, 1e9, 5.0
+IMMATURE_NOISE = 0.2  # how much of that further misfit carries over to the noise
 
 
 class Sites(NamedTuple):
     """Runs as the misfit sees them. `groups` has a column for size and one for trunk; NaN belongs to no group."""
 
     place: Array
-    amplitude: Array
+    immaturity: Array
     groups: Array
 
-    def take(self, rows: object) -> Sites:
+    def take(self, rows: Any) -> Sites:
         return Sites(*(np.asarray(part[rows]) for part in self))
 
+    @property
+    def smooth(self) -> Sites:
+        """The same places, without any architecture or trunk."""
+        return self._replace(groups=self.groups * np.nan)
 
-def locate(columns: Columns, spread: Array, trunk: Array | None = None) -> Sites:
-    """`spread` is the unit of each column: 0 for e-folds, as for all that count parameters, tokens or FLOPs."""
-    place = np.column_stack(
-        [
-            values / unit if unit else np.log(np.maximum(values, np.finfo(float).tiny))
-            for values, unit in zip(columns.values(), spread, strict=True)
-        ]
-    )
-    nothing = np.full(len(place), np.nan)
-    groups = np.column_stack([columns.get("params", nothing), nothing if trunk is None else trunk])
-    if "params" in columns and "tokens" in columns:
-        return Sites(place, _amplitude(columns), groups)
-    if "flops" in columns:
-        return Sites(place / 2**0.5, _amplitude(split(columns["flops"])), groups)
-    return Sites(place, np.ones(len(place)), groups)
+    @property
+    def noise(self) -> Array:
+        """Each run's noise, relative to a mature run's."""
+        return np.hypot(1, IMMATURE_NOISE * self.immaturity)
 
 
 def spread_of(columns: Columns) -> Array:
-    """Positive columns are measured in e-folds, and others by their standard deviation."""
+    """The unit of each column: 0 for e-folds where it is positive, and otherwise its standard deviation."""
     return np.array([0.0 if values.min() > 0 else values.std() or 1.0 for values in columns.values()])
 
 
-def _amplitude(columns: Columns) -> Array:
-    """Runs stray more where more of the loss is reducible, and where they have few tokens for their size."""
-    size, data = np.log(columns["params"]) - LOG_SIZE, np.log(columns["tokens"]) - LOG_DATA
-    reducible = (np.exp(-0.3 * size) + np.exp(-0.3 * data)) / 4
-    share = 3 * reducible / (1 + reducible)
-    starved = np.log1p(USUAL.knee * columns["params"] / columns["tokens"])
-    return share**USUAL.small * (1 + USUAL.undertrained * starved)
+def trunks(table: pd.DataFrame) -> Array:
+    """A number for each run's `trunk`, the same in every table, or NaN where it has none."""
+    if "trunk" not in table:
+        return np.full(len(table), np.nan)
+    codes, labels = pd.factorize(table["trunk"])
+    return np.array([*(zlib.crc32(str(label).removesuffix(".0").encode()) for label in labels), np.nan])[codes]
 
 
-def noise_shape(sites: Sites) -> Array:
-    return sites.amplitude**USUAL.noise_power
+def locate(columns: Columns, spread: Array, trunk: Array | None = None) -> Sites:
+    axes = {
+        name: values / unit if unit else np.log(np.maximum(values, np.finfo(float).tiny))
+        for (name, values), unit in zip(columns.items(), spread, strict=True)
+    }
+    if "unique_tokens" in axes and "tokens" in axes:
+        axes["unique_tokens"] = axes["tokens"] - axes["unique_tokens"]  # log epochs, which is 0 without repeats
+    if "flops" in axes:
+        axes["flops"] = axes["flops"] / 2**0.5  # as far as log params and log tokens move together
+    place = np.column_stack(list(axes.values()))
+    nothing = np.full(len(place), np.nan)
+    groups = np.column_stack([columns.get("params", nothing), nothing if trunk is None else trunk])
+    run = {**(split(columns["flops"]) if "flops" in columns else {}), **columns}
+    if not {"params", "tokens"} <= set(run):
+        return Sites(place, np.zeros(len(place)), groups)
+    # Small models, short runs and runs with few tokens for their size have not yet settled on the law.
+    small = MATURE_PARAMS / run["params"] + MATURE_TOKENS / run["tokens"]
+    starved = np.log1p(MATURE_RATIO * run["params"] / run["tokens"])
+    return Sites(place, IMMATURE * small / (1 + small) + starved, groups)
 
 
 def covariance(a: Sites, b: Sites) -> Array:
-    """Between paired sites, for a misfit of size 1: a Matérn 3/2 process, plus the effects they share."""
-    distance = np.sqrt(3 * ((a.place - b.place) ** 2).sum(axis=-1)) / USUAL.length
-    shared = (a.groups == b.groups).sum(axis=-1)
-    return a.amplitude * b.amplitude * ((1 + distance) * np.exp(-distance) + USUAL.architecture**2 * shared)
+    """Between paired sites, in misfits².
+
+    There are two independent Matérn 3/2 processes. The second fades as runs mature, so it is not extrapolated.
+    """
+    distance = np.sqrt(3 * ((a.place - b.place) ** 2).sum(axis=-1)) / LENGTH
+    return (1 + a.immaturity * b.immaturity) * (1 + distance) * np.exp(-distance) + (a.groups == b.groups) @ SHARED**2
 
 
 class Basis(NamedTuple):
@@ -94,14 +95,14 @@ class Basis(NamedTuple):
     mixing: Array
 
     @classmethod
-    def covering(cls, sites: Sites, most: int, tolerance: float | Array) -> Basis:
-        """Pivoted Cholesky: anchor where most variance is left, until it is within `tolerance` everywhere."""
-        left = covariance(sites, sites)
+    def covering(cls, sites: Sites, most: int, tolerance: float) -> Basis:
+        """Pivoted Cholesky: anchor where most is left beside the noise, until that is within `tolerance` everywhere."""
+        left, scale = covariance(sites, sites), sites.noise**2
         factor = np.zeros((min(most, len(left)), len(left)))
         pivots: list[int] = []
         for rank in range(len(factor)):
-            pivot = int((left / tolerance).argmax())
-            if pivots and (left <= tolerance).all():
+            pivot = int((left / scale).argmax())
+            if pivots and left[pivot] <= tolerance * scale[pivot]:
                 break
             factor[rank] = covariance(sites, sites.take(pivot)) - factor[:rank, pivot] @ factor[:rank]
             factor[rank] /= np.sqrt(left[pivot])
@@ -111,11 +112,3 @@ class Basis(NamedTuple):
 
     def features(self, sites: Sites) -> Array:
         return covariance(sites.take(np.s_[:, None]), self.anchors) @ self.mixing
-
-
-def trunks(table: pd.DataFrame) -> Array:
-    """A number for each run's `trunk`, or NaN where it has none."""
-    if "trunk" not in table:
-        return np.full(len(table), np.nan)
-    codes = pd.factorize(table["trunk"])[0]
-    return np.where(codes < 0, np.nan, codes)

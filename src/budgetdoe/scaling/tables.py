@@ -78,6 +78,19 @@ def finished(table: pd.DataFrame) -> Array:
     return np.isfinite(loss) & (loss > 0)
 
 
+def results(table: pd.DataFrame, names: Iterable[str]) -> tuple[dict[str, Array], Array]:
+    """The named columns and the log loss, at the finished runs."""
+    done = finished(table)
+    return read(table, names, done), np.log(numbers(table, "loss")[done])
+
+
+def limits(pair: object, name: str) -> tuple[float, float]:
+    values = positive(finite(pair, name, ndim=1), name)
+    if len(values) != 2 or values[0] > values[1]:
+        raise InputError(f"{name} must be a lower and an upper limit, in that order, not {pair}.")
+    return float(values[0]), float(values[1])
+
+
 def split(flops: Array, ratio: float | Array = USUAL_RATIO) -> dict[str, Array]:
     """The runs that spend `flops` at `ratio` tokens a parameter."""
     params = np.sqrt(flops / (FLOPS_PER_PARAMETER_AND_TOKEN * ratio))

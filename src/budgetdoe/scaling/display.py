@@ -1,0 +1,34 @@
+"""Numbers as people who train models write them."""
+
+from __future__ import annotations
+
+import math
+
+import pandas as pd
+
+from budgetdoe.problem.design import SHOWN_ROWS
+
+SUFFIXES = ("", "K", "M", "B", "T")
+
+
+def short(value: float) -> str:
+    """350M, 1.3B or 2T; and 1.2e+21 from a thousand trillion on."""
+    rounded = float(f"{value:.3g}")
+    if not 1e3 <= rounded < 1e15:
+        return f"{value:.3g}"
+    thousands = int(math.log10(rounded)) // 3
+    return f"{rounded / 1e3**thousands:.3g}{SUFFIXES[thousands]}"
+
+
+def text(table: pd.DataFrame, *, index: bool = False) -> str:
+    """A table with counts shortened and shares as percentages."""
+    shares = ("error", "bias", "half_width", "share", "coverage")
+    formats = {
+        name: "{:.2%}".format if name.endswith(shares) else short
+        for name in map(str, table.columns)
+        if name.endswith(shares) or name.startswith(("params", "tokens", "flops", "cost", "budget", "branch_at"))
+    }
+    numeric = {name: shown for name, shown in formats.items() if pd.api.types.is_numeric_dtype(table[name])}
+    return table.to_string(
+        index=index, formatters=numeric, float_format="{:.4g}".format, max_rows=SHOWN_ROWS, na_rep=""
+    )

@@ -1,0 +1,113 @@
+"""What runs would teach before their losses are known: the fit's model, made linear and given fixed sizes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array
+from budgetdoe.posterior import Posterior, Prior, triangle
+from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.scaling import misfit, tables
+from budgetdoe.scaling.averaging import Averaged, typical
+from budgetdoe.scaling.bayes import MAX_FEATURES
+from budgetdoe.scaling.fitting import fit
+from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.misfit import Basis
+from budgetdoe.scaling.targets import Aim, as_aim
+
+USUAL_WIDTH = 1.6  # the geometric mean of the widths that the fit averages over
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """The law linearised at `estimate`, with these `sizes` of misfit, noise and prior, and the runs already `done`."""
+
+    law: Law
+    estimate: Array
+    sizes: Array
+    aim: Aim
+    done: pd.DataFrame | None
+
+    @classmethod
+    def of(cls, law: Law, target: Any, completed: pd.DataFrame | None) -> Outlook:
+        """Completed runs with losses also update the guesses. Those that diverged or did not finish are left out."""
+        estimate, sizes = law.prior()[0], np.array([misfit.MISFIT, misfit.NOISE, USUAL_WIDTH])
+        if completed is not None and "loss" in completed and tables.finished(completed).any():
+            fitted = fit(completed, law)
+            assert isinstance(fitted.belief, Averaged)
+            estimate, sizes = fitted.belief.estimate, typical(fitted.belief.sizes, fitted.belief.weights)
+            sizes[0] = max(sizes[0], misfit.LEAST_MISFIT)
+            completed = completed[(fitted.table["status"] == "used").to_numpy()]
+        return cls(law, estimate, sizes, as_aim(target, law, estimate), completed)
+
+    def response(self, runs: pd.DataFrame, most: int, tolerance: float) -> LawWithMisfit:
+        """A response with at most `most` features. Misfit below `tolerance` noise variances joins the noise."""
+        parts = [part for part in (runs, self.done, self.aim.points) if part is not None]
+        read = [tables.read(part, self.law.columns) for part in parts]
+        columns = {name: np.concatenate([each[name] for each in read]) for name in self.law.columns}
+        spread = misfit.spread_of(columns)
+        sites = misfit.locate(columns, spread, np.concatenate([misfit.trunks(part) for part in parts]))
+        return LawWithMisfit(
+            self, spread, Basis.covering(sites, most, tolerance * (self.sizes[1] / self.sizes[0]) ** 2)
+        )
+
+    def error(self, runs: pd.DataFrame) -> float:
+        """The root mean square error to expect on the target after `runs`, one a row, and those already done."""
+        response = self.response(runs, MAX_FEATURES, 1e-3)
+        made = [response.rows(part) for part in (runs, self.done) if part is not None]
+        rows, noise = (np.concatenate(parts) for parts in zip(*made, strict=True))
+        targets, floor = response.targets()
+        return math.sqrt(
+            Posterior(rows, prior=Prior(sd=1.0), noise_sd=noise).expected_error(X=targets).variance + floor
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LawWithMisfit:
+    """A `Response` whose parameters, first the law's and then the misfit's, all have a standard normal prior."""
+
+    outlook: Outlook
+    spread: Array
+    basis: Basis
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        return self.regressors
+
+    def regressors(self, runs: pd.DataFrame) -> Regressors:
+        rows, noise = self.rows(tables.as_table(runs, "runs"))
+        features = len(self.basis.mixing)
+        names = [f"law_{i}" for i in range(rows.shape[1] - features)] + [f"misfit_{i}" for i in range(features)]
+        return Regressors(tuple(names), rows[None, :, None, :], noise[None, :, None])
+
+    def rows(self, runs: pd.DataFrame, *, smooth: bool = False) -> tuple[Array, Array]:
+        """Each run's regressors and noise. `smooth` asks for the surface itself, without architecture or noise."""
+        law, (size, noise, _) = self.outlook.law, self.outlook.sizes
+        columns = tables.read(runs, law.columns)
+        sites = misfit.locate(columns, self.spread, misfit.trunks(runs))
+        if smooth:
+            sites, noise = sites.smooth, 0.0
+        slopes, features = law.function(self.outlook.estimate, columns)[1], self.basis.features(sites)
+        if not np.isfinite(slopes).all():
+            raise InputError(f"{law.formula} is not a positive number at every run with this guess. Change the guess.")
+        left = np.maximum(misfit.covariance(sites, sites) - (features**2).sum(axis=1), 0)
+        return np.hstack([slopes @ self._root, size * features]), np.hypot(noise * sites.noise, size * np.sqrt(left))
+
+    def targets(self) -> tuple[Array, float]:
+        """Rows whose summed variance is the target's mean squared error, apart from a floor that no run lowers."""
+        aim = self.outlook.aim
+        if aim.points is None:
+            return np.pad(aim.parameters @ self._root, ((0, 0), (0, len(self.basis.mixing)))), 0.0
+        rows, noise = self.rows(aim.points, smooth=aim.weights is not None)
+        if aim.weights is not None:
+            return aim.weights @ rows, float((aim.weights**2 @ noise**2).sum())
+        return triangle(rows / math.sqrt(len(rows))), float(np.mean(noise**2))
+
+    @property
+    def _root(self) -> Array:
+        return self.outlook.law.prior()[1] * self.outlook.sizes[2]
