@@ -74,11 +74,14 @@ def triangle(rows: Array) -> Array:
 
 
 class Span:
-    """What rows R determine: the rank, a whitening T with TᵀRᵀRT = I, and the directions left free."""
+    """What rows R determine: the rank, a whitening T with TᵀRᵀRT = I, and the directions left free.
 
-    def __init__(self, rows: Array) -> None:
+    `scale` is each column's usual size, by default as found in these rows.
+    """
+
+    def __init__(self, rows: Array, scale: Array | None = None) -> None:
         root = triangle(rows)
-        self.scale = np.abs(root).max(axis=0, initial=0)
+        self.scale = np.abs(root).max(axis=0, initial=0) if scale is None else scale.copy()
         unseen = self.scale == 0
         self.scale[unseen] = self.scale[~unseen].min(initial=1)  # or columns in small units would drown them out
         _, values, directions = np.linalg.svd(root / self.scale)

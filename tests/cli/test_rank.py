@@ -53,6 +53,7 @@ def test_a_budget_goes_to_the_run_that_validates_best(rank):
     "log",
     [
         history(),
+        history().assign(remarks="checked").rename(columns=lambda name: name.replace("__", " ")),
         wide("{}_train_loss", "{}_val_loss").assign(fast_acc=0.5),
         wide("train/{}", "val/{}"),
         wide("{}", "{} val_loss"),
@@ -64,7 +65,7 @@ def test_a_budget_goes_to_the_run_that_validates_best(rank):
         pd.concat([LONG, pd.DataFrame({"run": ["fast"], "step": 5, "test_accuracy": 0.9})]),
         "Sweep of Monday\n\n" + LONG.to_csv(index=False, sep=";", decimal=","),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_other_layouts_give_the_same_ranking(rank, log):
     assert rank(log) == rank(LONG)
@@ -104,12 +105,13 @@ def test_an_ambiguous_column_is_asked_for(rank):
     ("log", "cause"),
     [
         (LONG.drop(columns="step"), "no step"),
+        (LONG.assign(run=["Fast", *LONG["run"][1:]]), "'Fast' and 'fast'"),
         (LONG.rename(columns={"run": "variant"}), "--column run="),
         (LONG[["run", "step"]].assign(accuracy=0.5), "no train_loss"),
         (LONG.assign(train_loss=["oops", *LONG["train_loss"][1:]]), "'oops'"),
         (LONG.assign(step=[None, *LONG["step"][1:]]), "row 1 under the header has no step"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_log_that_cannot_be_read_is_explained(rank, log, cause):
     assert cause in rank(log)

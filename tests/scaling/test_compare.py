@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from budgetdoe import InputError, scaling
-from budgetdoe.scaling.compare import compare_laws
+from budgetdoe.scaling import compare_laws
 
 
 def sweep(k):
@@ -14,10 +14,15 @@ def sweep(k):
     return pd.DataFrame({"params": params, "tokens": params * ratio, "loss": loss * noise})
 
 
-@pytest.mark.parametrize(("k", "truth"), [(1, "chinchilla"), (0.4, "coupled")])
-def test_the_law_that_made_the_runs_wins(k, truth):
+@pytest.mark.parametrize(
+    ("k", "truth", "close"), [(1, "chinchilla", ["chinchilla", "coupled"]), (0.4, "coupled", ["coupled"])]
+)
+def test_the_law_that_made_the_runs_wins(k, truth, close):
+    """Once the cheap runs have taught it k = 1, the coupled law extrapolates as well as Chinchilla's."""
     result = compare_laws(sweep(k), ["power", "chinchilla", "coupled"])
-    assert result.best == result.by_prior("conditional")[1.0].idxmax() == truth
+    factors = result.by_prior("conditional")[1.0]
+    assert result.best == truth
+    assert factors.index[factors > -1].tolist() == close and factors.drop(close).max() < -10
     assert result.table.set_index("model")["parameters"].to_dict() == {"power": 3, "chinchilla": 5, "coupled": 6}
 
 

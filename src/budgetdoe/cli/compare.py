@@ -42,8 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from budgetdoe import files, plots
-    from budgetdoe.scaling.compare import compare_laws
+    from budgetdoe import files, plots, scaling
 
     cheap = 0.5 if arguments.cheap is None else arguments.cheap
     if arguments.model or arguments.features:
@@ -51,7 +50,8 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.response or arguments.cost:
         raise InputError("--response and --cost go with linear models. Give each model with --model or --features.")
     else:
-        comparison = compare_laws(files.read_runs(arguments.table, arguments.columns), arguments.law, cheap=cheap)
+        runs = files.read_runs(arguments.table, arguments.columns)
+        comparison = scaling.compare_laws(runs, arguments.law, cheap=cheap)
     if arguments.out:
         files.write_table(comparison.table, arguments.out)
     if arguments.plot:

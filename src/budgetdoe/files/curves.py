@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
+from budgetdoe.files.cells import cell_number
 from budgetdoe.files.disk import FilePath
 from budgetdoe.files.formats import read_cells
 from budgetdoe.files.tables import numbers, read_table, spelling, words
@@ -62,6 +64,7 @@ class _Log:
 
     def long(self, table: pd.DataFrame, run: str) -> pd.DataFrame:
         """A row for each run and step, or for each run, step and metric."""
+        self.check_spelling(table[run])
         metric, value = self.find("metric", table.columns), spelling(table, "value") or spelling(table, "loss")
         if metric and value and table[metric].nunique() > 1:
             names = table[metric].astype(str) + ("" if words(value) == "value" else " loss")
@@ -75,7 +78,9 @@ class _Log:
 
     def by_run(self, table: pd.DataFrame) -> pd.DataFrame:
         """A column for each run, or for each run and metric."""
-        series = _run_and_metric([old for old in table if not re.fullmatch(_AXIS, words(old))])
+        beside = rf"{_AXIS}|.*\b{_LOSS} (min|max)"
+        names = [old for old in table if not re.fullmatch(beside, words(old)) and _has_numbers(table[old])]
+        series = _run_and_metric(names)
         if not series or not all(run for run, _ in series.values()):
             raise self.missing("run", table.columns)
         found = self.losses(list(dict.fromkeys(metric for _, metric in series.values())))
@@ -98,6 +103,14 @@ class _Log:
         losses = [_as_loss(numbers(table, old), old) for old in steps]
         wide = pd.DataFrame(losses, pd.Index(steps.values(), name="step"), table[run])
         return _tidy(wide.melt(var_name="run", value_name="train_loss", ignore_index=False).dropna(), spare=0)
+
+    def check_spelling(self, runs: pd.Series) -> None:
+        """Two names that are nearly the same and share no step are probably one run."""
+        first: dict[str, str] = {}
+        for name in runs.unique():
+            twin = first.setdefault(unicodedata.normalize("NFKC", str(name)).casefold().rstrip("."), name)
+            if twin != name and runs.index[runs == name].intersection(runs.index[runs == twin]).empty:
+                raise InputError(f"{self.path} has runs {twin!r} and {name!r}. Spell them alike, or tell them apart.")
 
     def ending_in_nan(self) -> list[str]:
         """The columns whose numbers give way to the word NaN. Blanks there only mean that the run is shorter."""
@@ -142,8 +155,9 @@ class _Log:
 
 def _run_and_metric(names: list[str]) -> dict[str, tuple[str, ...]]:
     """Split names such as "a - train/loss", "a_val_loss" and "loss/a". A plain name is a run's training loss."""
-    if all(" - " in name for name in names):
-        return {name: tuple(name.rsplit(" - ", 1)) for name in names}
+    dashed = {name: tuple(name.rsplit(" - ", 1)) for name in names if " - " in name}
+    if len(dashed) == len(names) or any(_METRIC.search(metric) for _, metric in dashed.values()):
+        return dashed
     split: dict[str, tuple[str, ...]] = {}
     for name in names:
         if matches := list(_METRIC.finditer(name)):
@@ -155,6 +169,11 @@ def _run_and_metric(names: list[str]) -> dict[str, tuple[str, ...]]:
     if "" in runs or len(split) == len(names) or any(name.startswith(tuple(runs)) for name in names - split.keys()):
         return {name: (name, "loss") for name in names if name in runs} | split
     return {name: (name, "loss") for name in names}
+
+
+def _has_numbers(values: pd.Series) -> bool:
+    """False for a column of remarks. One that mixes numbers and words is a mistake, to be reported."""
+    return values.dtype.kind in "iuf" or any(cell_number(str(cell)) is not None for cell in values.dropna().unique())
 
 
 def _as_loss(values: Array, metric: str) -> Array:

@@ -54,8 +54,8 @@ def ranking(result: Ranking, curves: pd.DataFrame) -> Figure:
     best = parsed.runs.get_indexer(result.table.dropna(subset="rank")["run"][:NAMED])
     figure, axes = panels(len(kinds))
     for panel, (title, kind) in zip(axes, kinds.items(), strict=True):
-        for series in kind:
-            panel.plot(*series, color="0.8", linewidth=0.6)
+        ends = np.full((2, 1), np.nan)  # all the runs as one broken line, which draws far faster than many
+        panel.plot(*np.hstack([part for series in kind for part in (series, ends)]), color="0.8", linewidth=0.6)
         for run, colour in zip(best, COLOURS, strict=False):
             panel.plot(*kind[run], color=colour, label=label(parsed.runs[run]))
         panel.axvline(result.step, color="0.3", linestyle=":")

@@ -9,7 +9,7 @@ import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.scaling import tables
-from budgetdoe.scaling.fitting import default_law, fit
+from budgetdoe.scaling.fitting import fit
 from budgetdoe.scaling.laws import LAWS, Law, as_law
 from budgetdoe.selection.comparison import PRIOR_SCALES, Comparison, cheapest, named, tabulate
 
@@ -22,7 +22,7 @@ def compare_laws(
     """The evidence of each law for the finished runs, and for the dearer runs given the `cheap` share of them.
 
     The second measures extrapolation, which is what a law is for. Each law is fitted as by `fit`, misfit included,
-    so the evidence is a Laplace approximation. By default, every built-in law that the columns allow is compared.
+    so the evidence is a Laplace approximation. By default, every built-in law that suits the runs is compared.
     """
     table = tables.as_table(runs, "runs")
     done = tables.finished(table)
@@ -31,8 +31,9 @@ def compare_laws(
     given = cheapest(tables.read(table, ["flops"], done)["flops"], cheap)
     table = table[done]
     if laws is None:
-        available = {*default_law(table).columns, "flops"}
-        laws = [law for law in LAWS.values() if available >= set(law.columns)]
+        usual = fit(table).law
+        allowed = [law for law in LAWS.values() if set(law.columns) <= {*usual.columns, "flops"}]
+        laws = [law for law in allowed if law.name != "perplexity" or usual.name == "perplexity"]
     rows = []
     for name, choice in named(laws).items():
         law = as_law(choice)

@@ -12,7 +12,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, per_row, positive, unknown
 from budgetdoe.posterior import Posterior, Prior
 from budgetdoe.selection.estimators import samples
-from budgetdoe.selection.linear import linear_model, observations
+from budgetdoe.selection.linear import linear_model, narrowed, observations
 from budgetdoe.selection.sequential import Predictions, prequential
 
 SAMPLINGS = ("concurrent", "posterior", "prior")
@@ -39,7 +39,7 @@ def predictions(
     if sampling == "concurrent":
         return prequential(X, y, prior_sd=prior_sd, noise_sd=noise_sd)
     rows, values, sd = linear_model(X, y, prior_sd)
-    features = rows * sd
+    features = np.multiply(*narrowed(rows, sd))
     if sampling == "prior":
         return Predictions(np.zeros(len(values)), (features**2).sum(axis=1))
     mean, spread = Posterior(features, values, prior=Prior(sd=1.0), noise_sd=noise_sd).predict(features)

@@ -149,7 +149,9 @@ def cheapest(costs: Array, share: float) -> Array:
 def _name(model: Any) -> str:
     if isinstance(model, list | tuple):
         return " + ".join(map(str, model)) or "1"
-    return str(next((getattr(model, key) for key in ("name", "mean", "__name__") if hasattr(model, key)), model))
+    return str(
+        next((getattr(model, key) for key in ("name", "text", "mean", "__name__") if hasattr(model, key)), model)
+    )
 
 
 def _regressors(model: Any, table: pd.DataFrame) -> Array:

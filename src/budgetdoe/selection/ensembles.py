@@ -71,8 +71,11 @@ def ensemble(
 
 def _ridge(features: Array, targets: Array) -> tuple[Array, Array]:
     count, size = features.shape
-    basis, root = np.linalg.qr(np.vstack([features, np.eye(size)]))
     residual, _ = innovations(features, targets, np.ones(size), np.ones(count))
+    if size > count:  # the shortest solution of [X, I](w, e) = y, which needs only `count` reflections
+        basis, root = np.linalg.qr(np.vstack([features.T, np.eye(count)]))
+        return residual, basis[:size] @ np.linalg.solve(root.T, targets)
+    basis, root = np.linalg.qr(np.vstack([features, np.eye(size)]))
     return residual, np.linalg.solve(root, basis[:count].T @ targets)
 
 

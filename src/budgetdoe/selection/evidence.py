@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number, per_row, positive, whole
 from budgetdoe.posterior import triangle
-from budgetdoe.selection.linear import linear_model, magnitude, noise_levels
+from budgetdoe.selection.linear import linear_model, magnitude, narrowed, noise_levels
 from budgetdoe.selection.spectrum import Hyperparameters, Spectrum
 
 
@@ -43,8 +43,8 @@ def nested_log_evidence(
 
 def maximise_evidence(X: ArrayLike, y: ArrayLike) -> Hyperparameters:
     """Type-II maximum likelihood: the one prior sd and the noise sd that give the largest evidence."""
-    rows, values, _ = linear_model(X, y, 1.0)
-    factor = triangle(np.column_stack([rows, values]))
+    rows, values, sd = linear_model(X, y, 1.0)
+    factor = triangle(np.column_stack([narrowed(rows, sd)[0], values]))
     return Spectrum.of_factor(factor[:, :-1], factor[:, -1], len(values)).maximise()
 
 
@@ -80,6 +80,8 @@ def _log_evidences(
     X: ArrayLike, y: ArrayLike, prior_sd: ArrayLike | None, noise_sd: ArrayLike | None, given: ArrayLike, nested: bool
 ) -> Array:
     rows, values, sd = linear_model(X, y, prior_sd)
+    if not nested:
+        rows, sd = narrowed(rows, sd)
     first = given_rows(given, len(values))
     sizes = np.arange(1 if nested else len(sd), len(sd) + 1)
     data = np.column_stack([rows, values])

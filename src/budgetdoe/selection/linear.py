@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, per_row, positive
+from budgetdoe.posterior import triangle
 
 
 def observations(y: ArrayLike, size: int | None = None) -> Array:
@@ -31,6 +32,14 @@ def linear_model(X: ArrayLike, y: ArrayLike, prior_sd: ArrayLike | None) -> tupl
     if sd.ndim and sd.shape != rows.shape[1:]:
         raise InputError(f"prior_sd has shape {sd.shape}. Give one number, or one for each of {rows.shape[1]} columns.")
     return rows, values, positive(np.broadcast_to(sd, rows.shape[1:]), "prior_sd", or_zero=True)
+
+
+def narrowed(rows: Array, prior_sd: Array) -> tuple[Array, Array]:
+    """Features and prior sds that give y the same distribution, from no more columns than rows and at least one."""
+    if 0 < len(prior_sd) <= len(rows):
+        return rows, prior_sd
+    rows = triangle(np.vstack([(rows * prior_sd).T, np.zeros(len(rows))])).T
+    return rows, np.ones(rows.shape[1])
 
 
 def noise_levels(noise_sd: ArrayLike, size: int, *, or_zero: bool = False) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.inputs import Array, whole
-from budgetdoe.posterior import triangle
-from budgetdoe.selection.linear import linear_model, log_normal, noise_levels
+from budgetdoe.selection.linear import linear_model, log_normal, narrowed, noise_levels
 
 BLOCK = 64  # rows predicted at once: fewer waste calls, and more waste arithmetic
 MILD = 1e5  # a block is halved until its summed variance is below this many noise variances: then Cholesky is accurate
@@ -71,9 +70,7 @@ def innovations(rows: Array, targets: Array, prior_sd: Array, noise_sd: Array) -
     """
     from scipy.linalg import blas, lapack, qr_insert
 
-    if not 0 < rows.shape[1] <= len(rows):  # the same covariance from fewer columns, and at least one
-        rows = triangle(np.vstack([(rows * prior_sd).T, np.zeros(len(rows))])).T
-        prior_sd = np.ones(rows.shape[1])
+    rows, prior_sd = narrowed(rows, prior_sd)
     size = len(prior_sd)
     unit = np.eye(size, order="F")
     root, rotated = unit.copy("F"), np.zeros((size, targets.shape[1]))
