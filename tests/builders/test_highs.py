@@ -100,6 +100,15 @@ def test_continuous_variables_may_be_counted_in_flops(solver):
     assert model.spent.value == pytest.approx(1.1e21)
 
 
+@pytest.mark.parametrize("big", [1e3, 1e9, 1e15])
+def test_an_indicator_does_not_leak(big):
+    model = knapsack(1e20)
+    model.used = pyo.Var(range(3), domain=pyo.Binary)
+    model.link = pyo.Constraint(range(3), rule=lambda _, i: model.x[i] <= big * model.used[i])
+    model.one_kind = pyo.Constraint(expr=sum(model.used.values()) <= 1)
+    assert Milp(model).solve(gap=0)[:3] == (True, 12, 12)
+
+
 def test_a_huge_right_hand_side_binds():
     model = pyo.ConcreteModel()
     model.x = pyo.Var()

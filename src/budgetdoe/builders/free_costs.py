@@ -17,7 +17,7 @@ import pyomo.core as pyo
 from numpy.typing import ArrayLike
 
 from budgetdoe.builders.highs import Milp
-from budgetdoe.builders.matrix_form import run_pyomo
+from budgetdoe.builders.solver_calls import run_pyomo
 from budgetdoe.builders.two_level import checked_budget
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.inputs import Array, finite, number, whole

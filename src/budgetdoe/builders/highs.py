@@ -19,7 +19,8 @@ from pyomo.common.errors import InvalidConstraintError
 from pyomo.core.base.component import ActiveComponent
 from pyomo.repn import generate_standard_repn
 
-from budgetdoe.builders.matrix_form import MatrixForm, pyomo_solver, run_highs, run_other
+from budgetdoe.builders.matrix_form import MatrixForm
+from budgetdoe.builders.solver_calls import pyomo_solver, run_highs, run_other
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, whole
 
@@ -89,7 +90,7 @@ def _changeable(node: Any) -> Iterator[Any]:
 
 
 def _state(part: Any) -> object:
-    return part.expr if hasattr(part, "expr") else part.value if part.is_fixed() else None
+    return part.expr if hasattr(part, "expr") else pyo.value(part) if part.is_fixed() else None
 
 
 class Milp:
@@ -113,9 +114,21 @@ class Milp:
         deadline = math.inf if time_limit is None else time.monotonic() + number(time_limit, "time_limit")
         nodes = None if node_limit is None else whole(node_limit, "node_limit")
         try:
-            form = self._form()
-        except KeyboardInterrupt:
+            return self._solve(self._form(), gap, deadline, nodes)
+        except KeyboardInterrupt:  # outside the solver, which reports its own
             return Outcome(False, None, None, infeasible=False, interrupted=True)
+
+    def write(self, path: str | Path) -> None:
+        """Save the model as .lp or .mps, with its rows scaled. Variables and objective keep their names and units."""
+        path = Path(path)
+        if path.suffix not in {".lp", ".mps"}:
+            raise InputError(f"cannot tell the format of {path.name!r}. End the name in .lp or .mps.")
+        try:
+            self._form().write(path, [variable.name for variable in self._variables])
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+
+    def _solve(self, form: MatrixForm, gap: float, deadline: float, nodes: int | None) -> Outcome:
         start = np.array([variable.value for variable in self._variables], dtype=float)
         feasible = [form.rounded(start)] if form.admits(form.rounded(start)) else []
 
@@ -144,16 +157,6 @@ class Milp:
             objective, bound = form.sign * form.objective(best), min(bound, form.objective(best))
         proved = form.sign * bound if math.isfinite(bound) else None
         return Outcome(bool(feasible), objective, proved, first.infeasible and not feasible, answer.interrupted)
-
-    def write(self, path: str | Path) -> None:
-        """Save the model as .lp or .mps, with its rows scaled. Variables and objective keep their names and units."""
-        path = Path(path)
-        if path.suffix not in {".lp", ".mps"}:
-            raise InputError(f"cannot tell the format of {path.name!r}. End the name in .lp or .mps.")
-        try:
-            self._form().write(path, [variable.name for variable in self._variables])
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 
     def _columns(self, variables: Iterable[Any]) -> Array:
         columns = []
