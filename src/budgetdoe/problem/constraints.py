@@ -1,0 +1,199 @@
+"""The built-in constraints. Each is a callable from `Runs` to rows, as a user's own would be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import finite, number, per_row, positive, whole
+from budgetdoe.problem.linear import Bounds, Row, Runs, Total, Values, Where, check_size
+
+if TYPE_CHECKING:
+    from budgetdoe.problem.criteria import Criterion
+
+
+@dataclass(frozen=True, eq=False)
+class Named:
+    """`name` labels the constraint in messages and in `Design.usage`."""
+
+    _: KW_ONLY
+    name: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RunCount(Named):
+    """Exactly `n` runs, or a number within limits."""
+
+    n: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __call__(self, runs: Runs) -> Row:
+        if (self.n is None) == (self.at_least is None and self.at_most is None):
+            raise InputError("give either the exact number of runs, or at_least and at_most.")
+        limits = (self.at_least, self.at_most) if self.n is None else (self.n, self.n)
+        lower, upper = (limit if limit is None else number(limit, "the run count", at_least=0) for limit in limits)
+        return runs.total().between(lower, upper).named(self.name or "runs")
+
+
+@dataclass(frozen=True, eq=False)
+class Budget(Named):
+    """The runs cost at most `limit`. `setup` is paid once for each level of the columns `per` that is used."""
+
+    cost: Values
+    limit: float
+    setup: Values | None = None
+    per: str | Sequence[str] | None = None
+
+    def __call__(self, runs: Runs) -> Row:
+        by_column = isinstance(self.cost, str)
+        label = f"the cost column {self.cost!r}" if by_column else "the cost"
+        spent = runs.total(positive(runs.values(self.cost, label), label, or_zero=True))
+        if self.setup is not None:
+            setup = positive(runs.values(self.setup, "the set-up cost"), "the set-up cost", or_zero=True)
+            for level, members in runs.levels(self.per).items():
+                if np.ptp(setup[members]) > 0:
+                    raise InputError(f"the set-up cost varies within {level}. Give one value for each level.")
+                spent += setup[members][0] * runs.any(members)
+        elif self.per is not None:
+            raise InputError("`per` says what a set-up cost is paid for. Give `setup` too.")
+        limit = number(self.limit, "the budget's limit", at_least=0)
+        return (spent <= limit).named(self.name or (str(self.cost) if by_column else "budget"))
+
+
+@dataclass(frozen=True, eq=False)
+class MaxRepeats(Named):
+    """No candidate is run more than `k` times."""
+
+    k: Values
+    where: Where = None
+
+    def __call__(self, runs: Runs) -> Bounds:
+        return runs.each(at_most=positive(runs.values(self.k, "k"), "k", or_zero=True), where=self.where)
+
+
+@dataclass(frozen=True, eq=False)
+class Required(Named):
+    """Each of these candidates is run."""
+
+    where: Where
+    at_least: Values = 1
+
+    def __call__(self, runs: Runs) -> Bounds:
+        if not runs.mask(self.where).any():
+            raise InputError("`where` matches no candidate. Add the required run to the candidates.")
+        return runs.each(at_least=self.at_least, where=self.where)
+
+
+@dataclass(frozen=True, eq=False)
+class Quota(Named):
+    """Limits on the runs among these candidates, or on their total `of` a column; with `share`, as fractions."""
+
+    where: Where
+    at_least: float | None = None
+    at_most: float | None = None
+    of: Values | None = None
+    share: bool = False
+
+    def __call__(self, runs: Runs) -> Iterator[Row]:
+        if self.at_least is None and self.at_most is None:
+            raise InputError("give at_least, at_most or both.")
+        of = 1 if self.of is None else self.of
+        part = runs.total(of, self.where)
+        if not self.share:
+            yield part.between(self.at_least, self.at_most)
+            return
+        for limit, compare in ((self.at_least, Total.__ge__), (self.at_most, Total.__le__)):
+            if limit is not None:
+                if number(limit, "a share", at_least=0) > 1:
+                    raise InputError(f"a share lies between 0 and 1, not {limit:g}. Write 25% as 0.25.")
+                yield compare(part, limit * runs.total(of))
+
+
+@dataclass(frozen=True, eq=False)
+class LinearConstraint(Named):
+    """lower <= matrix @ counts <= upper. The matrix may be sparse, and a limit None or infinite."""
+
+    matrix: Any
+    lower: ArrayLike | None = None
+    upper: ArrayLike | None = None
+
+    def __call__(self, runs: Runs) -> Iterator[Row]:
+        if self.lower is None and self.upper is None:
+            raise InputError("give a lower limit, an upper limit or both.")
+        matrix = self.matrix
+        if hasattr(matrix, "toarray"):
+            check_size(matrix.shape[0], matrix.shape[-1])
+            matrix = matrix.toarray()
+        matrix = np.atleast_2d(finite(matrix, "the matrix"))
+        if matrix.shape[1:] != (runs.size,):
+            raise InputError(f"the matrix has shape {matrix.shape}. Give a column for all {runs.size} candidates.")
+        sides = [np.asarray(side, dtype=object) for side in (self.lower, self.upper)]
+        for side in sides:
+            per_row(np.zeros(side.shape if side.size > 1 else ()), len(matrix), "a limit")
+        lower, upper = (np.broadcast_to(side.ravel(), len(matrix)) for side in sides)
+        for coefficients, low, high in zip(matrix, lower, upper, strict=True):
+            yield runs.total(coefficients).between(low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class MaxLevels(Named):
+    """At most `k` distinct values of the columns `by` are used, overall or within each level of `within`."""
+
+    by: str | Sequence[str] | None
+    k: int
+    within: str | Sequence[str] | None = None
+
+    def __call__(self, runs: Runs) -> Iterator[Row]:
+        for part in [None] if self.within is None else runs.levels(self.within).values():
+            used = sum((runs.any(members) for members in runs.levels(self.by, part).values()), Total())
+            yield used <= whole(self.k, "k")
+
+
+@dataclass(frozen=True, eq=False)
+class MinBatch(Named):
+    """A candidate, or a level of the columns `by`, gets no runs or at least `size`."""
+
+    size: int
+    by: str | Sequence[str] | None = None
+
+    def __call__(self, runs: Runs) -> Iterator[Row]:
+        for members in runs.levels(self.by).values():
+            yield runs.total(where=members) >= whole(self.size, "size") * runs.any(members)
+
+
+class OneOf:
+    """Runs are made in at most one of these groups of candidates."""
+
+    def __init__(self, *groups: Where, name: str | None = None) -> None:
+        if len(groups) < 2:
+            raise InputError("OneOf needs two or more groups of candidates to choose between.")
+        self.groups, self.name = groups, name
+
+    def __call__(self, runs: Runs) -> Row:
+        return sum((runs.any(group) for group in self.groups), Total()) <= 1
+
+
+@dataclass(frozen=True, eq=False)
+class MinEfficiency(Named):
+    """The design is at least this efficient under a second criterion. It is the one rule that is not linear.
+
+    Efficiency is measured against the best relaxed design under the problem's linear constraints.
+    """
+
+    criterion: Criterion | str
+    at_least: float
+
+    def __call__(self, runs: Runs) -> MinEfficiency:
+        if number(self.at_least, "the efficiency", above=0) > 1:
+            raise InputError(f"an efficiency is at most 1, not {self.at_least:g}. Write 90% as 0.9.")
+        return self
+
+
+Rule = Row | Bounds | MinEfficiency
+Constraint = Callable[[Runs], Rule | Iterable[Rule]]

@@ -1,0 +1,182 @@
+"""The problem that a user declares, checked once at the door."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, column, finite, per_row, positive
+from budgetdoe.posterior import Prior
+from budgetdoe.problem.constraints import Constraint
+from budgetdoe.problem.criteria import Criterion, as_criterion
+from budgetdoe.problem.goals import Goal, efficiency_goal, make_goal
+from budgetdoe.problem.linear import Runs
+from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.problem.rules import Rules, compile_rules
+
+MAX_PARAMETERS = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """Which runs are possible, what they measure, what should be learnt, and under which limits.
+
+    `candidates` is a matrix of regressors, or a table or a region with a `response`. `completed` holds past runs
+    in the same form, which add information and cost nothing. `prior` is a `Prior` or a covariance matrix.
+    `noise_sd` is a number, one number for each candidate, or a column's name.
+    """
+
+    candidates: Any
+    response: Any = None
+    _: KW_ONLY
+    criterion: Criterion | str = "A"
+    constraints: Sequence[Constraint] = ()
+    prior: Prior | ArrayLike | None = None
+    completed: Any = None
+    noise_sd: ArrayLike = 1.0
+
+    regressors: Regressors = field(init=False)
+    rows: Array = field(init=False)  # the regressors over their noise, as (draws, candidates, outputs, parameters)
+    known: Array = field(init=False)  # the prior and the completed runs as such rows: (draws, rows, parameters)
+    rules: Rules = field(init=False)
+    goal: Goal = field(init=False)
+    floors: dict[str, Goal] = field(init=False)  # the goal of each MinEfficiency
+    _linearise: Linearise | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        def keep(**values: object) -> None:
+            self.__dict__.update(values)
+
+        keep(candidates=_own(self.candidates, "candidates"), criterion=as_criterion(self.criterion), _linearise=None)
+        if self.response is not None:
+            from budgetdoe.problem.responses import as_response
+
+            if isinstance(self.candidates, np.ndarray):
+                raise InputError("a response needs a table with named columns. Pass a DataFrame, or no response.")
+            keep(_linearise=as_response(self.response).bind(self.table))
+        listed = self.candidates if isinstance(self.candidates, np.ndarray) else self.table
+        keep(regressors=self._regressors(listed, "candidates"))
+        if not 0 < len(self.regressors.names) <= MAX_PARAMETERS:
+            raise InputError(f"the model has {len(self.regressors.names):,} parameters. Use 1 to {MAX_PARAMETERS:,}.")
+        constraints = self.constraints if isinstance(self.constraints, Iterable) else [self.constraints]
+        keep(constraints=tuple(constraints), rows=self._over_noise(self.regressors, listed, "noise_sd"))
+        if self.completed is not None:
+            keep(completed=_own(self.completed, "completed", may_be_empty=True))
+        keep(known=self._known(), rules=compile_rules(self.constraints, Runs(len(listed), lambda: self.table)))
+        keep(goal=make_goal(self.criterion, self))
+        keep(floors={name: efficiency_goal(rule.criterion, self) for name, rule in self.rules.efficiencies.items()})
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The candidates as a table. The columns of a matrix are called x0, x1, ..."""
+        if isinstance(self.candidates, np.ndarray):
+            return pd.DataFrame(self.candidates, columns=self.parameters, copy=False)
+        return self.candidates if isinstance(self.candidates, pd.DataFrame) else self.candidates.listed()
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The parameters' names, without nuisance effects."""
+        return self.regressors.names[: len(self.regressors.names) - len(self.regressors.nuisance_sd)]
+
+    def gradient(self, points: Any = None) -> Array:
+        """How the mean at `points` (default: the candidates) moves: (draws, points, outputs, parameters)."""
+        found = self.regressors if points is None else self._regressors(_own(points, "points"), "points")
+        return found.gradient[..., : len(self.parameters)]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Problem: {self.rules.size:,} candidates, {len(self.parameters)} parameters, "
+            f"{type(self.criterion).__name__}, {len(self.constraints)} constraints>"
+        )
+
+    def _regressors(self, runs: Any, name: str) -> Regressors:
+        is_table = isinstance(runs, pd.DataFrame)
+        if self._linearise:
+            if not is_table:
+                raise InputError(f"{name} must be a table with the candidates' columns. Pass a DataFrame or a dict.")
+            return self._linearise(runs)
+        if not is_table:
+            names, matrix = tuple(f"x{index}" for index in range(runs.shape[1])), runs
+        else:
+            # Without a response, every column but the noise is a regressor.
+            noise = self.noise_sd if isinstance(self.noise_sd, str) else None
+            wanted = [label for label in (runs if name == "candidates" else self.table).columns if label != noise]
+            names = tuple(map(str, wanted))
+            matrix = np.column_stack([finite(column(runs, label), f"column {label!r} of {name}") for label in wanted])
+        if name != "candidates" and len(names) != len(self.parameters):
+            raise InputError(f"{name} has {len(names)} columns. Give one for all {len(self.parameters)} parameters.")
+        return Regressors(names, matrix[None, :, None, :])
+
+    def _over_noise(self, regressors: Regressors, runs: Any, name: str) -> Array:
+        noise = self.noise_sd
+        if isinstance(noise, str):
+            if not isinstance(runs, pd.DataFrame):
+                raise InputError(f"noise_sd names the column {noise!r}, but a matrix has none. Pass a table.")
+            noise, name = column(runs, noise), f"{name} (column {noise!r})"
+        sd = positive(per_row(noise, len(runs), name), name)
+        if (sd == 1).all() and (regressors.noise_sd == 1).all():
+            return np.ascontiguousarray(regressors.gradient)
+        return np.ascontiguousarray(regressors.gradient / (regressors.noise_sd * sd[:, None])[..., None])
+
+    def _known(self) -> Array:
+        draws, _, _, size = self.rows.shape
+        root = np.empty((0, len(self.parameters)))
+        if self.prior is not None:
+            root = (self.prior if isinstance(self.prior, Prior) else Prior(covariance=self.prior)).root(root.shape[1])
+        if nuisance := self.regressors.nuisance_sd:
+            effects = np.eye(size)[-len(nuisance) :] / np.array(nuisance)[:, None]
+            root = np.vstack([np.pad(root, ((0, 0), (0, len(nuisance)))), effects])
+        known = np.broadcast_to(root, (draws, *root.shape))
+        if self.completed is None or not len(self.completed):
+            return known
+        found = self._regressors(self.completed, "completed")
+        if isinstance(self.noise_sd, str) or not np.ndim(self.noise_sd):
+            past = self._over_noise(found, self.completed, "noise_sd of the completed runs")
+        else:
+            past = self.rows[:, self._locate(found)]
+        return np.concatenate([known, past.reshape(draws, -1, size)], axis=1)
+
+    def _locate(self, runs: Regressors) -> list[int]:
+        """The candidate that each completed run repeats, which says what its noise was."""
+        noise, places = np.asarray(self.noise_sd), []
+        for index, row in enumerate(runs.gradient[0]):
+            same = np.isclose(self.regressors.gradient[0], row, rtol=1e-9, atol=0).all(axis=(1, 2))
+            if len(set(noise[same])) != 1:
+                raise InputError(
+                    f"noise_sd is given for each candidate, which does not settle the noise of completed run {index}. "
+                    "Put the noise in a column of both tables, and pass its name."
+                )
+            places.append(int(same.argmax()))
+        return places
+
+
+def _own(runs: Any, name: str, *, may_be_empty: bool = False) -> Any:
+    """A private copy of a table or a matrix. A region is immutable already."""
+    if hasattr(runs, "listed"):
+        return runs
+    if isinstance(runs, Mapping | pd.DataFrame | pd.Series) or (
+        isinstance(runs, list) and runs and isinstance(runs[0], Mapping)
+    ):
+        one_row = isinstance(runs, Mapping) and not any(np.ndim(value) for value in runs.values())
+        try:
+            runs = pd.DataFrame([runs] if one_row else runs).copy()
+        except ValueError as error:
+            raise InputError(f"{name} is not a table ({error}). Give every column the same length.") from None
+        if runs.columns.has_duplicates:
+            raise InputError(
+                f"{name} has two columns called {runs.columns[runs.columns.duplicated()][0]!r}. Rename one."
+            )
+    else:
+        runs = finite(runs, name)
+        runs = np.array(finite(runs, name, ndim=2) if runs.ndim != 2 and runs.size else runs, order="C")
+        runs.flags.writeable = False
+    if not len(runs) and not may_be_empty:
+        raise InputError(f"{name} has no rows. Give at least one.")
+    return runs

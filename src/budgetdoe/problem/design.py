@@ -1,0 +1,127 @@
+"""The answer: which runs to make, how good they are, and how far they can be from the best."""
+
+from __future__ import annotations
+
+import html
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.inputs import Array
+from budgetdoe.posterior import Posterior
+from budgetdoe.problem.declaration import Problem
+
+SHOWN_ROWS = 60
+
+
+class Usage(NamedTuple):
+    """How much of a constraint is used. `limit` is the nearer of its two sides.
+
+    For relaxed designs, `gain` is the change in the design's value for each unit added to the limit.
+    """
+
+    used: float
+    limit: float
+    sense: Literal["<=", ">=", "=="]
+    gain: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    """Run counts, checked and rescored.
+
+    No design within `scope` has an efficiency above 1 / `efficiency_bound` relative to this one. `status` is
+    "optimal" within the gap that was asked for, else "feasible"; only `evaluate` can give "infeasible".
+    """
+
+    problem: Problem
+    counts: Array
+    value: float
+    efficiency_bound: float
+    status: Literal["optimal", "feasible", "infeasible"]
+    usage: dict[str, Usage]
+    violations: tuple[str, ...] = ()
+    scope: str = "all designs on the listed candidates"
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """The chosen rows of the candidates, with their counts in a last column."""
+        support = np.flatnonzero(self.counts)
+        chosen, name = self.problem.table.iloc[support], "count"
+        while name in chosen.columns:
+            name = f"run_{name}"
+        return chosen.assign(**{name: self.counts[support]})
+
+    @cached_property
+    def posteriors(self) -> tuple[Posterior, ...]:
+        """The posterior after these runs, nuisance effects last, for each draw of the response's parameters."""
+        support = np.flatnonzero(self.counts)
+        made = self.problem.rows[:, support] * np.sqrt(self.counts[support])[:, None, None]
+        rows = np.concatenate([self.problem.known, made.reshape(len(made), -1, made.shape[-1])], axis=1)
+        return tuple(Posterior(draw) for draw in rows)
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.posteriors[0]
+
+    @cached_property
+    def covariance(self) -> Array:
+        """Of the parameters, averaged over any draws. One that is not estimable has infinite variance."""
+        size = len(self.problem.parameters)
+        total = np.zeros((size, size))
+        for posterior in self.posteriors:
+            root = posterior.span.whitening[:size]
+            free = ~posterior.span.determines(np.eye(size, posterior.size))
+            total += np.where(free | free[:, None], np.where(np.eye(size), np.inf, np.nan), root @ root.T)
+        return total / len(self.posteriors)
+
+    def summary(self) -> dict[str, Any]:
+        """The design as plain data. `candidates` gives each run's position among the candidates."""
+        return {
+            "status": self.status,
+            "criterion": self.problem.goal.criterion.meaning,
+            "value": self.value,
+            "efficiency_bound": self.efficiency_bound,
+            "scope": self.scope,
+            "violations": list(self.violations),
+            "usage": {name: usage._asdict() for name, usage in self.usage.items()},
+            "candidates": np.flatnonzero(self.counts).tolist(),
+            "runs": self.runs.to_dict("records"),
+        }
+
+    def __str__(self) -> str:
+        tables = [self.runs, self._usage_table()]
+        texts = [table.to_string(max_rows=SHOWN_ROWS, float_format="{:.6g}".format) for table in tables if len(table)]
+        return "\n\n".join(["\n".join(self._headlines()), *texts])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        headlines = "<br>".join(map(html.escape, self._headlines()))
+        tables = [self.runs, self._usage_table()]
+        texts = [table.to_html(max_rows=SHOWN_ROWS, float_format="{:.6g}".format) for table in tables if len(table)]
+        return f'<div class="tex2jax_ignore"><p>{headlines}</p>{"".join(texts)}</div>'
+
+    def _headlines(self) -> list[str]:
+        kind = "design" if self.counts.dtype.kind == "i" else "relaxed design"
+        percent = math.floor(self.efficiency_bound * 1e6) / 1e4  # rounded down, as it is a guarantee
+        return [
+            f"{self.status.capitalize()} {kind}: {self.counts.sum():,.8g} runs at {np.count_nonzero(self.counts):,} "
+            f"of {len(self.counts):,} candidates",
+            f"{self.problem.goal.criterion.meaning}: {self.value:.7g}",
+            f"breaks: {', '.join(self.violations)}"
+            if self.violations
+            else f"efficiency bound: at least {percent:g}% of the best of {self.scope}",
+        ]
+
+    def _usage_table(self) -> pd.DataFrame:
+        rows = {
+            name: {"used": f"{use.used:.6g}", "limit": f"{use.sense} {use.limit:.6g}"}
+            | ({} if use.gain is None else {"one more unit changes the value by": f"{use.gain + 0:+.4g}"})
+            for name, use in self.usage.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").fillna("")

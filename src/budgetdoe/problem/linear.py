@@ -1,0 +1,210 @@
+"""The language of constraints: linear rows over the run counts, as plain data that every route can compile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, column, number, per_row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Where = ArrayLike | Mapping[str, Any] | None
+Values = ArrayLike  # a number, one number for each candidate, or a column's name
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """coefficients · counts + Σ weight × [any run in the group] + constant. Comparing one gives a `Row`."""
+
+    coefficients: Array | float = 0.0
+    indicators: tuple[tuple[Array, float], ...] = ()
+    constant: float = 0.0
+
+    __array_ufunc__ = None  # so that NumPy scalars defer to the reflected operators
+
+    def __add__(self, other: Total | float) -> Total:
+        if not isinstance(other, Total):
+            return replace(self, constant=self.constant + number(other, "a constraint's limit or constant"))
+        return Total(
+            self.coefficients + other.coefficients, self.indicators + other.indicators, self.constant + other.constant
+        )
+
+    def __mul__(self, factor: float) -> Total:
+        if isinstance(factor, Total):
+            raise InputError("a product of two totals is not linear. Multiply a total by numbers only.")
+        factor = number(factor, "a constraint's multiplier")
+        indicators = tuple((group, weight * factor) for group, weight in self.indicators)
+        return Total(self.coefficients * factor, indicators, self.constant * factor)
+
+    def __truediv__(self, divisor: float) -> Total:
+        if isinstance(divisor, Total) or divisor == 0:
+            raise InputError("a total can be divided by a non-zero number only. Write a / b <= c as a <= c * b.")
+        return self * (1 / divisor)
+
+    def __neg__(self) -> Total:
+        return self * -1
+
+    def __sub__(self, other: Total | float) -> Total:
+        return self + -other
+
+    def __rsub__(self, other: float) -> Total:
+        return -self + other
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __le__(self, other: Total | float) -> Row:
+        difference = self - other
+        return difference.between(None, 0)
+
+    def __ge__(self, other: Total | float) -> Row:
+        difference = self - other
+        return difference.between(0, None)
+
+    def __eq__(self, other: Total | float) -> Row:  # type: ignore[override]
+        difference = self - other
+        return difference.between(0, 0)
+
+    def __lt__(self, other: object) -> Row:
+        raise InputError("a constraint cannot be strict. Use <=, >= or ==.")
+
+    __gt__ = __lt__
+
+    def between(self, lower: float | None, upper: float | None) -> Row:
+        """lower <= self <= upper, where None is no limit."""
+        low = -math.inf if lower is None or lower == -math.inf else number(lower, "the lower limit")
+        high = math.inf if upper is None or upper == math.inf else number(upper, "the upper limit")
+        return Row(self.coefficients, self.indicators, low - self.constant, high - self.constant)
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """lower <= coefficients · counts + Σ weight × [any run in the group] <= upper."""
+
+    coefficients: Array | float
+    indicators: tuple[tuple[Array, float], ...]
+    lower: float
+    upper: float
+    name: str | None = None
+
+    def named(self, name: str) -> Row:
+        """The same row, called `name` in messages and in `Design.usage`."""
+        return replace(self, name=name)
+
+    def __bool__(self) -> bool:
+        raise InputError("a row is not true or false. Write `a <= total <= b` as `total.between(a, b)`.")
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Limits on each candidate's own count: a row apiece, held as two vectors."""
+
+    lower: Array
+    upper: Array
+    name: str | None = None
+
+
+class Runs:
+    """The handle that a constraint receives."""
+
+    def __init__(self, size: int, table: Callable[[], pd.DataFrame]) -> None:
+        self.size = size
+        self._table = table
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The candidates."""
+        return self._table().copy(deep=False)
+
+    def total(self, of: Values = 1, where: Where = None) -> Total:
+        """The sum of `of` over the runs made, or their number. `where` narrows it to some candidates."""
+        values = self.values(of)
+        return Total(values if where is None else values * self.mask(where))
+
+    def any(self, where: Where = None) -> Total:
+        """1 if any run is made among these candidates, else 0. It needs whole runs."""
+        return Total(indicators=((self.mask(where), 1.0),))
+
+    def each(self, at_least: Values = 0, at_most: Values | None = None, where: Where = None) -> Bounds:
+        """Limits on the count of every one of these candidates."""
+        lower = self.values(at_least)
+        upper = np.broadcast_to(np.inf, self.size) if at_most is None else self.values(at_most)
+        if where is None:
+            return Bounds(lower, upper)
+        chosen = self.mask(where)
+        return Bounds(np.where(chosen, lower, 0), np.where(chosen, upper, np.inf))
+
+    def values(self, of: Values, name: str = "the vector") -> Array:
+        """One number for each candidate, from a number, a vector or a column's name."""
+        if isinstance(of, str):
+            return per_row(column(self._table(), of), self.size, f"column {of!r}")
+        return per_row(of, self.size, name)
+
+    def mask(self, where: Where) -> Array:
+        """Which candidates are meant by a mask, a {column: value or values} mapping or a condition as text."""
+        if where is None:
+            return np.ones(self.size, dtype=bool)
+        if isinstance(where, Mapping):
+            return np.logical_and.reduce([self.mask(None), *(self._matches(*pair) for pair in where.items())])
+        if isinstance(where, str):
+            from budgetdoe.problem.expressions import Expression
+
+            where = Expression(where).evaluate(self._table())
+        mask = np.array(where)
+        if mask.dtype != bool or mask.shape != (self.size,):
+            raise InputError(
+                f"`where` must give true or false for each of the {self.size} candidates, but it gives "
+                f"{mask.dtype} values of shape {mask.shape}. Write a condition such as 'x > 0'."
+            )
+        return mask
+
+    def levels(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Array]:
+        """A mask for each distinct value of these columns, by its label. With None, each candidate is a level."""
+        chosen = self.mask(where)
+        if by is None:
+            codes = np.arange(self.size)
+            names: list[str] = []
+        else:
+            names = [by] if isinstance(by, str) else list(by)
+            keys = [column(self._table(), name) for name in names]
+            codes = self._table().groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+        distinct, first = np.unique(codes[chosen], return_index=True)
+        check_size(len(distinct), self.size)
+        rows = np.flatnonzero(chosen)[first]
+        labels = [", ".join(f"{name} = {self._table()[name].iloc[row]}" for name in names) for row in rows]
+        return {
+            label or f"candidate {code}": (codes == code) & chosen for code, label in zip(distinct, labels, strict=True)
+        }
+
+    def _matches(self, name: str, wanted: Any) -> Array:
+        values = column(self._table(), name)
+        mask = np.zeros(self.size, dtype=bool)
+        for value in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
+            if values.dtype.kind == "f" and isinstance(value, int | float):  # 0.3 as typed is 0.1 * 3 on a grid
+                found = np.isclose(values, value, rtol=1e-9, atol=0 if value else 1e-15 * values.abs().max())
+            else:
+                found = (values == value).to_numpy(dtype=bool, na_value=False)
+            if not found.any():
+                seen = ", ".join(map(str, values.unique()[:10]))
+                raise InputError(f"no candidate has {name} = {value!r}. Its values include: {seen}.")
+            mask |= found
+        return mask
+
+
+MAX_COEFFICIENTS = 100_000_000
+
+
+def check_size(rows: int, candidates: int) -> None:
+    if rows * candidates > MAX_COEFFICIENTS:
+        raise InputError(
+            f"{rows:,} constraint rows or groups on {candidates:,} candidates is past the limit of "
+            f"{MAX_COEFFICIENTS:,} coefficients. Use fewer candidates, or `runs.each` for limits on single counts."
+        )

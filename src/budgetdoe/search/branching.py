@@ -1,0 +1,144 @@
+"""Proofs for whole runs: branch on the relaxation, best bound first.
+
+A node is closed only by a tangent and row prices computed here, so an inexact or failed QP costs time, never truth.
+"""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from budgetdoe.inputs import Array
+from budgetdoe.search.incumbent import Incumbent
+from budgetdoe.search.newton import Relaxation, moving_candidates, newton_step
+from budgetdoe.search.objective import Tangent
+from budgetdoe.search.polytope import Polytope, Prices
+from budgetdoe.search.vertices import best_vertex
+
+MAX_CANDIDATES = 5000  # left after removal by reduced cost
+MAX_STORED = 10_000_000  # nodes times candidates; past it the search goes depth first
+STEPS = 8
+SETTLED = 0.3
+
+
+class Node(NamedTuple):
+    bound: float
+    order: int
+    least: Array
+    most: Array
+    counts: Array  # the parent's relaxed design, with its tangent and duals
+    tangent: Tangent
+    duals: Array
+
+
+def narrowed(polytope: Polytope, tangent: Tangent, prices: Prices, cutoff: float) -> tuple[Array, Array]:
+    """Limits on each count outside which its reduced cost alone lifts the bound to `cutoff`."""
+    slack = max(tangent.offset + prices.ceiling - math.exp(min(tangent.loss - cutoff, 700)), 0) + 1e-12
+    reach = np.floor(slack / np.maximum(np.abs(prices.reduced), 1e-100))
+    least = np.where(prices.reduced > 0, np.maximum(polytope.least, polytope.most - reach), polytope.least)
+    return least, np.where(prices.reduced < 0, np.minimum(polytope.most, polytope.least + reach), polytope.most)
+
+
+class Branching:
+    def __init__(self, incumbent: Incumbent, relaxation: Relaxation) -> None:
+        self.incumbent, self.relaxation = incumbent, relaxation
+        self.order = itertools.count()
+        self.nodes = 0
+
+    def search(self) -> Iterator[float]:
+        """Yields reckoned seconds until the gap is closed."""
+        incumbent, relaxation, program = self.incumbent, self.relaxation, self.incumbent.program
+        while True:
+            least, most = narrowed(program.polytope, relaxation.tangent, relaxation.prices, incumbent.cutoff)
+            if np.count_nonzero(most) <= MAX_CANDIDATES:
+                break
+            yield 0.05  # a better incumbent may yet remove enough
+        self.index = index = np.union1d(most.nonzero()[0], [0])
+        self.polytope = program.polytope.take(index)
+        self.objective = program.objective.take(index).padded(1e-6 if program.objective.partial else 1e-10)
+        self.extra = max(self.objective.width, 8)
+        self.step_cost = 1.2e-4 * len(list(self.objective.terms())) + len(index) * (
+            4e-8 + 5e-11 * self.objective.row_cost
+        )
+        counts = relaxation.counts[index]
+        tangent = self.objective.padded(1e-4).tangent(counts)
+        heap = [Node(incumbent.bound, 0, least[index], most[index], counts, tangent, relaxation.prices.duals)]
+        while heap and heap[0].bound < incumbent.cutoff:
+            incumbent.prove(heap[0].bound)
+            stack = [heapq.heappop(heap)]
+            while stack:
+                self.work = 0.0
+                for child in self._children(stack.pop()):
+                    if len(heap) * len(index) < MAX_STORED:
+                        heapq.heappush(heap, child)
+                    else:
+                        stack.append(child)
+                self.nodes += 1
+                yield self.work + 5e-5
+        incumbent.prove(incumbent.cutoff)
+
+    def _children(self, node: Node) -> list[Node]:
+        base, cutoff = self.polytope, self.incumbent.cutoff
+        polytope = Polytope(base.matrix, base.lower, base.upper, node.least, node.most, base.main)
+        bound, _, least, most, counts, tangent, duals = node
+        if (least == most).all():
+            self.incumbent.offer_sparse(self.index, least)
+            return []
+        for attempt in range(STEPS):
+            step = self._step(polytope, counts, tangent, duals)
+            if step is None:
+                self.work += 2e-3
+                if (vertex := best_vertex(polytope, tangent.scores)) is None:
+                    return []
+                step = vertex.counts, vertex.prices.duals
+            target, duals = step
+            counts, tangent = self._toward(counts, tangent, target, 0.3 if attempt == 0 else 0.02)
+            prices = polytope.price(tangent.scores, duals)
+            bound = max(bound, tangent.bound(prices.ceiling))
+            if bound >= cutoff:
+                return []
+            if counts is target and tangent.loss - bound <= SETTLED * min(cutoff - tangent.loss, 0.1):
+                break
+        least, most = narrowed(polytope, tangent, prices, cutoff)
+        nearest = target.round()
+        distance = np.abs(target - nearest)
+        if distance.max() < 1e-6:
+            self.incumbent.offer_sparse(self.index, nearest)
+            if bound >= self.incumbent.cutoff:
+                return []
+        # Split the count whose rounding would cost most.
+        worth = self._worth(target, distance, tangent)
+        worth[least == most] = -1
+        choice = worth.argmax()
+        if least[choice] == most[choice]:
+            return [Node(bound, next(self.order), least, most, counts, tangent, duals)]
+        split = min(max(math.floor(target[choice] + 1e-9), least[choice]), most[choice] - 1)
+        below, above = most.copy(), least.copy()
+        below[choice], above[choice] = split, split + 1
+        return [Node(bound, next(self.order), *box, counts, tangent, duals) for box in ((least, below), (above, most))]
+
+    def _worth(self, target, distance, tangent):
+        return (distance + 1e-7 * (1 + np.minimum(target, 1))) * (tangent.scores + 1e-12)
+
+    def _step(self, polytope: Polytope, counts: Array, tangent: Tangent, duals: Array) -> tuple[Array, Array] | None:
+        moving = moving_candidates(polytope, counts, tangent.scores, duals, self.extra, -np.inf)
+        self.work += self.step_cost + 2e-10 * len(moving) ** 3
+        return newton_step(tangent, polytope, counts, moving, 1e-5) if len(moving) else None
+
+    def _toward(self, counts: Array, tangent: Tangent, target: Array, allowed: float) -> tuple[Array, Tangent]:
+        """As far toward `target` as keeps the loss from leaping, as it does near a singular design."""
+        trial = target
+        for _ in range(4):
+            try:
+                found = self.objective.tangent(trial)
+                if found.loss <= max(tangent.loss, self.incumbent.cutoff) + allowed:
+                    return trial, found
+            except np.linalg.LinAlgError:
+                pass
+            trial = counts + 0.7 * (trial - counts)
+        return counts, tangent

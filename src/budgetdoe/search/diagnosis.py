@@ -1,0 +1,141 @@
+"""Say why a problem has no answer: which terms depend on each other, or which constraints conflict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimable, SolverFailed
+from budgetdoe.inputs import Array
+from budgetdoe.posterior import Span
+from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.rules import Rules
+from budgetdoe.search.objective import Objective
+from budgetdoe.search.polytope import Polytope, make_polytope
+from budgetdoe.search.terms import flat
+from budgetdoe.search.vertices import best_vertex
+
+PLENTY = 1e12  # runs: stands in for a missing limit while looking for a conflict
+
+
+def is_empty(rules: Rules, *, integer: bool) -> bool:
+    polytope = make_polytope(rules, integer=integer)
+    polytope = replace(polytope, most=np.where(polytope.most < np.inf, polytope.most, PLENTY), main=None)
+    return best_vertex(polytope, np.zeros(rules.size)) is None
+
+
+def conflict(rules: Rules, impossible: Callable[[Rules], bool], *, integer: bool) -> Infeasible:
+    """Names constraints that cannot hold together, leaving out each one without which they still cannot."""
+    needed = [*rules.names, *rules.bounds]
+    chunk = max(len(needed) // 8, 1)
+    for step in sorted({chunk, 1}, reverse=True) if len(needed) < 400 else [chunk]:
+        for start in reversed(range(0, len(needed), step)):
+            rest = needed[:start] + needed[start + step :]
+            if impossible(rules.only(rest)):
+                needed = rest
+    described = ", ".join(_describe(rules, name) for name in needed[:12]) + (", ..." if len(needed) > 12 else "")
+    kind = "design in whole runs" if integer else "design"
+    return Infeasible(f"no {kind} meets these constraints together: {described}. Loosen or remove one of them.")
+
+
+def _describe(rules: Rules, name: str) -> str:
+    if name not in rules.names:
+        return name
+    low, high = rules.lower[rules.names.index(name)], rules.upper[rules.names.index(name)]
+    if low == high:
+        return f"{name} (exactly {low:g})"
+    sides = [f"{words} {side + 0:g}" for words, side in (("at least", low), ("at most", high)) if np.isfinite(side)]
+    return f"{name} ({' and '.join(sides)})"
+
+
+def unlimited(problem: Problem, most: Array) -> InputError:
+    free = np.flatnonzero(most == np.inf)
+    which = "the number of runs" if len(free) == len(most) else f"the runs of candidate {free[0]}, which costs nothing"
+    return InputError(f"there is no limit on {which}. Add a constraint such as RunCount, Budget or MaxRepeats.")
+
+
+def dependence(span: Span, names: Sequence[str], who: str, remedy: str) -> NotEstimable:
+    """Names the terms that are combinations of earlier ones."""
+    free, relations = span.free.copy(), []
+    for index in reversed(range(len(names))):  # Gaussian elimination from the last term
+        if len(free) and np.abs(free[:, index]).max() > 1e-6:
+            pivot = np.abs(free[:, index]).argmax()
+            relation, free = free[pivot] / free[pivot, index], np.delete(free, pivot, axis=0)
+            free -= np.outer(free[:, index], relation)
+            relations = [(term, other - other[index] * relation) for term, other in relations] + [(index, relation)]
+    texts = []
+    for index, relation in relations[:-6:-1]:
+        others = [other for other in np.flatnonzero(np.abs(relation) > 1e-7) if other != index]
+        weights = -relation * span.scale[index] / span.scale
+        sum_of = " ".join(f"{weights[other]:+.4g} {names[other]}" for other in others[:8]) + " ..." * (len(others) > 8)
+        sum_of = sum_of.replace("+1 ", "+").replace("-1 ", "-").replace(" +", " + ").replace(" -", " - ")
+        texts.append(f"{names[index]} equals {sum_of.removeprefix('+') or 0}")
+    return NotEstimable(
+        f"{who} determine {span.rank} of {len(names)} parameters (rank {span.rank} of {len(names)}): "
+        f"at every one, {'; '.join(texts)}{'; ...' * (len(relations) > 5)}. {remedy}"
+    )
+
+
+def _needed(problem: Problem, rank: int) -> str:
+    missing = -(-(len(problem.regressors.names) - rank) // problem.rows.shape[2])
+    return "one more run is" if missing == 1 else f"{missing} more runs are"
+
+
+def check_estimable(problem: Problem, counts: Array) -> None:
+    """Raise unless these runs determine the criterion's targets."""
+    for draw, rows in enumerate(problem.rows):
+        span = Span(np.vstack([problem.known[draw], flat(rows[counts > 0])]))
+        if not all(span.determines(targets[draw]).all() for targets in problem.goal.all_targets()):
+            remedy = f"To determine them all, {_needed(problem, span.rank)} needed."
+            raise dependence(span, problem.regressors.names, "these runs", remedy)
+
+
+def too_few_runs(problem: Problem, rank: int, allowed: float) -> NotEstimable:
+    size, needed = len(problem.regressors.names), _needed(problem, rank)
+    known = f"the completed runs and prior have rank {rank} of {size}" if rank else f"there are {size} parameters"
+    return NotEstimable(
+        f"{known}, so {needed} needed to determine them all, but the constraints allow {allowed:g}. "
+        "Allow more runs, drop terms or add a prior."
+    )
+
+
+def check_affordable(problem: Problem, objective: Objective, polytope: Polytope) -> None:
+    """Raise if some limit is below the cost of the cheapest runs that determine every parameter.
+
+    Independent sets of rows form a matroid, so taking the cheapest new direction each time finds that cost.
+    """
+    term = next(objective.terms())
+    if term.targets.shape[1] < len(term.base) or term.anchored:
+        return
+    known = np.vstack([term.frame.known, flat(term.frame.rows[polytope.least > 0])])
+    rank, allowed = Span(known, term.frame.scale).rank, np.flatnonzero(polytope.most > 0)
+    vertex = best_vertex(polytope, np.ones(len(polytope.most)))
+    most_runs = np.floor(vertex.prices.ceiling - polytope.least.sum() + 1e-6) if vertex else np.inf
+    if most_runs * term.rows.shape[1] < len(term.base) - rank:
+        raise too_few_runs(problem, rank, most_runs)
+    for row in polytope.packing if term.rows.shape[1] == 1 and not len(problem.rules.groups) else []:
+        rows, cost = flat(term.white(allowed)), polytope.matrix[row, allowed]
+        lengths, spent = (rows**2).sum(axis=1), polytope.matrix[row] @ polytope.least
+        rows = rows @ np.linalg.svd(known @ term.whitening)[2][rank:].T if rank else rows
+        for _ in range(rows.shape[1]):
+            cheapest = np.where((rows**2).sum(axis=1) > 1e-24 * lengths, cost, np.inf).argmin()
+            direction = rows[cheapest] / (np.linalg.norm(rows[cheapest]) or 1)
+            rows, spent = rows - np.outer(rows @ direction, direction), spent + cost[cheapest]
+        if spent > polytope.upper[row] * (1 + 1e-9):
+            raise NotEstimable(
+                f"the cheapest runs that determine all {len(term.base)} parameters take {spent:g} of "
+                f"{_describe(problem.rules, problem.rules.names[row])}. Raise that limit, drop terms or add a prior."
+            )
+
+
+def nothing_found(*, proved: bool) -> BudgetDoeError:
+    if proved:
+        return NotEstimable(
+            "no design within the constraints determines the criterion's targets. Allow more runs, or add a prior."
+        )
+    return SolverFailed(
+        "the search stopped before it found a design that meets the constraints and determines the targets. "
+        "Give a longer time_limit, or loosen the constraints."
+    )

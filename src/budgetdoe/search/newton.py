@@ -1,0 +1,205 @@
+"""Relaxed designs: Newton steps, each a QP for DAQP, on a working set of the most promising candidates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import daqp
+import numpy as np
+
+from budgetdoe.inputs import Array
+from budgetdoe.search.objective import Objective, Tangent
+from budgetdoe.search.polytope import Polytope, top
+from budgetdoe.search.vertices import best_vertex
+
+WORKING_SET = 100  # candidates kept for each parameter
+MAX_PASSES, MAX_STEPS = 60, 60
+
+
+def newton_step(
+    tangent: Tangent, polytope: Polytope, counts: Array, moving: Array, ridge: float
+) -> tuple[Array, Array] | None:
+    """The feasible point that minimises the quadratic model when only `moving` change, and the rows' duals.
+
+    `ridge` damps the step where the Hessian is singular, as on symmetric grids. It does not move the optimum.
+    """
+    hessian = tangent.hessian(moving)
+    here, least, most = counts[moving], polytope.least[moving], polytope.most[moving]
+    unit = np.maximum(np.sqrt(np.abs(hessian.diagonal())), 1e-4 / np.maximum(most, 1e-100))
+    hessian /= unit
+    hessian /= unit[:, None]
+    hessian.flat[:: len(moving) + 1] += ridge
+    matrix, spent = polytope.matrix[:, moving] / unit, polytope.matrix @ counts
+    sizes = np.abs(matrix).max(axis=1, initial=0)
+    sizes = np.where(sizes, sizes, np.abs(spent) + 1e-200)
+    upper = np.concatenate([(most - here) * unit, (polytope.upper - spent) / sizes])
+    lower = np.concatenate([(least - here) * unit, (polytope.lower - spent) / sizes])
+    sense = np.zeros(len(upper), dtype=np.intc)
+    sense[len(moving) :] = 5 * (polytope.lower == polytope.upper)
+    gradient = tangent.scores[moving] / -unit
+    step, _, status, info = daqp.solve(
+        hessian, gradient, matrix / sizes[:, None], upper, lower, sense, primal_tol=1e-11, eps_prox=0
+    )
+    if status < 1:
+        return None
+    duals, target = info["lam"], counts.copy()
+    at = duals[: len(moving)]
+    target[moving] = np.where(at < 0, least, np.where(at > 0, most, (here + step / unit).clip(least, most)))
+    return target, duals[len(moving) :] / sizes
+
+
+def appeal(polytope: Polytope, scores: Array, duals: Array) -> Array:
+    """Each candidate's score over its price, less one: positive where more runs would help."""
+    price = duals @ polytope.matrix
+    wish = scores - price
+    wish /= np.maximum(np.abs(price, out=price), 1e-200, out=price)
+    return wish
+
+
+def moving_candidates(
+    polytope: Polytope, counts: Array, scores: Array, duals: Array, extra: int, above: float
+) -> Array:
+    """Those not at a limit, and the `extra` at one whose wish to leave it is greatest and `above` a threshold."""
+    wish = appeal(polytope, scores, duals)
+    wish[counts == polytope.most] *= -1
+    wish[polytope.least == polytope.most] = -np.inf
+    free = ((counts != polytope.least) & (counts != polytope.most)).nonzero()[0]
+    wish[free] = np.inf
+    chosen = top(wish, len(free) + extra)
+    return chosen[wish[chosen] > above]
+
+
+class Relaxation:
+    """The best relaxed design so far, and the best bound. `improve` does a little more work at each iteration."""
+
+    def __init__(self, objective: Objective, polytope: Polytope) -> None:
+        self.objective, self.polytope = objective, polytope
+        self.counts = np.zeros(len(polytope.most))
+        self.pad = 1.0  # the first tangent is that of the reference design
+        self.loss, self.bound = math.inf, -math.inf
+        self.tangent = objective.padded(self.pad).tangent(self.counts)
+        self.prices = polytope.price(self.tangent.scores, np.zeros(len(polytope.lower)))
+        self.duals = self.prices.duals
+        self.extra = max(2 * objective.width, 16)
+        self.work = np.arange(0)
+
+    def start(self) -> bool:
+        """Find a feasible design. False if there is none."""
+        polytope, objective = self.polytope, self.objective.padded(1.0)
+        self.bound = self.tangent.bound(self.prices.ceiling)
+        self.work = self._working_set()
+        spread = self._spread()
+        self.counts += polytope.least
+        for _ in range(2):
+            work = np.union1d(spread, self.counts.nonzero()[0])
+            part, counts = polytope.take(work), self.counts[work]
+            moving = (np.isin(work, spread) | (counts % part.most.clip(1e-200) > 0)) & (part.least < part.most)
+            if moving.any() and (
+                step := newton_step(objective.take(work).tangent(counts), part, counts, moving.nonzero()[0], 1e-3)
+            ):
+                self.counts[work], self.duals = step
+                if step[1].any():  # else no row binds yet, so the design needs many more candidates
+                    break
+            if (vertex := best_vertex(polytope, self.tangent.scores)) is None:
+                return False
+            self.counts, self.duals = vertex.counts, vertex.prices.duals
+        self.pad = 0.1
+        return True
+
+    def _spread(self) -> Array:
+        """Promising candidates that span the parameters, by pivoted QR."""
+        from scipy.linalg import qr
+
+        room = self.polytope.most[self.work] - self.polytope.least[self.work]
+        rows = next(self.objective.terms()).white(self.work) * np.sqrt(room)[:, None, None]
+        columns = rows.reshape(len(rows), -1).T
+        order = qr(columns, mode="r", pivoting=True, check_finite=False)[1]
+        return self.work[np.union1d(order[: len(columns)], top(self.tangent.scores[self.work] * room, self.extra // 2))]
+
+    def improve(self, gap: float) -> Iterator[float]:
+        """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck."""
+        polytope, stuck, size = self.polytope, 0, len(self.counts)
+        work, tolerance = np.union1d(self.work, self.counts.nonzero()[0]), 0.05
+        for _ in range(MAX_PASSES):
+            before = self.loss - self.bound
+            yield from self._descend(work, gap / 2 if len(work) == size else tolerance, gap)
+            self.tangent = self.prices = None  # type: ignore[assignment]  # each is as long as the candidates
+            self.tangent = self.objective.padded(self.pad).tangent(self.counts)
+            self.prices = polytope.price(self.tangent.scores, self.duals)
+            self.loss, self.bound = self.tangent.loss, max(self.bound, self.tangent.bound(self.prices.ceiling))
+            left = self.loss - self.bound + self.tangent.padding
+            stuck = stuck + 1 if self.loss - self.bound > 0.9 * before else 0
+            if left <= gap or stuck > 3:
+                return
+            yield 1e-4 + size * (1e-8 + 3e-11 * self.objective.row_cost)
+            work, tolerance = self._working_set(), max(gap / 2, min(left, tolerance) ** 2 / 2, left / 1000)
+
+    def _working_set(self) -> Array:
+        count = max(WORKING_SET * self.objective.width, 4 * self.extra, 1000)
+        if len(self.counts) <= 2 * count:
+            return np.arange(len(self.counts))
+        wish = appeal(self.polytope, self.tangent.scores, self.prices.duals)
+        wish[self.polytope.most == 0] = -np.inf
+        support = self.counts.nonzero()[0]
+        wish[support] = np.inf
+        return np.sort(top(wish, count + len(support)))
+
+    def _descend(self, work: Array, tolerance: float, gap: float) -> Iterator[float]:
+        """Newton steps on the working set."""
+        polytope, part, counts = self.polytope.take(work), self.objective.take(work), self.counts[work]
+        objective = part.padded(self.pad)
+        tangent, ridge = objective.tangent(counts), 1.0
+        for _ in range(MAX_STEPS):
+            prices = polytope.price(tangent.scores, self.duals)
+            left = tangent.loss - tangent.bound(prices.ceiling)
+            if self.pad and (smaller := self._smaller_pad(part, counts, tangent, left, gap)) is not None:
+                self.pad, objective = smaller, part.padded(smaller)
+                tangent = objective.tangent(counts)
+                continue
+            if left <= tolerance:
+                return
+            moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, -0.05)
+            step = newton_step(tangent, polytope, counts, moving, ridge * min(max(left / 100, 1e-9), 1e-4))
+            found = step and _line_search(objective, counts, tangent, step[0])
+            if not step or not found:
+                if (ridge := ridge * 100) > 1e6:
+                    return
+                continue
+            flipped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(1e-200))
+            self.extra = max(self.extra, min(3 * flipped // 2, 200))  # under tight caps, many must change places
+            counts, tangent = found
+            self.counts[work], self.duals = counts, step[1]
+            yield 3e-4 + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3
+
+    def _smaller_pad(self, part: Objective, counts: Array, tangent: Tangent, left: float, gap: float) -> float | None:
+        """The pad goes as soon as the design is safely regular, and otherwise shrinks as the design settles."""
+        if not part.partial and all(
+            np.linalg.eigvalsh(term.information(counts))[0] > self.pad / 10 for term in part.terms()
+        ):
+            return 0.0
+        return self.pad / 10 if tangent.padding > max(left, gap / 10) and self.pad > 1e-13 else None
+
+
+def _line_search(objective: Objective, counts: Array, tangent: Tangent, target: Array) -> tuple[Array, Tangent] | None:
+    slope, length = tangent.scores @ (target - counts), 1.0
+    while length > 1e-4:
+        trial = target if length == 1 else counts + length * (target - counts)
+        try:
+            found = objective.tangent(trial)
+            if found.loss <= tangent.loss - 0.05 * length * slope + 1e-12:
+                return trial, found
+        except np.linalg.LinAlgError:
+            pass
+        length *= 0.5
+    return None
+
+
+def relax(objective: Objective, polytope: Polytope, gap: float) -> Relaxation | None:
+    """Run to the end. None if the polytope is empty."""
+    relaxation = Relaxation(objective, polytope)
+    if not relaxation.start():
+        return None
+    for _ in relaxation.improve(gap):
+        pass
+    return relaxation

@@ -1,0 +1,163 @@
+"""The linear constraints as a polytope of run counts, and the bound that any row prices give on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from budgetdoe.inputs import Array
+from budgetdoe.problem.rules import Rules
+
+
+class Prices(NamedTuple):
+    """No point of the polytope has scores · counts above `ceiling`. `reduced` is each score less its price."""
+
+    ceiling: float
+    duals: Array
+    reduced: Array
+
+
+@dataclass(eq=False)
+class Polytope:
+    """lower <= matrix @ counts <= upper and least <= counts <= most.
+
+    `main` is a row with no negative coefficient, such as the run count or a budget.
+    """
+
+    matrix: Array
+    lower: Array
+    upper: Array
+    least: Array
+    most: Array
+    main: int | None = None
+
+    def take(self, index: Array) -> Polytope:
+        """The same constraints when only these candidates are run."""
+        return Polytope(self.matrix[:, index], self.lower, self.upper, self.least[index], self.most[index], self.main)
+
+    def with_row(self, coefficients: Array, lower: float) -> Polytope:
+        return replace(
+            self,
+            matrix=np.vstack([self.matrix, coefficients]),
+            lower=np.append(self.lower, lower),
+            upper=np.append(self.upper, np.inf),
+        )
+
+    @cached_property
+    def packing(self) -> Array:
+        """The rows that every run uses up."""
+        return np.flatnonzero((self.matrix.min(axis=1) >= 0) & (self.upper < np.inf) & (self.upper > 0))
+
+    def price(self, scores: Array, duals: Array) -> Prices:
+        """Weak duality: valid whatever `duals` are, so no solver has to be trusted for it."""
+        limits = np.where(duals > 0, self.upper, self.lower)
+        duals = np.where(np.isfinite(limits), duals, 0.0)
+        if self.main is not None:
+            duals[self.main] = 0
+            rest = scores - duals @ self.matrix if len(duals) > 1 else scores
+            duals[self.main] = multiplier = self._multiplier(rest, self.main)
+            limits[self.main] = self.upper[self.main] if multiplier > 0 else self.lower[self.main]
+            reduced = self.matrix[self.main] * -multiplier
+            reduced += rest
+        else:
+            reduced = scores - duals @ self.matrix
+        gaining = (reduced > 0).nonzero()[0]
+        ceiling = reduced @ self.least + reduced[gaining] @ (self.most[gaining] - self.least[gaining])
+        return Prices(ceiling + duals @ np.where(duals, limits, 0.0), duals, reduced)
+
+    def _multiplier(self, scores: Array, row: int) -> float:
+        """The best price for one row: the score for each unit of the last candidate that fits."""
+        cost = self.matrix[row]
+        room = self.upper[row] - cost @ self.least
+        ratios = scores / np.maximum(cost, 1e-250)
+        best = ratios.argmax()
+        if not cost[best] or cost[best] * (self.most[best] - self.least[best]) < room:
+            for count in (1024, 32768, len(cost)):
+                order = top(ratios, count)
+                order = order[ratios[order].argsort()[::-1]]
+                spent = (cost[order] * (self.most[order] - self.least[order])).cumsum()
+                if spent[-1] > room or count >= len(cost):
+                    break
+            if spent[-1] <= room:
+                return 0.0
+            best = order[spent.searchsorted(room, side="right")]
+        return ratios[best] if ratios[best] > 0 or self.lower[row] == self.upper[row] else 0.0
+
+
+def top(values: Array, count: int) -> Array:
+    """The positions of the `count` largest values, in no order."""
+    return np.arange(len(values)) if count >= len(values) else values.argpartition(-count)[-count:].copy()
+
+
+def make_polytope(rules: Rules, *, integer: bool) -> Polytope:
+    """A polytope that holds every design, with the limits on each count that the rows imply."""
+    least, stated = rules.box.lower, rules.box.upper
+    if integer:
+        least, stated = np.ceil(least * (1 - 1e-12)), np.floor(stated * (1 + 1e-12))
+    lower, upper = rules.lower.copy(), rules.upper.copy()
+    for row in range(len(lower) * integer):
+        if not (rules.matrix[row] % 1).any() and not (rules.switches[row] % 1).any():  # so the total is whole
+            low, high = lower[row], upper[row]
+            lower[row], upper[row] = (
+                np.ceil(low * (1 - np.sign(low) * 1e-13)),
+                np.floor(high * (1 + np.sign(high) * 1e-13)),
+            )
+    widest = lower - np.maximum(rules.switches, 0).sum(axis=1), upper - np.minimum(rules.switches, 0).sum(axis=1)
+    polytope = Polytope(rules.matrix, *widest, least, stated)
+    most = _implied_limits(polytope)
+    if integer:
+        most = np.floor(most * (1 + 1e-11))
+    else:  # leave implied limits slack, or they would take the shadow price from the row that implies them
+        most = np.minimum(stated, 1.001 * most)
+    polytope = Polytope(
+        rules.matrix, lower, upper, np.ascontiguousarray(least) if least.any() else np.zeros(len(most)), most
+    )
+    if rules.switches.any():
+        polytope = _without_indicators(polytope, rules)
+    if len(packing := polytope.packing) and np.isfinite(most).all():
+        polytope.main = int(packing[np.argmax((polytope.matrix @ most)[packing] / polytope.upper[packing])])
+    return polytope
+
+
+def _implied_limits(polytope: Polytope) -> Array:
+    """Each count can at most use what a row has left when all the others use the least they can."""
+    most = np.array(polytope.most)
+    for _ in range(3):
+        mixed = False
+        for row, low, high in zip(polytope.matrix, polytope.lower, polytope.upper, strict=True):
+            for sign, limit in ((1, high), (-1, -low)):
+                if limit == np.inf or not (sign * row > 0).any():
+                    continue
+                cost = row if sign > 0 else -row
+                negative = np.flatnonzero(cost < 0)
+                mixed |= bool(len(negative))
+                spent = cost @ polytope.least
+                freed = cost[negative] @ (polytope.least[negative] - most[negative])
+                room = max(limit - spent + freed, 0) + 1e-13 * (abs(spent) + freed)
+                reach = np.divide(room, cost, out=np.full(len(cost), np.inf), where=cost > 0)
+                reach += polytope.least
+                np.minimum(most, reach, out=most)
+        if not mixed:
+            break
+    return most
+
+
+def _without_indicators(polytope: Polytope, rules: Rules) -> Polytope:
+    """Replace each indicator by the weakest value it can take: at least the share of its group's most runs."""
+    capacity = np.array([polytope.most[group].sum() for group in rules.groups])
+    for row in polytope.packing[(rules.switches[polytope.packing] >= 0).all(axis=1)]:
+        cheapest = np.array([rules.matrix[row, group].min(initial=np.inf) for group in rules.groups])
+        capacity = np.minimum(capacity, np.floor(polytope.upper[row] / np.maximum(cheapest, 1e-250) * (1 + 1e-11)))
+    switched = rules.switches.any(axis=1)
+    matrix, limits = [rules.matrix[~switched]], [polytope.upper[~switched]]
+    for sign, limit in ((1, polytope.upper), (-1, -polytope.lower)):
+        rows = switched & (limit < np.inf)
+        weights = sign * rules.switches[rows]
+        matrix.append(sign * rules.matrix[rows] + np.maximum(weights, 0) / np.maximum(capacity, 1) @ rules.groups)
+        limits.append(limit[rows] - np.minimum(weights, 0).sum(axis=1))
+    upper = np.concatenate(limits)
+    lower = np.append(polytope.lower[~switched], np.full(len(upper) - len(limits[0]), -np.inf))
+    return Polytope(np.vstack(matrix), lower, upper, polytope.least, polytope.most)

@@ -1,0 +1,153 @@
+"""A problem made ready for the solvers: limits implied, rank checked, regressors whitened."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from budgetdoe.errors import BudgetDoeError, Infeasible, InputError
+from budgetdoe.inputs import Array
+from budgetdoe.posterior import Span, triangle
+from budgetdoe.problem.constraints import RunCount
+from budgetdoe.problem.criteria import WorstCase
+from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.goals import Goal
+from budgetdoe.search import diagnosis
+from budgetdoe.search.newton import relax
+from budgetdoe.search.objective import Mixture, Objective
+from budgetdoe.search.polytope import Polytope, make_polytope
+from budgetdoe.search.sizes import make_term
+from budgetdoe.search.terms import BLOCK, Frame, flat
+from budgetdoe.search.vertices import best_vertex
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise `objective` over the polytope, with the loss of each of `floors` at most zero."""
+
+    problem: Problem
+    polytope: Polytope
+    objective: Objective
+    floors: dict[str, Objective]
+    integer: bool
+
+    def infeasible(self) -> Infeasible:
+        """The error for an empty polytope."""
+        return _conflict(self.problem, self.integer)
+
+
+def prepare(problem: Problem, *, integer: bool, limited: bool = True) -> Program:
+    """With `limited` false, as for a model that is still being written, the runs may be without limit."""
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a Problem, not a {type(problem).__name__}. Declare one with budgetdoe.Problem.")
+    if not integer and len(problem.rules.groups):
+        raise InputError(
+            "constraints on `runs.any` (set-up costs, MaxLevels, MinBatch, OneOf) need whole runs. "
+            "Use integer=True with method 'auto' or 'pyomo'."
+        )
+    for rule in problem.constraints if integer else ():
+        if isinstance(rule, RunCount) and rule.n is not None and rule.n % 1:
+            raise InputError(f"the run count {rule.n:g} is not a whole number. Round it, or use integer=False.")
+    polytope = _limited(problem, integer=integer, required=limited)
+    weights = _reference_design(polytope)
+    goals = [problem.goal, *problem.floors.values()]
+    frames = [_frame(problem, draw, weights, goals, integer) for draw in range(len(problem.rows))]
+    yardstick = partial(_against_best, problem, None if integer or not limited else polytope)
+
+    def objective(goal: Goal) -> Objective:
+        if goal.targets is not None:
+            terms = [make_term(goal.criterion, *pair) for pair in zip(frames, goal.targets, strict=True)]
+            return terms[0] if len(terms) == 1 else Mixture(terms, np.full(len(terms), 1 / len(terms)), terms[0].power)
+        if isinstance(goal.criterion, WorstCase):
+            draws = list(objective(goal.parts[0]).terms())
+            return Mixture([yardstick(draw) for draw in draws], np.ones(len(draws)), math.inf)
+        return Mixture([yardstick(objective(part)) for part in goal.parts], np.array(goal.weights), 1)
+
+    floors = {
+        name: yardstick(objective(goal)).shifted(math.log(problem.rules.efficiencies[name].at_least))
+        for name, goal in problem.floors.items()
+    }
+    return Program(problem, polytope, objective(problem.goal), floors, integer)
+
+
+def _conflict(problem: Problem, integer: bool) -> Infeasible:
+    return diagnosis.conflict(problem.rules, partial(diagnosis.is_empty, integer=integer), integer=integer)
+
+
+def _limited(problem: Problem, *, integer: bool, required: bool = True) -> Polytope:
+    polytope = make_polytope(problem.rules, integer=integer)
+    if (polytope.least > polytope.most).any() or (polytope.lower > polytope.upper).any():
+        raise _conflict(problem, integer)
+    if polytope.most.max() < np.inf:
+        return polytope
+    # Rows of mixed signs can limit the runs together though none does alone.
+    vertex = best_vertex(
+        replace(polytope, most=polytope.most.clip(max=diagnosis.PLENTY)), 1.0 * np.isinf(polytope.most)
+    )
+    if vertex is None:
+        raise _conflict(problem, integer)
+    if vertex.prices.ceiling < diagnosis.PLENTY / 2:
+        total = vertex.prices.ceiling * 1.001
+        return replace(
+            polytope, most=np.where(np.isinf(polytope.most), total // 1 if integer else total, polytope.most)
+        )
+    if required:
+        raise diagnosis.unlimited(problem, polytope.most)
+    return polytope
+
+
+def _against_best(problem: Problem, polytope: Polytope | None, objective: Objective) -> Objective:
+    """Shifted so that its loss is minus the log efficiency against the best relaxed design."""
+    best = relax(objective, polytope or _limited(problem, integer=False), 1e-8)
+    if best is None:
+        raise _conflict(problem, False)
+    return objective.shifted(-best.bound)
+
+
+def _reference_design(polytope: Polytope) -> Array:
+    """Every candidate in proportion to the most it can be run, scaled to fit the limits."""
+    weights = polytope.most if polytope.most.max() < np.inf else np.where(np.isinf(polytope.most), 1, polytope.most)
+    loads = (polytope.matrix @ weights)[polytope.packing] / polytope.upper[polytope.packing]
+    weights = weights / loads.max(initial=1)
+    weights += polytope.least
+    return weights
+
+
+def _frame(problem: Problem, draw: int, weights: Array, goals: list[Goal], integer: bool) -> Frame:
+    rows, known = problem.rows[draw], problem.known[draw]
+    step = max(BLOCK // rows[0].size, 256)
+    blocks = [slice(start, start + step) for start in range(0, len(rows), step)]
+
+    def weighted(block: slice) -> Array:
+        return flat(rows[block] * np.sqrt(weights[block])[:, None, None])
+
+    with np.errstate(all="ignore"):  # overflow only means taking the careful way
+        if weights.min() == weights.max():
+            gram = weights[0] * (flat(rows).T @ flat(rows)) + known.T @ known
+        else:
+            gram = sum((part.T @ part for part in map(weighted, blocks)), known.T @ known)
+        scale = np.sqrt(gram.diagonal())
+        if scale.min() > 1e-140 and scale.max() < 1e140:
+            values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+            if values[0] > 1e-8 * values[-1]:
+                return Frame(rows, known, vectors / np.sqrt(values) / scale[:, None], scale)
+    span = Span(np.vstack([known, *(triangle(weighted(block)) for block in blocks)]))
+    if not all(span.determines(targets[draw]).all() for goal in goals for targets in goal.all_targets()):
+        raise _not_estimable(problem, draw, span, weights, integer)
+    return Frame(rows, known, span.whitening, span.scale)
+
+
+def _not_estimable(problem: Problem, draw: int, span: Span, weights: Array, integer: bool) -> BudgetDoeError:
+    if diagnosis.is_empty(problem.rules, integer=integer):
+        return _conflict(problem, integer)
+    names, whole = problem.regressors.names, Span(np.vstack([problem.known[draw], flat(problem.rows[draw])]))
+    if whole.rank <= span.rank:
+        remedy = "Add candidates that tell these terms apart (more levels of a factor), drop a term, or add a prior."
+        return diagnosis.dependence(whole, names, "the candidates", remedy)
+    if not weights.any():
+        return diagnosis.too_few_runs(problem, span.rank, 0)
+    remedy = "Loosen the constraints (a budget below a candidate's cost rules it out), drop a term, or add a prior."
+    return diagnosis.dependence(span, names, "the candidates that the constraints allow", remedy)

@@ -1,0 +1,168 @@
+"""One criterion on one information matrix M, in coordinates where a typical design has M = I."""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from budgetdoe.inputs import Array
+from budgetdoe.posterior import Span
+from budgetdoe.search.objective import Duals, Objective, Tangent
+
+BLOCK = 32768  # numbers scored at a time, to stay in the cache
+
+
+class Frame(NamedTuple):
+    """The regressors of one parameter draw in the user's units, and their whitening."""
+
+    rows: Array  # candidates, outputs, parameters
+    known: Array
+    whitening: Array
+    scale: Array  # of each column
+
+
+class Term(Objective):
+    """A size of C = KᵀM⁻¹K, with K the `targets`. Subclasses say which size; they see C as a root B, BᵀB = C."""
+
+    power = 1.0
+    smooth = True
+    closed_form = False  # whether `exchanges` costs no more than a rank-two update
+
+    def __init__(self, frame: Frame, wanted: Array) -> None:
+        self.frame, self.wanted = frame, wanted
+        self.targets = (wanted @ frame.whitening).T
+        known = frame.known @ frame.whitening
+        self.base = known.T @ known
+        self.anchored = len(known) >= len(self.base) and np.linalg.eigvalsh(self.base)[0] > 1e-10
+        self.pad = self.shift = 0.0
+        self.rows, self.whitening = frame.rows, frame.whitening
+        self.whitened = False  # a large matrix is whitened on the fly, never copied
+        if frame.rows.size <= 8 * BLOCK:
+            self.rows, self.whitened = self.white(np.arange(len(frame.rows))), True
+
+    @abstractmethod
+    def size(self, root: Array) -> float:
+        """The logarithm of the size, given a root of the covariance of `wanted`."""
+
+    @abstractmethod
+    def slope(self, inverse_root: Array) -> tuple[float, Array]:
+        """Given R with RᵀR = M⁻¹: the log size, and Y such that its gradient in M is -YYᵀ."""
+
+    def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
+        """The Hessian between the runs `rows`, where `projected` is rows @ Y. This is that of tr(ZC), Z fixed."""
+        white, cross = rows @ inverse_root.T, projected @ projected.T
+        scores = cross.diagonal()
+        return 2 * (white @ white.T) * cross - scores[:, None] * scores
+
+    @abstractmethod
+    def sizes(self, covariances: Array) -> Array:
+        """The log size of each of a stack of covariances of the `targets`."""
+
+    def polar(self, root: Array, hint: Any) -> float:
+        """A number that size(C) × tr(NM) never falls below, given a root of KᵀNK. Zero if none is known."""
+        return 0.0
+
+    def pieces(self, counts: Array) -> list[Tangent]:
+        """Tangents of parts whose losses add (power 0) or whose sizes add (power 1) to the whole."""
+        return [self.tangent(counts)]
+
+    def terms(self) -> Iterator[Term]:
+        yield self
+
+    def changed(self, change: Callable[[Term], Term]) -> Objective:
+        return change(self)
+
+    def replaced(self, **values: Any) -> Self:
+        term = copy.copy(self)
+        term.__dict__.update(values)
+        return term
+
+    def white(self, index: Array) -> Array:
+        rows = self.rows[index]
+        return rows if self.whitened else (flat(rows) @ self.whitening).reshape(*rows.shape[:2], len(self.base))
+
+    def take(self, index: Array) -> Term:
+        rows = self.white(index)
+        rows[index < 0] = 0
+        return self.replaced(rows=rows, whitened=True)
+
+    def information(self, counts: Array) -> Array:
+        support = counts.nonzero()[0]
+        rows = flat(self.white(support) * np.sqrt(counts[support])[:, None, None])
+        information = rows.T @ rows
+        information += self.base
+        if self.pad:
+            information.flat[:: len(information) + 1] += self.pad
+        return information
+
+    def inverse_root(self, counts: Array) -> Array:
+        """The lower triangular R with RᵀR = M⁻¹."""
+        factor, failed = dpotrf(self.information(counts), lower=1)
+        if failed:
+            raise np.linalg.LinAlgError("singular information")
+        return dtrtri(factor, lower=1, overwrite_c=1)[0]
+
+    def rescore(self, counts: Array) -> float:
+        support = np.flatnonzero(counts)
+        rows = flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])
+        span = Span(np.vstack([self.frame.known, rows]), self.frame.scale)
+        if not span.determines(self.wanted).all():
+            return math.inf
+        return self.size((self.wanted @ span.whitening).T) + self.shift
+
+    def tangent(self, counts: Array, duals: Duals | None = None) -> Tangent:
+        if duals is not None:
+            multiplier, hint = duals[self]
+            factor = matrix_root(multiplier)
+            mass = self.mass(counts, duals)
+            polar = self.polar(factor.T @ self.targets, hint)
+            return self.plane(math.log(polar / mass) if polar > 0 else -math.inf, factor / math.sqrt(mass))
+        inverse_root = self.inverse_root(counts)
+        loss, factor = self.slope(inverse_root)
+
+        def hessian(index: Array) -> Array:
+            rows = flat(self.white(index))
+            matrix = self.curvature(inverse_root, rows, rows @ factor)
+            outputs = self.rows.shape[1]
+            return matrix if outputs == 1 else matrix.reshape(len(index), outputs, -1, outputs).sum(axis=(1, 3))
+
+        return self.plane(loss, factor, hessian)
+
+    def mass(self, counts: Array, duals: Duals) -> float:
+        factor = matrix_root(duals[self][0])
+        return max(float(np.vdot(factor, self.information(counts) @ factor)), 1e-200)
+
+    def plane(self, loss: float, factor: Array, hessian: Any = None) -> Tangent:
+        """The tangent whose scores are ‖fᵀ factor‖²."""
+        padding = self.pad and self.pad * np.vdot(factor, factor)
+        offset = np.vdot(factor, self.base @ factor) + padding
+        rows, across = flat(self.rows), (factor if self.whitened else self.whitening @ factor).T
+        scores, step = np.empty(len(rows)), max(BLOCK // rows.shape[1], 256)
+        for start in range(0, len(rows), step):
+            projected = across @ rows[start : start + step].T
+            np.einsum("ij,ij->j", projected, projected, out=scores[start : start + step])
+        if self.rows.shape[1] > 1:
+            scores = scores.reshape(self.rows.shape[:2]).sum(axis=1)
+        return Tangent(loss + self.shift, offset, scores, hessian, padding)
+
+    def exchanges(self, counts: Array, leaving: Array) -> Array:
+        outer = self.rows.swapaxes(1, 2) @ self.rows
+        after = (self.information(counts) - outer[leaving])[:, None] + outer
+        return self.sizes(self.targets.T @ np.linalg.solve(after, self.targets)) + self.shift
+
+
+def flat(rows: Array) -> Array:
+    """One row for each output of each candidate."""
+    return rows.reshape(-1, rows.shape[-1])
+
+
+def matrix_root(matrix: Array) -> Array:
+    """Y with YYᵀ the positive semidefinite part of a matrix."""
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    return vectors * np.sqrt(values.clip(0))

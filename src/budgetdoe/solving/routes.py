@@ -1,0 +1,87 @@
+"""`solve` and `evaluate`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from budgetdoe.errors import Infeasible, InputError, SolverFailed
+from budgetdoe.inputs import finite, per_row, positive, unknown
+from budgetdoe.problem.constraints import RunCount
+from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.design import Design
+from budgetdoe.search.certify import describe
+from budgetdoe.search.diagnosis import check_estimable
+from budgetdoe.search.incumbent import Incumbent, Progress, Settings
+from budgetdoe.search.polytope import make_polytope
+from budgetdoe.search.program import prepare
+from budgetdoe.solving.relaxed import bound_relaxed, solve_relaxed
+from budgetdoe.solving.whole import solve_whole
+
+METHODS = ("auto", "cvxpy", "pyomo")
+
+
+def solve(
+    problem: Problem,
+    *,
+    integer: bool = True,
+    method: str = "auto",
+    gap: float | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    solver: str | None = None,
+    progress: Callable[[Progress], object] | None = None,
+    effort: float = 1.0,
+) -> Design:
+    """The best design found, in whole runs or, with `integer=False`, in fractions of runs.
+
+    The search stops when the efficiency bound reaches 1 - `gap`, at `time_limit` seconds, or on Ctrl-C. Without a
+    time limit it does a fixed amount of work, times `effort`, so that `seed` fixes the answer. `method` "cvxpy" or
+    "pyomo" solves the plain model, on `solver` if one is named. `progress` is called about ten times a second.
+    """
+    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, solver, progress, effort)
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    if method == ("cvxpy" if integer else "pyomo"):
+        raise InputError(
+            "the cvxpy model gives relaxed designs (integer=False), and the Pyomo model whole runs (integer=True). "
+            "Change one of `method` and `integer`."
+        )
+    if hasattr(getattr(problem, "candidates", None), "listed"):
+        from budgetdoe.solving.generation import solve_region
+
+        options = {"integer": integer, "gap": gap, "time_limit": time_limit, "seed": seed, "effort": effort}
+        return solve_region(
+            problem, partial(solve, method=method, solver=solver, progress=progress, **options), **options
+        )
+    incumbent = Incumbent(prepare(problem, integer=integer), settings)
+    plain = method != "auto" or solver is not None
+    return solve_whole(incumbent, plain=plain) if integer else solve_relaxed(incumbent, plain=plain)
+
+
+def evaluate(problem: Problem, counts: ArrayLike) -> Design:
+    """Score any design: its value, the constraints it breaks, and a bound on its efficiency.
+
+    The bound compares it with the best relaxed design. If the problem has no limit on the runs, that is the best
+    with as many runs.
+    """
+    counts = per_row(finite(counts, "counts", ndim=1), problem.rules.size, "counts")
+    counts = np.array(positive(counts, "counts", or_zero=True))
+    integer = not (counts % 1).any()
+    compared, scope = problem, Design.scope
+    if make_polytope(problem.rules, integer=False).most.max() == math.inf:
+        compared = replace(problem, constraints=[*problem.constraints, RunCount(at_most=counts.sum())])
+        scope = "all designs of as many runs on the listed candidates"
+    check_estimable(problem, counts)
+    program = prepare(compared, integer=bool(len(problem.rules.groups)) and integer)
+    incumbent = Incumbent(program, Settings(1e-6))
+    with contextlib.suppress(Infeasible, SolverFailed):  # the design is scored all the same, with no bound
+        bound_relaxed(incumbent)
+    design = describe(replace(program, problem=problem, integer=integer), counts, incumbent.bound, 1e-4)
+    return replace(design, scope=scope)
