@@ -125,6 +125,13 @@ def test_ways_to_give_candidates(tmp_path, candidates, levels):
     assert read(tmp_path, candidates=candidates).problem.table.x.tolist() == levels
 
 
+def test_one_bad_cell_does_not_turn_sizes_into_categories(tmp_path):
+    (tmp_path / "table.csv").write_text("x\n10M\n2OM\n30M\n")
+    with pytest.raises(bd.InputError, match="'2OM' in row 2"):
+        read(tmp_path, candidates="table.csv")
+    assert len(read(tmp_path, candidates="table.csv", response="C(x)").problem.parameters) == 3
+
+
 def test_a_matrix_needs_no_response(tmp_path):
     assert read(tmp_path, candidates=[[1, 0], [1, "2K"]], response=None).problem.candidates[1, 1] == 2000
 

@@ -128,6 +128,10 @@ def test_labels_stay_text_and_products_do_not_overflow(tmp_path):
     assert (6 * table.params * table.tokens)[0] == 8.4e22
 
 
+def test_labels_that_look_alike_are_alike(tmp_path):
+    assert read(tmp_path, "run\nmod\u00e8le a\nmode\u0300le\u00a0a\n").run.nunique() == 1
+
+
 def test_a_table_of_words_keeps_its_first_row(tmp_path):
     assert read(tmp_path, "oven,flour\n\ngas,rye\nwood,oat\n").to_dict("list") == {
         "oven": ["gas", "wood"],

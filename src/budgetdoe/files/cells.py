@@ -92,6 +92,7 @@ def _readings(text: pa.Array) -> dict[str, Array]:
 def _words(text: pa.Array, *, escaped: bool) -> pd.Series:
     if set(pc.utf8_lower(text.unique()).to_pylist()) <= {"true", "false"}:
         return pc.equal(pc.utf8_lower(text), "true").to_pandas()
+    text = pc.replace_substring_regex(text, r"\p{Zs}", " ")  # a no-break space must not make a second label
     if escaped:
         text = pc.replace_substring_regex(text, ESCAPED, r"\1")
     return pc.if_else(pc.equal(text, ""), None, text).to_pandas()

@@ -14,7 +14,7 @@ import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import MAX_BYTES, FilePath, read_bytes, read_text
-from budgetdoe.files.quantities import parse
+from budgetdoe.files.quantities import is_number
 
 MAX_CELLS = 100_000_000
 HEAD = 50  # the header is sought among this many lines
@@ -79,8 +79,8 @@ def _workbook(path: FilePath) -> pd.DataFrame:
     if len(tables) > 1:
         raise InputError(f"{path} has tables on the sheets {', '.join(tables)}. Save the one you mean on its own.")
     rows = sheets[tables[0]] if tables else max(sheets.values(), key=len)
-    _check_size(len(rows), max(map(len, rows), default=0), path)
-    grid = pd.DataFrame(list(map(list, rows)), dtype=object)
+    _check_size(len(rows), width := max(map(len, rows), default=0), path)
+    grid = pd.DataFrame([[*row, *[None] * (width - len(row))] for row in rows], dtype=object)
     cells = _below_header(grid.where(grid.notna(), ""), path)
     return cells.where(cells != "", None).infer_objects()
 
@@ -123,7 +123,7 @@ def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
         raise InputError(f"{path} is empty. Give a header row of column names, then one row for each run.")
     line = _header_line(head)
     names, body = head[line], grid.loc[line + 1 :]
-    if all(_is_number(name) for name in names if name):
+    if all(is_number(name) for name in names if name):
         raise InputError(f"{path}, line {line}: numbers stand where the header should. Add a row of column names.")
     last = max(place for place, name in enumerate(names) if name)
     for place in range(last + 1, len(names)):
@@ -150,12 +150,8 @@ def _header_line(head: dict[int, list[str]]) -> int:
 
     best = next(iter(head))
     for line, row in head.items():
-        if width(row) > width(head[best]) and not (width(head[best]) and any(map(_is_number, row))):
+        if width(row) > width(head[best]) and not (width(head[best]) and any(map(is_number, row))):
             best = line
-        elif line > best and sum(map(_is_number, row)) > 1:
+        elif line > best and sum(map(is_number, row)) > 1:
             break  # the data have begun
     return best
-
-
-def _is_number(cell: str) -> bool:
-    return parse(cell, ".") is not None or parse(cell, ",") is not None

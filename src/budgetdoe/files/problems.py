@@ -18,7 +18,7 @@ from budgetdoe.files.disk import FilePath, read_text
 from budgetdoe.files.documents import check_version
 from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, read_arguments, within
 from budgetdoe.files.layouts import LAYOUTS, derive, one_row_a_run
-from budgetdoe.files.tables import read_table
+from budgetdoe.files.tables import read_table, refuse_spoilt
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior
 from budgetdoe.problem import constraints, criteria, responses
@@ -76,7 +76,7 @@ def read_problem(path: FilePath) -> ProblemFile:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that; text and 1.3B go in quotes.") from None
-    check_version(document.pop("version", None), path)
+    check_version(numeric(document.pop("version", None)), path)
     with within(path):
         return _Reader(Path(path)).read(document)
 
@@ -145,7 +145,11 @@ class _Reader:
     def response(self, given: Any) -> Any:
         if isinstance(given, list):
             return _each(self.response)(given)
-        return given if isinstance(given, str) else self.typed("response", given)
+        if not isinstance(given, str):
+            return self.typed("response", given)
+        for name in self.listed.columns.intersection(list(_mentions(re.sub(r"\bC\([^),]*", "", given)))):
+            refuse_spoilt(self.listed, name)  # or the formula would take it for categories
+        return given
 
     def criterion(self, given: Any) -> Any:
         return given if isinstance(given, str) else self.typed("criterion", given)

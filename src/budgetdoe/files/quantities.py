@@ -34,6 +34,11 @@ def parse(text: str, mark: str = ".") -> float | None:
     return float(f"{match['sign']}{whole}.{match['fraction'] or 0}e{power}")
 
 
+def is_number(text: str) -> bool:
+    """Whether `text` is a number under either decimal mark."""
+    return any(parse(text, mark) is not None for mark in _NUMBER)
+
+
 def quantity(value: str | float, name: str = "the quantity") -> float:
     """One finite number, from a number or from text such as "1.3B". The decimal mark is the point."""
     result = parse(str(value))

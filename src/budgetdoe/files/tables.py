@@ -12,6 +12,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.files.cells import cell_number, interpret
 from budgetdoe.files.disk import FilePath
 from budgetdoe.files.formats import read_cells
+from budgetdoe.files.quantities import is_number
 from budgetdoe.inputs import Array, column, unknown
 
 
@@ -52,6 +53,15 @@ def numbers(table: pd.DataFrame, name: str) -> Array:
             "number like the rest. Correct that cell, or remove the row."
         )
     return np.array(result)
+
+
+def refuse_spoilt(table: pd.DataFrame, name: str) -> None:
+    """Refuse a column that is text only because of a few of its values."""
+    if table[name].dtype.kind not in "biuf":
+        cells = map(str, table[name].dropna().unique()[:1000])
+        readable = [is_number(cell) for cell in cells]
+        if 2 * sum(readable) > len(readable):
+            numbers(table, name)
 
 
 def words(name: str) -> str:
