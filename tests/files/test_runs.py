@@ -44,7 +44,9 @@ def test_exports_give_the_same_runs(tmp_path, text):
 def test_two_losses_are_ambiguous_until_one_is_named(tmp_path):
     text = "params,tokens,train/loss,eval/loss,lr\n1M,1B,3.1,3.4,0.01\n"
     with pytest.raises(InputError, match=r"could be the loss: train/loss, eval/loss\. Choose one with --column loss="):
-        read(tmp_path, text)
+        read(tmp_path, text, required=())
+    with pytest.raises(InputError, match="Did you mean 'loss'"):
+        read(tmp_path, text, {"los": "eval/loss"})
     runs = read(tmp_path, text, {"loss": "eval/loss"})
     assert runs.loc[0, ["loss", "train/loss", "lr"]].tolist() == [3.4, 3.1, 0.01]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections.abc import Collection, Mapping
 
@@ -12,7 +13,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.files.disk import FilePath
 from budgetdoe.files.quantities import POWERS
 from budgetdoe.files.tables import numbers, read_table, rename, spelling, words
-from budgetdoe.inputs import Array
+from budgetdoe.inputs import Array, unknown
 
 _COUNT = r"(n|num|number of|total|model|train|training|trainable|trained|consumed|seen|input|non embedding)"
 _PERPLEXITY = r"\b(ppl|perplexity)\b"
@@ -40,6 +41,9 @@ def read_runs(
     """
     table = _last_logged(read_table(path))
     sources = dict(columns or {})
+    for name in sources.keys() - ALIASES:  # other names serve a user's own law, but a near miss is a slip
+        if difflib.get_close_matches(name.lower(), ALIASES, cutoff=0.8):
+            raise unknown("name for a column", name, ALIASES)
     for name in ALIASES:
         if name not in sources:
             found = _matches(
@@ -47,7 +51,7 @@ def read_runs(
             )
             if len(found) == 1:
                 sources[name] = found[0]
-            elif found and (name != "loss" or name in required):
+            elif found:
                 raise InputError(
                     f"{path} has several columns that could be the {name}: {', '.join(found)}. "
                     f'Choose one with --column {name}="{found[0]}" (in Python, columns={{"{name}": "{found[0]}"}}).'
