@@ -45,6 +45,17 @@ def test_a_list_of_runs_off_the_grid_is_scored_as_it_stands(run):
     assert scored["added_candidates"] == 2
 
 
+def test_a_continuous_region_is_solved_and_scored_alike(run):
+    region = "candidates.region.x = {from = -1, to = 1}"
+    cubic = LINE.replace("candidates.grid.x = [-1, -0.5, 0, 0.5, 1]", region).replace("1 + x", "poly(x, 3)")
+    Path("D.toml").write_text(cubic)
+    levels = sorted(row["x"] for row in run("solve", "D.toml", "--relaxed")["runs"])
+    assert levels == pytest.approx([-1, -(5**-0.5), 5**-0.5, 1], abs=1e-4)
+    Path("I.toml").write_text(cubic.replace('"D"', '"I"'))
+    solved = run("solve", "I.toml", "--relaxed", "--out", "a.csv")
+    assert run("evaluate", "I.toml", "a.csv")["value"] == pytest.approx(solved["value"], rel=1e-9)
+
+
 def test_broken_constraints_are_named(run):
     Path("mine.csv").write_text("x,count\n-1,5\n1,5\n")
     scored = run("evaluate", "line.toml", "mine.csv")

@@ -116,6 +116,7 @@ def test_every_built_in_can_be_named():
         ({"columns": {"x": ["12M", 5], "oven": "gas"}}, [12e6, 5]),
         ([{"x": 1}, {"x": "2K"}], [1, 2000]),
         ({"simplex": {"names": ["x", "y"], "steps": 4}, "where": "y < 0.5"}, [1, 0.75]),
+        ({"region": {"x": [1, "2K", 3]}, "where": "y != 6", "derived": {"y": "2 * x"}}, [1, 2000]),
         ("table.csv", [1, 2]),
         ({"file": "table.csv", "rename": {"x": "dose"}}, [0.5, 1.5]),
     ],
@@ -192,6 +193,7 @@ def slots(node):
 DOCUMENTS = [
     *(BASE | written for written, _ in PARTS),
     *(BASE | {"constraints": [written]} for written, _ in CONSTRAINTS),
+    BASE | {"candidates": {"region": {"x": {"from": 0, "to": 1}}, "mixture": ["x", "y"], "where": "x < 0.9"}},
     *(tomllib.loads((MODELS / name).read_text()) for name in ("baking_days.toml", "response_surface.toml")),
 ]
 WORDS = st.sampled_from(["", "x", "cost", "x > 0", "1B", "type", "file", "grid", "from", "D", "Budget", "\0"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,12 @@ from budgetdoe.files.layouts import derive, run_counts
 from budgetdoe.files.problems import ProblemFile
 from budgetdoe.files.tables import numbers, read_table
 from budgetdoe.inputs import Array
+from budgetdoe.problem.constraints import MinEfficiency
 from budgetdoe.problem.criteria import as_criterion
 from budgetdoe.problem.declaration import Problem
-from budgetdoe.problem.regressors import Linearise
+from budgetdoe.problem.regions import Region
 from budgetdoe.problem.responses import as_response
+from budgetdoe.search.landscape import Coded, Landscape
 
 
 def read_design(
@@ -34,6 +36,8 @@ def read_design(
     listed = read_table(path, columns, names=problem.table.columns)
     with within(path):
         repeats = run_counts(listed, problem.table.columns)
+        if isinstance(problem.candidates, Region) and not problem.candidates.is_listed:
+            problem = Landscape(problem, integer=not (repeats % 1).any()).problem  # as `solve` scores it
         runs = _snapped(listed[repeats > 0], problem.table, declared.factors)
         runs = _snapped(derive(runs, declared.derived), problem.table, declared.factors)
         keys = [name for name in declared.factors if name in runs] or list(runs.columns)
@@ -101,19 +105,15 @@ def _extended(problem: Problem, unlisted: pd.DataFrame, factors: Sequence[str]) 
         return replace(
             problem,
             candidates=pd.concat([problem.table, unlisted], ignore_index=True),
-            response=problem.response and _Coded(as_response(problem.response).bind(problem.table)),
+            response=problem.response and Coded(as_response(problem.response).bind(problem.table)),
             criterion=_pinned(problem.criterion, problem.table),
+            constraints=[
+                replace(rule, criterion=_pinned(rule.criterion, problem.table))
+                if isinstance(rule, MinEfficiency)
+                else rule
+                for rule in problem.constraints
+            ],
         )
-
-
-@dataclass(frozen=True)
-class _Coded:
-    """A response that keeps the coding it learnt from the declared candidates."""
-
-    linearise: Linearise
-
-    def bind(self, candidates: pd.DataFrame) -> Linearise:
-        return self.linearise
 
 
 def _pinned(given: Any, table: pd.DataFrame) -> Any:

@@ -1,4 +1,4 @@
-"""The ways in which a problem file gives a table: a file, rows, columns, a grid or a simplex."""
+"""The ways in which a problem file gives a table: a file, rows, columns, a grid, a simplex or a region."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from budgetdoe.files.tables import numbers
 from budgetdoe.inputs import Array, number, positive, whole
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import grid, simplex
+from budgetdoe.problem.regions import Region
 
 MAX_LEVELS = 10_000_000  # of one range
 MAX_RUNS = 10_000_000  # completed, once their counts are spelt out
@@ -41,6 +42,18 @@ def from_columns(columns: object) -> pd.DataFrame:
 def from_grid(factors: object) -> pd.DataFrame:
     named = expect(factors, dict, "a table of factors and their levels")
     return grid(**{name: _levels(name, values) for name, values in named.items()})
+
+
+def as_region(given: dict[str, Any]) -> Region:
+    """Under `region`, a range with no count or step is continuous. The other keys are those of `Region`."""
+    check_keys(given, ("region", "where", "mixture", "derived"))
+    factors: dict[str, Any] = {}
+    for name, values in expect(given.get("region", {}), dict, "a table of factors").items():
+        if isinstance(values, dict) and values.keys() == {"from", "to"}:
+            factors[name] = (numeric(values["from"]), numeric(values["to"]))
+        else:
+            factors[name] = _levels(name, values)
+    return Region(factors, **{key: value for key, value in given.items() if key != "region"})
 
 
 LAYOUTS: Readers = {

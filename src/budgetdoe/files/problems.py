@@ -17,7 +17,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.files.disk import FilePath, read_text
 from budgetdoe.files.documents import check_version
 from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, read_arguments, within
-from budgetdoe.files.layouts import LAYOUTS, derive, one_row_a_run
+from budgetdoe.files.layouts import LAYOUTS, as_region, derive, one_row_a_run
 from budgetdoe.files.tables import read_table, refuse_spoilt
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior
@@ -167,6 +167,10 @@ class _Reader:
         derived = given.get("derived", {}) if isinstance(given, dict) else {}
         with within("derived"):
             self.derived = {name: Expression(text) for name, text in expect(derived, dict, "name = 'formula'").items()}
+        if isinstance(given, dict) and given.keys() & {"region", "mixture"}:
+            region = as_region(given)
+            self.listed = region.listed()
+            return region
         table = self.table(given, first=True)
         if isinstance(table, pd.DataFrame):
             self.listed = table
@@ -185,7 +189,7 @@ class _Reader:
         elif given and given.keys() <= set(self.listed.columns):
             given = {"columns": given}
         layouts: Readers = {"file": partial(self.file, rename=given.get("rename", {})), **LAYOUTS}
-        check_keys(given, [*layouts, "where", *["rename"] * ("file" in given), *["derived"] * first])
+        check_keys(given, [*layouts, "where", *["rename"] * ("file" in given), *["derived", "region"] * first])
         if len(chosen := [key for key in layouts if key in given]) != 1:
             raise InputError(f"give exactly one of: {', '.join(layouts)}.")
         with within(chosen[0]):
