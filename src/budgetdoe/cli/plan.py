@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--params-range", type=numbers, metavar="LOW,HIGH", help="limits on the model size")
     add("--ratio-range", type=numbers, metavar="LOW,HIGH", help="limits on the tokens a parameter (default 5,160)")
     add("--max-tokens", type=number, metavar="D", help="the data that is available")
-    add("--max-run-cost", type=number, metavar="COST", help="of the largest run (default 40%% of the budget)")
+    add("--max-run-cost", type=number, metavar="COST", help="of the largest run (default 50%% of the budget)")
     add("--max-runs", type=int, metavar="N", help="default 16, or no limit with --candidates")
     add("--max-sizes", type=int, metavar="N", help="the number of distinct model sizes")
     add("--max-repeats", type=int, metavar="N", help="the number of seeds of one run (default 1)")

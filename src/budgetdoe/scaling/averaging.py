@@ -19,14 +19,14 @@ from budgetdoe.scaling.misfit import Basis, Sites
 from budgetdoe.scaling.tables import Columns
 
 TAILS = 4.0  # degrees of freedom of the Student noise
-MISFIT_SPREAD, NOISE_SPREAD = 0.6, 1.0  # scales of the heavy-tailed priors on the log sizes of misfit and noise
+MISFIT_SPREAD, NOISE_SPREAD = 0.35, 1.0  # scales of the heavy-tailed priors on the log sizes of misfit and noise
 REACH, POINTS = 4.5, 16  # of the grid of those sizes, in e-folds either side of the usual
 NEGLIGIBLE = 3e-4  # a weight, beside the largest
 WIDTHS = (1.0, 3.0, 9.0)  # of the law's prior, as a sweep may be unlike the published ones
 # Two kinds of sweep: the log of its misfit over the usual, and its chance with each width.
 KINDS = (
-    (0.0, (0.52, 0.22, 0.06)),  # it strays from the law as published sweeps do
-    (-3.5, (0.02, 0.14, 0.04)),  # it all but follows the law
+    (0.0, (0.45, 0.2, 0.05)),  # it strays from the law as published sweeps do
+    (-3.5, (0.03, 0.21, 0.06)),  # it all but follows the law
 )
 
 At = tuple[Columns, Sites]

@@ -38,14 +38,7 @@ class Backtest:
 
     @property
     def by_reach(self) -> pd.DataFrame:
-        rows = self.forecasts
-        scores = rows[["reach", "runs"]].assign(
-            error=abs(np.log(rows["loss"] / rows["actual"])),
-            bias=np.log(rows["loss"] / rows["actual"]),
-            half_width=np.log(rows["upper"] / rows["lower"]) / 2,
-            coverage=rows["actual"].between(rows["lower"], rows["upper"]),
-        )
-        return scores.groupby(["reach", "runs"], as_index=False).mean()
+        return _scores(self.forecasts).groupby([self.forecasts["reach"], self.forecasts["runs"]]).mean().reset_index()
 
     def __str__(self) -> str:
         hidden = len(self.forecasts) // len(self.by_reach)
@@ -108,12 +101,12 @@ def _replay(
     if budget is None:
         return fit(pool, law).predict(targets, level).assign(actual=hidden["loss"], reach=reach, runs=len(pool))
 
-    def error(bought: pd.DataFrame, law: Law | None, method: str = "bayes") -> float:
+    def scores(bought: pd.DataFrame, law: Law | None, method: str = "bayes") -> pd.Series:
         try:
-            forecast = fit(bought, law, method=method, resamples=2).predict(targets)
+            forecast = fit(bought, law, method=method, resamples=2).predict(targets, level)
         except NotEstimable:
-            return np.nan
-        return float(abs(np.log(forecast["loss"] / hidden["loss"])).mean())
+            return pd.Series({"error": np.nan})
+        return _scores(forecast.assign(actual=hidden["loss"])).mean()
 
     pool = pool.reset_index(drop=True)
     sweep = Sweep(budget, targets, pool.drop(columns="loss"), law=law)
@@ -122,9 +115,19 @@ def _replay(
     except Infeasible:
         return pd.DataFrame()
     rungs = pool.loc[sweep.laid_out(layouts.ladder, budget).index]
-    errors = {
-        "plan_error": error(ours, law),
-        "ladder_error": error(rungs, law),
-        "ladder_huber_error": error(rungs, None if law.name == "coupled" else law, "huber"),
-    }
-    return pd.DataFrame([{"reach": reach, "budget": budget, "runs": len(ours), **errors}])
+    row = {"reach": reach, "budget": budget, "runs": len(ours), **scores(ours, law).drop("bias").add_prefix("plan_")}
+    row["ladder_error"] = scores(rungs, law)["error"]
+    row["ladder_huber_error"] = scores(rungs, None if law.name == "coupled" else law, "huber")["error"]
+    return pd.DataFrame([row])
+
+
+def _scores(forecasts: pd.DataFrame) -> pd.DataFrame:
+    loss, lower, upper, actual = (np.log(forecasts[name]) for name in ("loss", "lower", "upper", "actual"))
+    return pd.DataFrame(
+        {
+            "error": abs(loss - actual),
+            "bias": loss - actual,
+            "half_width": (upper - lower) / 2,
+            "coverage": actual.between(lower, upper),
+        }
+    )

@@ -25,15 +25,15 @@ def grid(sizes: Array, ratios: Array) -> pd.DataFrame:
     )
 
 
-def doublings(low: float, high: float) -> Array:
-    """Both ends, and the doublings and halvings of 20 tokens a parameter between them."""
-    steps = tables.USUAL_RATIO * 2.0 ** np.arange(-10, 20)
+def round_ratios(low: float, high: float, *seeds: float) -> Array:
+    """Both ends, and the doublings and halvings of `seeds` that lie between them."""
+    steps = np.outer(2.0 ** np.arange(-10, 20), seeds).ravel()
     return np.unique([low, *steps[(steps > 1.2 * low) & (steps < high / 1.2)], high])
 
 
 def ladder(low: float, high: float) -> pd.DataFrame:
-    """Four sizes, equally spaced on a log scale, each at 20, 5 and 80 tokens a parameter."""
-    return grid(tables.split(np.geomspace(low, high, 4))["params"], np.array([20.0, 5, 80]))
+    """Four sizes, equally spaced on a log scale, each at 10, 20, 40 and 80 tokens a parameter."""
+    return grid(tables.split(np.geomspace(low, high, 4))["params"], np.array([20.0, 10, 40, 80]))
 
 
 def isoflop(low: float, high: float) -> pd.DataFrame:

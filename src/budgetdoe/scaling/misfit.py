@@ -15,13 +15,14 @@ import pandas as pd
 from budgetdoe.inputs import Array
 from budgetdoe.scaling.tables import Columns, split
 
-MISFIT, NOISE = 0.01, 0.003  # their usual standard deviations, in log loss
-LEAST_MISFIT = MISFIT / 2  # allowed for away from the runs, however well they follow the law
-LENGTH = 3.5  # e-folds of size or data over which the misfit changes
-SHARED = np.array([0.1, 0.3])  # the effect of an architecture and of a trunk, in misfits
-IMMATURE = 15.0  # the further misfit of runs far below these sizes, in misfits
-MATURE_PARAMS, MATURE_TOKENS, MATURE_RATIO = 1e7, 1e9, 5.0
-IMMATURE_NOISE = 0.2  # how much of that further misfit carries over to the noise
+MISFIT, NOISE = 0.007, 0.002  # their usual standard deviations, in log loss
+LEAST_MISFIT = 0.004  # allowed for away from the runs, however well they follow the law
+LENGTH = 4.0  # e-folds of size or data over which the misfit changes
+SHARED = np.array([0.3, 0.4])  # the effect of an architecture and of a trunk, in misfits
+IMMATURE = 20.0  # the further misfit of runs far below these sizes, in misfits
+MATURE_PARAMS, MATURE_TOKENS, MATURE_RATIO = 1e7, 1.3e9, 5.0
+MATURING = 1.3  # the power at which it fades above them
+IMMATURE_NOISE = 0.15  # how much of that further misfit carries over to the noise
 
 
 class Sites(NamedTuple):
@@ -74,7 +75,7 @@ def locate(columns: Columns, spread: Array, trunk: Array | None = None) -> Sites
     if not {"params", "tokens"} <= set(run):
         return Sites(place, np.zeros(len(place)), groups)
     # Small models, short runs and runs with few tokens for their size have not yet settled on the law.
-    small = MATURE_PARAMS / run["params"] + MATURE_TOKENS / run["tokens"]
+    small = (MATURE_PARAMS / run["params"] + MATURE_TOKENS / run["tokens"]) ** MATURING
     starved = np.log1p(MATURE_RATIO * run["params"] / run["tokens"])
     return Sites(place, IMMATURE * small / (1 + small) + starved, groups)
 

@@ -21,6 +21,7 @@ from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.misfit import Basis
 from budgetdoe.scaling.targets import Aim, as_aim
 
+PLANNED_NOISE = 2 * misfit.NOISE  # the noise and its prior are heavy-tailed, so its mean square is above the usual
 USUAL_WIDTH = 1.6  # the geometric mean of the widths that the fit averages over
 
 
@@ -37,7 +38,7 @@ class Outlook:
     @classmethod
     def of(cls, law: Law, target: Any, completed: pd.DataFrame | None) -> Outlook:
         """Completed runs with losses also update the guesses. Those that diverged or did not finish are left out."""
-        estimate, sizes = law.prior()[0], np.array([misfit.MISFIT, misfit.NOISE, USUAL_WIDTH])
+        estimate, sizes = law.prior()[0], np.array([misfit.MISFIT, PLANNED_NOISE, USUAL_WIDTH])
         if completed is not None and "loss" in completed and tables.finished(completed).any():
             fitted = fit(completed, law)
             assert isinstance(fitted.belief, Averaged)

@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike
 
 import budgetdoe
 from budgetdoe.errors import Infeasible
-from budgetdoe.inputs import finite, number, positive
+from budgetdoe.inputs import finite, number, positive, unknown
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.design import Design
 from budgetdoe.scaling import display, layouts, tables
 from budgetdoe.scaling.repeats import repeat
 from budgetdoe.scaling.sweep import Sweep
 
-EFFORT = 0.1
-GAP = 0.02  # in variance, so 1% of the error
+EFFORT = 0.1  # the search settles early, and the rest would go on a bound that stays loose
+GAP = 0.002  # in variance, so a thousandth of the error
 UNDERSPENT = 0.8
 
 
@@ -126,9 +126,11 @@ def plan(
     **options: Any,
 ) -> Plan:
     """The runs that best forecast `target` within `budget`. `options` are the further fields of `Sweep`."""
-    return Plan.of(
-        Sweep(budget, target, candidates, completed, constraints, **options), seed=seed, time_limit=time_limit
-    )
+    known = [each.name for each in fields(Sweep)]
+    for name in options.keys() - known:
+        raise unknown("option", name, known)
+    sweep = Sweep(budget, target, candidates, completed, constraints, **options)
+    return Plan.of(sweep, seed=seed, time_limit=time_limit)
 
 
 def _point(sweep: Sweep, budget: float, seed: int) -> dict[str, float]:

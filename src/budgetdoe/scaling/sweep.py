@@ -28,7 +28,7 @@ FEWEST_RUNS = 4  # with fewer, a forecast is the prior moved up or down
 FEATURES = 40  # of the misfit, in the problem; the error that is reported uses as many as it needs
 # Where the sweep makes its own candidates, it keeps to what a team can launch and babysit.
 USUAL_RUNS, USUAL_SIZES = 16, 7
-LARGEST_SHARE = 0.4  # of the budget, so that one failure does not sink the sweep; and of the target's compute
+LARGEST_SHARE = 0.5  # of the budget, so that one failure does not sink the sweep; and of the target's compute
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +84,18 @@ class Sweep:
     def problem(self) -> Problem:
         """Least summed variance of the target's rows, over the law's parameters and the misfit's."""
         table, allowed = self.table, self._allowed(self.table)
-        self._check_budget(table[allowed])
         repeats = whole(self.max_repeats, "max_repeats", at_least=1)
+        fewest = self._fewest_runs(table[allowed], repeats)
         rules: list[Constraint] = [
             self.pricing.budget(table, self.budget),
             MaxRepeats(repeats * allowed),
             *self.constraints,
         ]
         if self.max_runs is not None:
-            rules.append(RunCount(at_most=whole(self.max_runs, "max_runs", at_least=1)))
-        elif self.candidates is None and not any(isinstance(rule, RunCount) for rule in self.constraints):
-            rules.append(RunCount(at_most=USUAL_RUNS))
+            most = whole(self.max_runs, "max_runs", at_least=1)
+            rules.append(RunCount(at_least=min(fewest, most), at_most=most))
+        elif not any(isinstance(rule, RunCount) for rule in self.constraints):
+            rules.append(RunCount(at_least=fewest, at_most=USUAL_RUNS if self.candidates is None else None))
         if self.max_sizes is not None:
             rules.append(MaxLevels("params", whole(self.max_sizes, "max_sizes", at_least=1), name="sizes"))
         response = self.outlook.response(table[allowed], FEATURES, 0.3)
@@ -141,7 +142,7 @@ class Sweep:
         return allowed
 
     def _grid(self) -> pd.DataFrame:
-        """The user's sizes, or the largest round ones that fit, at doublings of the tokens a parameter."""
+        """The user's sizes, or the largest round ones that fit, at round numbers of tokens a parameter."""
         points, (low, high), ceiling = self.outlook.aim.points, layouts.RATIOS, math.inf
         if points is not None and "params" in points and "tokens" in points:
             target = tables.read(points, tables.SETTINGS)
@@ -157,7 +158,10 @@ class Sweep:
             smallest, largest = tables.limits(self.params_range, "params_range")
             if smallest < sizes[0] or _between(sizes, (smallest, largest)).sum() < FEWEST_RUNS:
                 sizes = np.unique(np.geomspace(smallest, largest, USUAL_SIZES).round())
-        table = layouts.grid(sizes, layouts.doublings(low, high))
+        table = layouts.grid(sizes, layouts.round_ratios(low, high, 20, 30))
+        doubling = np.isclose(
+            (table["tokens"] / table["params"]).to_numpy()[:, None], layouts.round_ratios(low, high, 20)
+        )
         allowed = self._allowed(table)
         if self.max_run_cost is None:
             allowed &= self.pricing.alone(table) <= LARGEST_SHARE * self.budget
@@ -167,21 +171,26 @@ class Sweep:
                     "Give it as FLOPs or as a (params, tokens) pair, or give smaller sizes."
                 )
             allowed &= (table["flops"] <= ceiling).to_numpy()
-        table = table[allowed]
+        # The steps in between are there to use up a budget, so only the dear runs need them.
+        dear = table["flops"] >= table["flops"][allowed].max() / 4
+        table = table[allowed & (doubling.any(axis=1) | dear)]
         if self.sizes is None and self.params_range is None:
             table = table[table["params"].isin(np.unique(table["params"])[-USUAL_SIZES:])]
         return table.reset_index(drop=True)
 
-    def _check_budget(self, allowed: pd.DataFrame) -> None:
-        done = 0 if self.outlook.done is None else len(self.outlook.done)
-        needed = max(1, FEWEST_RUNS - done)
-        order = np.repeat(self.pricing.alone(allowed).argsort(), min(self.max_repeats, needed))[:needed]
-        if len(order) < needed or self.pricing.total(allowed.iloc[order]) > self.budget:
-            smaller = "smaller sizes" if self.candidates is None else "cheaper candidates"
+    def _fewest_runs(self, allowed: pd.DataFrame, repeats: int) -> int:
+        """A run for each of the law's parameters, if the budget stretches to it: fewer cannot check one another."""
+        done, free = 0 if self.outlook.done is None else len(self.outlook.done), self.outlook.law.prior()[1].shape[1]
+        wanted, needed = max(1, free - done), max(1, min(free, FEWEST_RUNS) - done)
+        order = np.repeat(self.pricing.alone(allowed).argsort()[:wanted], min(repeats, wanted))[:wanted]
+        affordable = sum(self.pricing.total(allowed.iloc[order[: i + 1]]) <= self.budget for i in range(len(order)))
+        if affordable < needed:
+            smaller = "smaller sizes" if self.candidates is None else "more or cheaper candidates"
             raise Infeasible(
-                f"a budget of {self.budget:.3g} is too small for a useful plan, which takes {needed} or more runs: "
-                f"{len(allowed)} fit it and the limits singly. Raise the budget, ease the limits or give {smaller}."
+                f"a budget of {self.budget:.3g} is too small for a useful plan: within the limits it buys {affordable} "
+                f"of the {needed} runs that one needs. Raise the budget, ease the limits or give {smaller}."
             )
+        return affordable
 
 
 def _between(values: Array, limits: tuple[float, float]) -> Array:
