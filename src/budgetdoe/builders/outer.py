@@ -23,8 +23,9 @@ from budgetdoe.search.branching import narrowed
 from budgetdoe.search.incumbent import Incumbent, Settings
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import make_polytope
-from budgetdoe.search.program import prepare
+from budgetdoe.search.program import Program, prepare
 from budgetdoe.search.schedule import search
+from budgetdoe.search.terms import flat
 
 MAX_CANDIDATES = 20_000  # left after removal by reduced cost, for a model that users did not ask for
 
@@ -90,6 +91,7 @@ def _approximate(model: Any, index: Array, incumbent: Incumbent, relaxation: Rel
             if counts.tobytes() not in seen:
                 seen.add(counts.tobytes())
                 criterion.cut(counts)
+                _require_new_direction(criterion.block, variables, counts, index, incumbent.program)
             elif (
                 outcome.bound is not None
                 and outcome.objective - outcome.bound <= 2 * gap * abs(outcome.objective) + 1e-6
@@ -101,6 +103,15 @@ def _approximate(model: Any, index: Array, incumbent: Incumbent, relaxation: Rel
             nodes *= 2
         incumbent.prove(min(bound, incumbent.cutoff))  # the model leaves out only designs that are no better than that
         yield 0.01 + len(criterion.block.cuts) * len(index) * (3e-6 + 2e-8 * nodes)
+
+
+def _require_new_direction(block: Any, variables: list[Any], counts: Array, index: Array, program: Program) -> None:
+    """Where a design leaves a target undetermined, every useful one has a run outside its span."""
+    full = np.bincount(index, counts, program.problem.rules.size)
+    for term in program.objective.terms():
+        if not (span := term.span(full)).determines(term.wanted).all():
+            inside = span.determines(flat(term.frame.rows[index])).reshape(len(index), -1).all(axis=1)
+            block.cuts.add(weighted_sum(1.0 * ~inside, variables) >= 1)
 
 
 def _exclude(block: Any, variables: list[Any], counts: Array, most: Array) -> None:

@@ -26,7 +26,7 @@ def newton_step(
     """
     hessian = tangent.hessian(moving)
     here, least, most = counts[moving], polytope.least[moving], polytope.most[moving]
-    unit = np.maximum(np.sqrt(np.abs(hessian.diagonal())), 1e-4 / np.maximum(most, 1e-100))
+    unit = np.maximum(np.sqrt(np.abs(hessian.diagonal())), 1e-4 / np.maximum(most, here))
     hessian /= unit
     hessian /= unit[:, None]
     hessian.flat[:: len(moving) + 1] += ridge

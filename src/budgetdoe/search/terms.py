@@ -108,10 +108,14 @@ class Term(Objective):
             raise np.linalg.LinAlgError("singular information")
         return dtrtri(factor, lower=1, overwrite_c=1)[0]
 
-    def rescore(self, counts: Array) -> float:
+    def span(self, counts: Array) -> Span:
+        """What a design determines, from the user's own regressors."""
         support = np.flatnonzero(counts)
         rows = flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])
-        span = Span(np.vstack([self.frame.known, rows]), self.frame.scale)
+        return Span(np.vstack([self.frame.known, rows]), self.frame.scale)
+
+    def rescore(self, counts: Array) -> float:
+        span = self.span(counts)
         if not span.determines(self.wanted).all():
             return math.inf
         return self.size((self.wanted @ span.whitening).T) + self.shift

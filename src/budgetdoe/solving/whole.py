@@ -16,7 +16,7 @@ def solve_whole(incumbent: Incumbent, *, plain: bool) -> Design:
     branches = not (plain or program.floors or len(program.problem.rules.groups)) and program.objective.smooth
 
     def prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
-        if branches and (incumbent.feasible or len(program.polytope.matrix) == 0):
+        if branches and incumbent.counts is not None:
             return Branching(incumbent, relaxation).search()
         from budgetdoe.builders import outer  # HiGHS is also the better at finding a first feasible design
 
