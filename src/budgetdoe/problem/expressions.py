@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -227,6 +228,27 @@ def _forward(node: Node, values: Mapping[str, Array], names: Sequence[str]) -> t
     return result, derivatives
 
 
+def _margins(node: Node, values: Mapping[str, Array]) -> list[Array]:
+    """Numbers that are all at least 0 just where a condition holds, and that vary smoothly across an inequality."""
+    if isinstance(node, Applied):
+        function = node.operation.apply
+        if function in (np.logical_and, np.logical_or):
+            left, right = (_margins(argument, values) for argument in node.arguments)
+            if function is np.logical_and:
+                return left + right
+            return [np.fmax(reduce(np.minimum, left), reduce(np.minimum, right))]
+        if function in (np.less, np.less_equal, np.greater, np.greater_equal):
+            _forward(node, values, ())  # refuses text
+            a, b = (_forward(argument, values, ())[0] * 1.0 for argument in node.arguments)
+            rounding = np.nan_to_num(1e-15 * (abs(a) + abs(b)) + 1e-300, posinf=0)  # so that 0.1 + 0.2 <= 0.3
+            excess = b - a if function in (np.less, np.less_equal) else a - b
+            return [excess - rounding if function in (np.less, np.greater) else excess + rounding]
+    holds = _forward(node, values, ())[0]
+    if holds.dtype != bool:
+        raise InputError("this is not a condition. Write one such as 'x + y <= 1'.")
+    return [np.where(holds, 1.0, -1.0)]
+
+
 @dataclass(frozen=True)
 class Expression:
     """Arithmetic, powers (`**` or `^`), `FUNCTIONS`, `pi`, comparisons, `in`, `and`, `or` and `not`.
@@ -255,22 +277,29 @@ class Expression:
 
     def evaluate(self, values: Values) -> Array:
         """Floats, or booleans for a condition; one for each row of a table. Where it is undefined it is NaN."""
-        return self._run(values, ())[0]
+        with self._given(values) as (arrays, shape):
+            return np.array(np.broadcast_to(_forward(self._root, arrays, ())[0], shape))
 
     def gradient(self, values: Values, names: Sequence[str]) -> Array:
         """Derivatives for `names` along a last axis: shape (rows, len(names)). NaN where the value is."""
-        value, derivatives = self._run(values, names)
-        result = np.zeros((*np.atleast_1d(value).shape, len(names)))
+        with self._given(values) as (arrays, shape):
+            value, derivatives = _forward(self._root, arrays, names)
+        result = np.zeros((*(shape or (1,)), len(names)))
         for index, name in enumerate(names):
-            result[..., index] = derivatives.get(name, 0.0)
-        result[np.atleast_1d(value != value)] = np.nan
+            result[..., index] = np.where(value == value, derivatives.get(name, 0.0), np.nan)
         return result
+
+    def margins(self, values: Values) -> Array:
+        """For a condition, how far each row is from breaking each of its parts: negative or NaN if it does."""
+        with self._given(values) as (arrays, shape):
+            return np.stack([np.broadcast_to(margin, shape) for margin in _margins(self._root, arrays)], axis=-1)
 
     @property
     def _quoted(self) -> str:
         return repr(self.text if len(self.text) <= 80 else self.text[:77] + "...")
 
-    def _run(self, values: Values, names: Sequence[str]) -> tuple[Array, dict[str, Array]]:
+    @contextmanager
+    def _given(self, values: Values) -> Iterator[tuple[dict[str, Array], tuple[int, ...]]]:
         try:
             arrays = {name: _lookup(name, values) for name in (*self.names, "pi")}
             shapes = [array.shape for array in arrays.values()]
@@ -279,7 +308,6 @@ class Expression:
             except ValueError:
                 raise InputError("its names hold different numbers of values. Give each one for every row.") from None
             with np.errstate(all="ignore"):
-                value, derivatives = _forward(self._root, arrays, names)
+                yield arrays, shape
         except InputError as error:
             raise InputError(f"in {self._quoted}: {error}") from None
-        return np.array(np.broadcast_to(value, shape)), derivatives

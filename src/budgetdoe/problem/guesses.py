@@ -29,7 +29,7 @@ def named_draws(guess: Mapping[str, Any] | pd.DataFrame) -> dict[str, Array]:
 
 def checked(regressors: Regressors, table: pd.DataFrame) -> Regressors:
     """`regressors`, after naming the row and term of any that is not finite."""
-    gradient = regressors.gradient
+    gradient = regressors.gradient[..., : len(regressors.names) - len(regressors.nuisance_sd)]
     if gradient.size and not (np.isfinite(gradient.min()) and np.isfinite(gradient.max())):
         place = np.unravel_index(np.isfinite(gradient).argmin(), gradient.shape)
         draw, row, _, term = map(int, place)

@@ -35,6 +35,11 @@ def as_response(response: object) -> Response:
     )
 
 
+def _model(response: object) -> Response:
+    """A response without any blocks round it."""
+    return _model(response.response) if hasattr(response, "response") else as_response(response)
+
+
 @dataclass(frozen=True)
 class Features:
     """A linear model whose regressors a function computes from a table, as a matrix or a table with named columns."""
@@ -93,7 +98,7 @@ class GLM:
     def __post_init__(self) -> None:
         if str(self.family).lower() not in FAMILIES:
             raise unknown("family", self.family, FAMILIES)
-        if isinstance(as_response(self.formula), Nonlinear | GLM | MultiResponse):
+        if isinstance(_model(self.formula), Nonlinear | GLM | MultiResponse):
             raise InputError("a GLM takes one linear predictor. Give a formula, and put several GLMs in a list.")
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
@@ -141,11 +146,11 @@ class MultiResponse:
         if not isinstance(self.responses, list | tuple) or not self.responses:
             raise InputError("MultiResponse takes a list of one or more responses.")
         object.__setattr__(self, "responses", tuple(map(as_response, self.responses)))
-        if any(isinstance(response, MultiResponse) for response in self.responses):
+        if any(isinstance(_model(response), MultiResponse) for response in self.responses):
             raise InputError("a MultiResponse cannot hold another. List all the responses in one.")
         self._whitening()
         shared: dict[str, Any] = {}
-        for response in self.responses:
+        for response in map(_model, self.responses):
             for name, guess in response.parameters.items() if isinstance(response, Nonlinear) else ():
                 if not np.array_equal(shared.setdefault(name, guess), guess):
                     raise InputError(f"the responses share {name!r} but guess it differently. Agree, or rename one.")
@@ -162,8 +167,8 @@ class MultiResponse:
 
     def _prefixes(self) -> list[str]:
         prefixes = []
-        for number, response in enumerate(self.responses, 1):
-            linear = as_response(response.formula) if isinstance(response, GLM) else response
+        for number, response in enumerate(map(_model, self.responses), 1):
+            linear = _model(response.formula) if isinstance(response, GLM) else response
             prefix = f"{getattr(linear, 'label', '') or f'y{number}'}."
             if prefix in prefixes:
                 raise InputError(f"two responses are labelled {prefix[:-1]!r}. Give each its own left-hand side.")

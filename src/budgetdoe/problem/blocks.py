@@ -1,0 +1,136 @@
+"""Groups of runs that share an unwanted effect, which is a nuisance parameter: days, batches, whole plots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import column, number
+from budgetdoe.problem.constraints import Budget, Constraint
+from budgetdoe.problem.factors import level_codes, levels_of
+from budgetdoe.problem.linear import Row, Runs, Values
+from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.problem.responses import GLM, MultiResponse, as_response
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """`response`, plus an effect for each level of the column or columns `by`.
+
+    The effects are fixed and average to zero, or with `sd` are random with that standard deviation. In a GLM they
+    act on the linear predictor. `earlier` is the table of completed runs, if they were made in other blocks.
+    """
+
+    response: object
+    by: str | Sequence[str]
+    _: KW_ONLY
+    sd: float | None = None
+    earlier: Any = None
+
+    def __post_init__(self) -> None:
+        as_response(self.response)
+        if not self.columns:
+            raise InputError("`by` names no column. Name the one that labels the blocks.")
+        if self.sd is not None:
+            number(self.sd, "the sd of the blocks' effects", above=0)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that together say which block a run is in."""
+        return _listed(self.by)
+
+    def size(self, exactly: int | None = None, *, at_most: int | None = None) -> Constraint:
+        """The constraint that every block has `exactly` so many runs, or `at_most` so many."""
+        if (exactly is None) == (at_most is None):
+            raise InputError("give the blocks either an exact size or at_most.")
+
+        def size(runs: Runs) -> Iterator[Row]:
+            for label, members in runs.levels(self.columns).items():
+                yield self._sized(runs, members, exactly, at_most).named(f"runs with {label}")
+
+        return size
+
+    def _sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
+        return runs.total(where=members).between(exactly, at_most if exactly is None else exactly)
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        response = as_response(self.response)
+        if isinstance(response, GLM):
+            return replace(response, formula=replace(self, response=response.formula)).bind(candidates)
+        if isinstance(response, MultiResponse):
+            return replace(response, responses=[replace(self, response=r) for r in response.responses]).bind(candidates)
+        inner = response.bind(candidates)
+        tables = [candidates] if self.earlier is None else [candidates, pd.DataFrame(self.earlier)]
+        levels = levels_of(pd.concat(map(self._labels, tables)))
+        # Fixed effects that sum to zero leave the intercept estimable, as the mean over the blocks.
+        coding = np.eye(len(levels)) if self.sd else np.vstack([np.eye(len(levels) - 1), -np.ones(len(levels) - 1)])
+        names = tuple(f"{':'.join(self.columns)}[{level}]" for level in levels[: coding.shape[1]])
+
+        def linearise(table: pd.DataFrame) -> Regressors:
+            found = inner(table)
+            draws, runs, outputs, _ = found.gradient.shape
+            if outputs > 1:
+                raise InputError("Blocks cannot wrap this response of several outputs. Wrap each, and list them.")
+            effects = np.full((runs, len(names)), np.nan)  # a point to predict at is in no block
+            if all(name in table.columns for name in self.columns):
+                effects = coding[self._codes(table, levels)]
+            gradient = np.concatenate([found.gradient, np.tile(effects[:, None], (draws, 1, 1, 1))], axis=3)
+            nuisance_sd = found.nuisance_sd + (self.sd or np.inf,) * len(names)
+            return Regressors(found.names + names, gradient, found.noise_sd, nuisance_sd)
+
+        return linearise
+
+    def _labels(self, table: pd.DataFrame) -> pd.Series:
+        parts = []
+        for name in self.columns:
+            levels = levels_of(column(table, name))
+            words = [f"{level:.12g}" if isinstance(level, float) else str(level) for level in levels]  # 1.0 is 1
+            parts.append(np.array(words, dtype=object)[level_codes(table[name], levels)])
+        return pd.Series(sum((", " + part for part in parts[1:]), parts[0]), name=":".join(self.columns))
+
+    def _codes(self, table: pd.DataFrame, levels: pd.Index) -> Any:
+        labels = self._labels(table)
+        if len(unseen := labels[~labels.isin(levels)]):
+            raise InputError(
+                f"no candidate is in the block {labels.name} = {unseen.iloc[0]}. "
+                "If completed runs were made in it, pass their table as `earlier=` too."
+            )
+        return level_codes(labels, levels)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SplitPlots(Blocks):
+    """Whole plots, within which the `hard` factors cannot change. Each has a random effect of size `sd`.
+
+    The column `by` numbers the plots on offer at each setting of the hard factors; the design picks which to use.
+    """
+
+    hard: str | Sequence[str]
+    sd: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.sd is None:
+            raise InputError("fixed plot effects would hide the hard factors. Give `sd`, or use Blocks.")
+
+    @property
+    def columns(self) -> list[str]:
+        return [*_listed(self.hard), *_listed(self.by)]
+
+    def budget(self, limit: float, *, per_plot: Values, per_run: Values = 1) -> Budget:
+        """The constraint that the plots used and the runs made cost at most `limit`."""
+        return Budget(per_run, limit, setup=per_plot, per=self.columns)
+
+    def _sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
+        if exactly is None:
+            return super()._sized(runs, members, exactly, at_most)
+        return runs.total(where=members) == exactly * runs.any(members)  # a plot may go unused
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return list(names) if isinstance(names, list | tuple) else [str(names)]

@@ -1,0 +1,260 @@
+"""Candidates that are described, not listed: ranges, levels, mixtures and cuts.
+
+A point is a row of numbers, one for each factor: a continuous factor's value, or the place of a listed level.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, finite, unknown
+from budgetdoe.problem.expressions import Expression
+from budgetdoe.problem.grids import distinct_levels
+from budgetdoe.problem.linear import Runs
+from budgetdoe.problem.rules import Rules, compile_rules
+
+if TYPE_CHECKING:
+    from budgetdoe.problem.declaration import Problem
+
+MAX_FACTORS = 100
+MAX_LISTED = 100_000  # a grid of levels up to this size is listed in full
+START = 2000  # about how many points the search starts from otherwise
+
+
+class Region:
+    """`Region(x=(0, 1), y=(0, 1), oven=["a", "b"], where="x + y <= 1.5", derived={"cost": "1 + x"})`.
+
+    A pair in round brackets is a continuous range, and a list holds levels. The parts named in `mixture` sum to 1,
+    each within its range if it has one. `derived` columns are expressions, or functions of the table, and `where`
+    may use them. Factors whose names are not plain words go in a mapping, as the first argument.
+    """
+
+    def __init__(
+        self,
+        factors: Mapping[str, Any] | None = None,
+        /,
+        *,
+        where: str | Sequence[str] = (),
+        mixture: Sequence[str] = (),
+        derived: Mapping[str, str | Callable[[pd.DataFrame], Any]] | None = None,
+        **named: Any,
+    ) -> None:
+        if not isinstance(factors or {}, Mapping) or not isinstance(derived or {}, Mapping):
+            raise InputError("give factors and derived columns by name, as in Region(x=(0, 1), derived={'c': '2*x'}).")
+        if isinstance(mixture, str) or len(mixture) == 1 or len(set(mixture)) < len(mixture):
+            raise InputError(f"a mixture needs a list of two or more different names, not {mixture!r}.")
+        given = dict.fromkeys(mixture, (0, 1)) | dict(factors or {}) | named
+        if not 0 < len(given) <= MAX_FACTORS:
+            raise InputError(f"a region has 1 to {MAX_FACTORS} factors, as in Region(x=(0, 1)), not {len(given)}.")
+        self.names = tuple(given)
+        self.levels = {name: distinct_levels(name, v) for name, v in given.items() if not isinstance(v, tuple)}
+        ranges = [(0, len(self.levels[n]) - 1) if n in self.levels else _range(n, v) for n, v in given.items()]
+        self.lower, self.upper = np.array(ranges, dtype=float).T
+        self.continuous = np.array([name not in self.levels for name in self.names])
+        self.mixed = np.isin(self.names, list(mixture))
+        self.derived = {name: how if callable(how) else Expression(how) for name, how in (derived or {}).items()}
+        self.cuts = tuple(map(Expression, where if isinstance(where, list | tuple) else [where]))  # type: ignore[arg-type]
+        self._validate()
+
+    def __repr__(self) -> str:
+        return f"<Region of {', '.join(self.names)}>"
+
+    def _validate(self) -> None:
+        for name in self.derived.keys() & set(self.names):
+            raise InputError(f"{name!r} is both a factor and a derived column. Rename one of them.")
+        for cut in self.cuts:
+            if not cut.names:
+                raise InputError(f"the condition {cut.text!r} names no factor. Remove it.")
+        for name in {name for cut in self.cuts for name in cut.names} - {*self.names, *self.derived}:
+            raise unknown("factor in `where`", name, [*self.names, *self.derived])
+        lower, upper = self.lower[self.mixed], self.upper[self.mixed]
+        if (self.mixed & ~self.continuous).any() or (lower < 0).any() or (upper > 1).any():
+            raise InputError("each part of a mixture takes a range within (0, 1). For listed mixtures, use simplex.")
+        if self.mixed.any() and not lower.sum() + 1e-9 < 1 < upper.sum() - 1e-9:
+            raise InputError(
+                f"the mixture's ranges sum to between {lower.sum():g} and {upper.sum():g}, "
+                "which leaves no room round 1. Widen them."
+            )
+        if not len(self.start):
+            raise InputError(
+                "found no room in the region that `where` allows. Loosen it, or narrow the ranges to fit it. "
+                "Write an equation between factors as a derived column or a mixture."
+            )
+
+    def check(self, problem: Problem) -> None:
+        """Refuse whatever in `problem` would lose its meaning as points are added."""
+        if self.is_listed:
+            return
+        listing = "or list the candidates with grid or simplex."
+        if np.ndim(problem.noise_sd) or (
+            getattr(problem.criterion, "points", 0) is None and getattr(problem.criterion, "weights", None) is not None
+        ):
+            raise InputError(
+                f"a Region has no fixed rows to give noise or weights for. Use a derived column, {listing}"
+            )
+        for name, bounds in problem.rules.bounds.items():
+            if bounds.lower.any() or self.continuous.any():
+                raise InputError(
+                    f"{name} limits single candidates, which in a Region can be as close as they like. "
+                    f"Use Quota for a part of the region and `completed` for given runs, {listing}"
+                )
+        fresh = self._place(np.random.default_rng(1).random((200, len(self.names))))[0]
+        fresh = np.vstack([self.start[:1], fresh[self.contains(fresh)]])
+        try:
+            problem.gradient(self.table(fresh))
+            rules = self.rules(problem, fresh)
+        except InputError as error:
+            raise InputError(
+                f"the problem fails at a new point of the Region: {error} Give costs as derived columns and conditions "
+                f"as text, give categorical and hard-to-change factors a list of levels, {listing}"
+            ) from None
+        if rules.switches.shape != problem.rules.switches.shape:
+            raise InputError(
+                "a constraint has a row or a set-up cost for each value of a factor that has too many values to list. "
+                f"Give that factor a list of levels, {listing}"
+            )
+
+    def rules(self, problem: Problem, points: Array) -> Rules:
+        """The constraints on `start` followed by `points`. With `start` there, no level is ever absent."""
+        table = self.table(np.vstack([self.start, points]))
+        return compile_rules(problem.constraints, Runs(len(table), lambda: table))
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether `listed()` is the whole region."""
+        return not self.continuous.any() and math.prod(map(len, self.levels.values())) <= MAX_LISTED
+
+    def listed(self) -> pd.DataFrame:
+        """The points that a search starts from."""
+        return self.table(self.start)
+
+    def table(self, points: Array) -> pd.DataFrame:
+        """Points in the user's terms, with the derived columns."""
+        return pd.DataFrame(self._columns(points))
+
+    def _columns(self, points: Array) -> dict[str, Any]:
+        columns = {
+            name: self.levels[name][values.astype(int)] if name in self.levels else values
+            for name, values in zip(self.names, points.T, strict=True)
+        }
+        for name, how in self.derived.items():
+            values = how.evaluate(columns) if isinstance(how, Expression) else np.asarray(how(pd.DataFrame(columns)))
+            if values.shape not in ((), (len(points),)):
+                raise InputError(f"the derived column {name!r} has shape {values.shape}. Give one value for each row.")
+            columns[name] = np.broadcast_to(values, len(points))
+        return columns
+
+    def margins(self, points: Array) -> Array:
+        """How far each point is inside each cut."""
+        if not self.cuts:
+            return np.empty((len(points), 0))
+        columns = self._columns(points)
+        return np.hstack([cut.margins(columns) for cut in self.cuts])
+
+    def contains(self, points: Array) -> Array:
+        return np.asarray((self.margins(points) >= 0).all(axis=1))
+
+    def snap(self, points: Array) -> Array:
+        """Within the ranges, and exactly at an end where only rounding keeps a value from it."""
+        for end in (self.lower, self.upper):
+            points = np.where(np.abs(points - end) <= 1e-13 * (self.upper - self.lower), end, points)
+        return points.clip(self.lower, self.upper)
+
+    def furthest(self, inside: Array, towards: Array) -> Array:
+        """`towards`, or where a cut stops the straight way there. The ends must have the same levels."""
+        result, blocked = towards.copy(), ~self.contains(towards)
+        near, far = inside[blocked], towards[blocked]
+        for _ in range(36 if blocked.any() else 0):
+            middle = (near + far) / 2
+            fits = self.contains(middle)[:, None]
+            near, far = np.where(fits, middle, near), np.where(fits, far, middle)
+        result[blocked] = near
+        return result
+
+    def spread(self) -> tuple[Array, Array]:
+        """Points, and weights that make a mean over them the mean over the region."""
+        from scipy.stats.qmc import Sobol
+
+        points, weights = self._place(Sobol(len(self.names), seed=0).random(2**13))
+        inside = self.contains(points)
+        if inside.sum() < 500:
+            raise InputError("`where` leaves too little of the ranges to average over. Narrow them, or give `points`.")
+        return points[inside], weights[inside]
+
+    @cached_property
+    def start(self) -> Array:
+        """The whole grid of levels if it is small. Otherwise a lattice, points in between, and points on the cuts."""
+        random = np.random.default_rng(0)
+        points = self._place(self._lattice(random))[0]
+        points = points[self.contains(points)]
+        if self.is_listed:
+            return points
+        # Half of the points in between crowd the lower ends, where a range of doses or sizes spans many decades.
+        cube = random.random((START * 50 if self.cuts else START, len(self.names)))
+        cube[::2, self.continuous & ~self.mixed & (self.lower >= 0)] **= 8
+        between = self._place(cube)[0]
+        between = between[self.contains(between)][: max(START // 4, START - len(points))]
+        points = np.unique(np.vstack([points, between]), axis=0)
+        if not (self.cuts and self.continuous.any() and len(points)):
+            return points
+        # Rays from points inside reach the cuts, and fill a region too small for random points to hit.
+        origins = random.choice(points, START // 4)
+        ends = self.furthest(origins, np.where(self.continuous, self._place(random.random(origins.shape))[0], origins))
+        if (np.abs(ends - origins) <= 1e-9 * (self.upper - self.lower)).all():
+            return points[:0]  # the region has no volume
+        on_the_way = self.snap(origins + random.random((len(origins), 1)) * (ends - origins))
+        return np.unique(np.vstack([points, ends, on_the_way[self.contains(on_the_way)]]), axis=0)
+
+    def _lattice(self, random: np.random.Generator) -> Array:
+        """In the unit cube: each level, and an odd number of values of each range. A sample, if that is too many."""
+        room = START / math.prod(map(len, self.levels.values()))
+        values = 1 + 2 * int(np.clip(room ** (1 / max(1, self.continuous.sum())) / 2, 1, 100))
+        axes = [
+            np.linspace(0, 1, values) if is_range else (np.arange(top + 1) + 0.5) / (top + 1)
+            for is_range, top in zip(self.continuous, self.upper, strict=True)
+        ]
+        if self.is_listed or math.prod(map(len, axes)) <= 2 * START:
+            return np.array(list(itertools.product(*axes)))
+        cube = np.column_stack([random.choice(axis, START) for axis in axes])
+        # Purely random points are all alike in cost. Draw half towards the low corner, the centre or the high corner.
+        drawn = random.random(cube.shape) < random.uniform(-1, 1, (START, 1))
+        return np.vstack([np.eye(len(axes)), np.where(drawn, random.choice([0, 0.5, 1], (START, 1)), cube)])
+
+    def _place(self, cube: Array) -> tuple[Array, Array]:
+        """Map the unit cube onto the ranges. Uniform points with these weights are uniform there."""
+        width = self.upper - self.lower
+        points = np.clip(
+            np.where(self.continuous, self.lower + cube * width, cube * (width + 1) // 1), None, self.upper
+        )
+        weights = np.ones(len(cube))
+        parts = sorted(np.flatnonzero(self.mixed), key=width.__getitem__)
+        left = np.full(len(cube), 1 - self.lower[self.mixed].sum())
+        for done, part in enumerate(parts, 1):
+            # Of what is left, a uniform mixture gives this part a Beta(1, later) share; keep it within the ranges.
+            later = len(parts) - done
+            least, most = np.maximum(left - width[parts[done:]].sum(), 0), np.minimum(left, width[part])
+            high, low = ((1 - share / np.maximum(left, 1e-300)) ** later for share in (least, most))
+            share = left * (1 - (high - cube[:, part] * (high - low)) ** (1 / later)) if later else left
+            weights *= high - low if later else 1
+            points[:, part] = self.lower[part] + np.clip(share, least, most)
+            left = left - np.clip(share, least, most)
+        return self.snap(points), weights
+
+
+def _range(name: str, ends: tuple[Any, ...]) -> tuple[float, float]:
+    if len(ends) != 2 or any(isinstance(end, str) for end in ends):
+        raise InputError(f"{name!r} is in round brackets, which mean (low, high). Put levels in square brackets.")
+    low, high = finite(ends, f"the range of {name!r}", ndim=1)
+    if not low < high:
+        raise InputError(
+            f"the range of {name!r} runs from {low:g} to {high:g}. Give the lower end first, or one level."
+        )
+    return low, high

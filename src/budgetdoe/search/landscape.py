@@ -1,0 +1,113 @@
+"""A problem over a region, made ready to score designs at any of its points."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.inputs import Array
+from budgetdoe.problem.constraints import MinEfficiency
+from budgetdoe.problem.criteria import Criterion, GOptimal, IOptimal, Weighted, WorstCase, as_criterion
+from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.regions import Region
+from budgetdoe.problem.regressors import Linearise
+from budgetdoe.problem.responses import as_response
+from budgetdoe.problem.rules import RELAXED_ROUNDING, ROUNDING
+from budgetdoe.search.objective import Objective
+from budgetdoe.search.program import Program, prepare
+from budgetdoe.search.terms import Term
+
+
+class Support(NamedTuple):
+    """A design, as points of the region and the runs at each."""
+
+    points: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, points: Array, counts: Array) -> Support:
+        """Without the unused points, and with each of the rest once."""
+        distinct, places = np.unique(points[counts > 0], axis=0, return_inverse=True)
+        return cls(distinct, np.bincount(places.ravel(), counts[counts > 0], len(distinct)))
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A response that keeps the coding it has learnt, whichever points are listed."""
+
+    linearise: Linearise
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        return self.linearise
+
+
+class Landscape:
+    """The coding and the targets are fixed once, so that losses at different points can be compared."""
+
+    def __init__(self, problem: Problem, *, integer: bool) -> None:
+        self.region: Region = problem.candidates
+        self.problem = replace(
+            problem,
+            candidates=problem.table,
+            response=problem.response and Coded(as_response(problem.response).bind(problem.table)),
+            criterion=self._fixed(problem.criterion),
+            constraints=[
+                replace(rule, criterion=self._fixed(rule.criterion)) if isinstance(rule, MinEfficiency) else rule
+                for rule in problem.constraints
+            ],
+        )
+        self.program = prepare(self.problem, integer=integer)
+
+    def _fixed(self, criterion: Criterion | str) -> Criterion:
+        match criterion := as_criterion(criterion):
+            case IOptimal(points=None):
+                points, weights = self.region.spread()
+                return replace(criterion, points=self.region.table(points), weights=weights)
+            case GOptimal(points=None):
+                return replace(criterion, points=self.region.listed())
+            case WorstCase():
+                return replace(criterion, criterion=self._fixed(criterion.criterion))
+            case Weighted():
+                return replace(criterion, criteria=[self._fixed(part) for part in criterion.criteria])
+        return criterion
+
+    def listed(self, points: Array) -> Problem:
+        """The problem with these points as its candidates."""
+        return replace(self.problem, candidates=self.region.table(points))
+
+    def rows(self, points: Array) -> Array:
+        table, problem = self.region.table(points), self.problem
+        return Problem(table, problem.response, noise_sd=problem.noise_sd).rows
+
+    def objective(self, rows: Array, of: Objective | None = None) -> Objective:
+        """The problem's loss, or another, with `rows` as the candidates."""
+        draws = itertools.cycle(rows)  # the terms of an objective run through the draws in order
+
+        def moved(term: Term) -> Term:
+            own = next(draws)
+            return term.replaced(frame=term.frame._replace(rows=own), rows=own @ term.whitening, whitened=True)
+
+        return (of or self.program.objective).changed(moved)
+
+    def program_at(self, points: Array) -> Program:
+        """The loss and the rules on these points, which must include the region's start. Not for solving."""
+        problem = replace(self.problem, candidates=self.region.table(points), criterion="A")
+        floors = {name: self.objective(problem.rows, floor) for name, floor in self.program.floors.items()}
+        return replace(self.program, problem=problem, objective=self.objective(problem.rows), floors=floors)
+
+    def loss(self, design: Support) -> float:
+        return self.objective(self.rows(design.points)).rescore(design.counts)
+
+    def allows(self, design: Support) -> bool:
+        """Whether a design is inside the region and meets every constraint."""
+        counts = np.append(np.zeros(len(self.region.start)), design.counts)
+        floors, tolerance = self.program.floors.values(), ROUNDING if self.program.integer else RELAXED_ROUNDING
+        return (
+            bool(self.region.contains(design.points).all())
+            and not self.region.rules(self.problem, design.points).broken(counts, tolerance)
+            and all(self.objective(self.rows(design.points), floor).rescore(design.counts) <= 0 for floor in floors)
+        )

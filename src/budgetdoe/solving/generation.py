@@ -1,0 +1,168 @@
+"""Designs over a region: solve on a list of points, look round the answer for better ones, and solve again."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from budgetdoe.errors import Infeasible, NotEstimable, SolverFailed
+from budgetdoe.inputs import Array
+from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.design import Design
+from budgetdoe.search.certify import certify, violations
+from budgetdoe.search.coordinates import Annealing, climbed, neighbours
+from budgetdoe.search.incumbent import Settings
+from budgetdoe.search.landscape import Landscape, Support
+from budgetdoe.search.penalties import Penalties
+from budgetdoe.search.polish import MERGED, merged, near, polish, scales
+from budgetdoe.search.program import prepare
+
+ROUNDS = 12
+MANY_POINTS = 100  # beyond which a design has too many neighbours to list them all
+FEW_POINTS = 12  # up to which one run more or fewer changes the best places of the rest
+
+
+def solve_region(
+    problem: Problem,
+    solve: Callable[..., Design],
+    *,
+    integer: bool,
+    gap: float | None,
+    time_limit: float | None,
+    seed: int,
+    effort: float,
+) -> Design:
+    """`solve` takes a problem over a plain table. The design's `problem` lists the points that its bound covers."""
+    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, effort=effort)
+    problem.candidates.check(problem)
+    if problem.candidates.is_listed:
+        return replace(solve(replace(problem, candidates=problem.table)), scope="all designs in the region")
+    try:
+        search = _Search(problem, solve, settings, integer=integer)
+        design = search.whole() if integer else search.relaxed(ROUNDS)[0]
+    except (Infeasible, NotEstimable) as error:
+        raise type(error)(f"among {len(problem.table):,} points spread over the region, {error}") from None
+    return replace(design, scope=f"all designs on these {len(design.counts):,} points, not of the whole region")
+
+
+class _Search:
+    def __init__(self, problem: Problem, solve: Callable[..., Design], settings: Settings, *, integer: bool) -> None:
+        self.problem, self.solve, self.settings, self.region = problem, solve, settings, problem.candidates
+        self.landscape = Landscape(problem, integer=integer)
+        self.size = float(np.clip((self.landscape.program.objective.width / 40) ** 2, 1, 10))  # scales the work
+        self.slowest = 0.0  # seconds that a solve on a list has taken
+
+    def late(self) -> bool:
+        """Whether there is only time for one more solve."""
+        return (remaining := self.settings.remaining) is not None and remaining <= 1.5 * self.slowest
+
+    def spent(self, work: float) -> bool:
+        return self.late() if self.settings.time_limit else work >= self.settings.effort * self.size
+
+    def _on(self, points: Array, *, integer: bool, gap: float) -> tuple[Design, Support]:
+        """A short solve on a list. Its work is fixed while time allows, so that a longer search repeats a shorter."""
+        before, limit = self.settings.elapsed, self.settings.remaining
+        if limit is not None:
+            limit = (
+                None
+                if integer and limit > max(2 * self.size, 3 * self.slowest)
+                else max(limit / (3 if integer else 1), 0.01)
+            )
+        design = self.solve(self.landscape.listed(points), integer=integer, gap=gap, time_limit=limit, effort=0.15)
+        self.slowest = max(self.slowest, self.settings.elapsed - before)
+        return design, Support.of(points, design.counts.astype(float))
+
+    def _tidied(self, design: Support) -> tuple[Array, bool]:
+        """A relaxed design's points with twins merged, and whether they have reached a local optimum."""
+        gathered = merged(self.landscape, design)
+        polished = polish(self.landscape, gathered, self.late)[0]
+        return (merged(self.landscape, polished) if polished else gathered).points, polished is not None
+
+    def relaxed(self, rounds: int) -> tuple[Design, Array]:
+        """Each round lists the start, the design so far, its tidied points and their neighbours at a finer step."""
+        landscape, region, gap = self.landscape, self.region, self.settings.gap
+        random, points, continuous = np.random.default_rng(self.settings.seed), region.start, region.continuous.any()
+        design, found = self._on(points, integer=False, gap=gap)
+        work = 0.0
+        for step in 0.3 ** np.arange(1, rounds + 1):
+            work += 0.05 + 2e-9 * len(found.points) ** 3
+            if self.spent(work / 2) or not len(found.points):
+                break
+            loss, (tidy, polished) = landscape.loss(found), self._tidied(found)
+            if len(tidy) > MANY_POINTS:
+                prices = np.array(
+                    [getattr(design.usage.get(name), "gain", 0) or 0 for name in design.problem.rules.names]
+                )
+                moved = climbed(landscape, found, prices, random)
+            else:
+                moved = neighbours(region, tidy, step, random)[0]
+            points = np.unique(np.vstack([region.start, found.points, tidy, moved]), axis=0)
+            design, found = self._on(points, integer=False, gap=gap)
+            if (polished or step < 1e-4 or not continuous) and loss - landscape.loss(found) <= gap:
+                break
+        if continuous and len(found.points) and not self.late():
+            # With no near twins on the list, the solver cannot split one point's runs among them.
+            tidy, polished = self._tidied(found)
+            fewer = np.vstack([tidy, points[~near(tidy, scales(landscape, tidy), points, MERGED).any(axis=0)]])
+            with contextlib.suppress(Infeasible, NotEstimable, SolverFailed):
+                cleaner, support = self._on(fewer, integer=False, gap=1e-9 if polished else gap)
+                if landscape.loss(support) <= landscape.loss(found) + gap:
+                    design, points = cleaner, fewer
+        return replace(design, status="optimal" if design.efficiency_bound >= 1 - gap else "feasible"), points
+
+    def whole(self) -> Design:
+        """The best design on a list starts a search of the region, whose result joins the list for the bound.
+
+        Where there is a relaxed optimum it gives the bound, since a proof for whole runs on a list would flatter.
+        """
+        landscape, points, gap, ideal = self.landscape, self.region.start, self.settings.gap, -math.inf
+        relaxes, fine = not len(self.problem.rules.groups), gap / 10 if self.size == 1 else 0.02
+        if relaxes and landscape.program.objective.smooth:
+            settings = replace(
+                self.settings, gap=fine, time_limit=self.settings.time_limit and self.settings.time_limit / 3
+            )
+            guide = _Search(self.problem, self.solve, settings, integer=False)
+            relaxed, points = guide.relaxed(1)
+            ideal, self.slowest = landscape.loss(Support.of(points, relaxed.counts)), guide.slowest
+        first, best = self._on(points, integer=True, gap=gap)
+        best = self._roam(best, ideal - math.log1p(-gap))
+        points, places = np.unique(np.vstack([best.points, points]), axis=0, return_inverse=True)
+        rival = self._on(points, integer=not relaxes, gap=fine if relaxes else gap)[0]
+        program = prepare(rival.problem, integer=True)
+        counts = np.bincount(places.ravel()[: len(best.points)], best.counts, len(points))
+        if violations(program, counts):  # a rule that depends on the list, as a least efficiency does
+            return first
+        bound = program.objective.rescore(rival.counts * 1.0) + math.log(max(rival.efficiency_bound, 1e-300))
+        design = certify(program, counts, bound, gap)
+        return rival if not relaxes and rival.efficiency_bound > design.efficiency_bound else design
+
+    def _roam(self, best: Support, enough: float) -> Support:
+        """Cycles of annealing, each longer than the last and each polished, until the work or the time is spent."""
+        landscape, annealing = self.landscape, Annealing(self.landscape, self.settings.seed)
+        least, work, sweeps = landscape.loss(best), 0.0, 0
+        with contextlib.suppress(KeyboardInterrupt):
+            while len(best.points) and least > enough and not self.spent(work):
+                for cost in annealing.cycle(best, sweeps):
+                    work += cost
+                    if self.late():
+                        break
+                found = [annealing.best]
+                for start in (annealing.best, *self._recounted(best, annealing.random)):
+                    polished, cost = polish(landscape, start, self.late)
+                    found, work = [*found, polished] if polished else found, work + cost
+                for design in (*found, *(merged(landscape, design) for design in found)):
+                    loss, is_simpler = landscape.loss(design), len(design.points) < len(best.points)
+                    if loss < least + (1e-9 if is_simpler else -1e-12) and landscape.allows(design):
+                        best, least = design, loss
+                sweeps = min(2 * sweeps + 4, 60)
+        return best
+
+    def _recounted(self, design: Support, random: np.random.Generator) -> Iterator[Support]:
+        """With a run more or fewer at one point. Under a budget, the others must then move to make up for it."""
+        if len(design.points) <= FEW_POINTS and not Penalties(self.landscape.program).fixed_count:
+            for change in random.permutation(np.vstack([np.eye(len(design.points)), -np.eye(len(design.points))]))[:4]:
+                yield Support.of(design.points, design.counts + change)
