@@ -26,8 +26,8 @@ TABLES = [
     "porian_owt2_cosine",
     "porian_refinedweb_cosine",
 ]
-# The settings that matter most: the mean exponent, the floor, a factor on the prior's width, the immature misfit.
-SETTINGS = list(itertools.product([0.27, 0.32], [-1.3, -1.7], [1, 2.5], [0, 7, 15]))
+# The settings that matter most: the prior's centre (mean exponent, floor), a factor on its width, the immature misfit.
+SETTINGS = list(itertools.product([(0.24, -1.0), (0.28, -1.4), (0.33, -1.7)], [1, 2.5], [5, 20]))
 
 
 def replay(tables, law=None):
@@ -50,7 +50,7 @@ def leave_one_study_out(tables):
     """Score each study with the setting that did best on the other five."""
     usual, scores = scaling.LAWS["coupled"], {}
     for setting in SETTINGS:
-        exponent, floor, width, misfit.IMMATURE = setting
+        (exponent, floor), width, misfit.IMMATURE = setting
         means = {"the mean exponent": exponent, "the floor E": floor}
         beliefs = tuple(
             each._replace(mean=means.get(each.about, each.mean), sd=width * each.sd) for each in usual.beliefs
@@ -74,7 +74,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--leave-one-out", action="store_true")
     arguments = parser.parse_args()
-    tables = {name: pd.read_csv(arguments.folder / f"{name}.csv")[["params", "tokens", "loss"]] for name in TABLES}
+    tables = {
+        name: pd.read_csv(arguments.folder / f"{name}.csv")[["params", "tokens", "flops", "loss"]] for name in TABLES
+    }
     show(leave_one_study_out(tables) if arguments.leave_one_out else replay(tables))
     targets = pd.read_csv(arguments.folder / "olmo_targets.csv")
     print(scaling.fit(tables["olmo_ladder"]).predict(targets.assign(actual=targets.loss)).to_string())

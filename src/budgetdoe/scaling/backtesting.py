@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from budgetdoe.scaling.repeats import repeat
 from budgetdoe.scaling.sweep import FEWEST_RUNS, Sweep
 
 REACHES = (3.0, 10.0, 30.0, 100.0, 300.0)
-BUDGETS = (1.0, 3.0)  # of a replayed plan, in multiples of the most that one of its candidates may cost
+BUDGETS = (1.0, 3.0, 10.0)  # of a replayed plan, in multiples of the most that one of its candidates may cost
+LADDER = partial(layouts.isoflop, ratios=(20, 5, 80))  # its rungs differ in ratio, as a fit without priors needs
 USUAL_RATIOS = (5, 700)  # tokens a parameter of runs that anyone would want forecast
 
 
@@ -42,7 +44,7 @@ class Backtest:
 
     def __str__(self) -> str:
         hidden = len(self.forecasts) // len(self.by_reach)
-        heading = f"The largest {hidden}, forecast from all runs `reach` times cheaper ({self.level:.0%} intervals)"
+        heading = f"Hidden runs: {hidden}. Forecast from all runs `reach` times cheaper ({self.level:.0%} intervals)"
         parts = [heading, display.text(self.by_reach)]
         if len(self.plans):
             parts += ["The same, from what a budget buys among those runs", display.text(self.plans)]
@@ -84,13 +86,18 @@ def backtest(
         (law, pool, hidden, reach, level, budget, seed)
         for reach, pool in pools.items()
         for budget in (None, *(times * top / reach for times in BUDGETS))
-        if budget is None or budget <= 0.7 * pool["flops"].sum()
+        if budget is None or _leaves_a_choice(pool["flops"], budget)
     ]
     results = list(zip(cases, repeat(_replay, cases, progress), strict=True))
     forecasts, plans = ([rows for case, rows in results if (case[5] is None) == whole] for whole in (True, False))
     return Backtest(
         pd.concat(forecasts, ignore_index=True), pd.concat([pd.DataFrame(), *plans], ignore_index=True), level
     )
+
+
+def _leaves_a_choice(costs: pd.Series, budget: float) -> bool:
+    """The budget buys eight runs or more, but far from all."""
+    return bool(len(costs) >= 8 and costs.nsmallest(8).sum() <= budget <= 0.7 * costs.sum())
 
 
 def _replay(
@@ -114,7 +121,7 @@ def _replay(
         ours = pool[Plan.of(sweep, seed=seed).counts > 0]
     except Infeasible:
         return pd.DataFrame()
-    rungs = pool.loc[sweep.laid_out(layouts.ladder, budget).index]
+    rungs = pool.loc[sweep.laid_out(LADDER, budget).index]
     row = {"reach": reach, "budget": budget, "runs": len(ours), **scores(ours, law).drop("bias").add_prefix("plan_")}
     row["ladder_error"] = scores(rungs, law)["error"]
     row["ladder_huber_error"] = scores(rungs, None if law.name == "coupled" else law, "huber")["error"]

@@ -89,7 +89,8 @@ def _screen(data: _Data, sites: Sites) -> tuple[Array, Array]:
     mode, shape = np.zeros(data.root.shape[1]), np.sqrt(1 + sites.immaturity)
     for remaining in reversed(range(ROUNDS + 1)):
         residual = data.rows(mode)[:, -1]
-        scatter = max(1.5 * float(np.median(abs(residual / shape))), MISFIT) * shape
+        # An estimate of the standard deviation that holds even if most runs diverged.
+        scatter = max(2.6 * float(np.quantile(abs(residual / shape), 0.3)), MISFIT) * shape
         if remaining:
             sd = np.hypot(scatter, residual / np.where(residual > 0, 1.5, 4))
             mode = data.mode(mode, partial(np.multiply, 1 / sd[:, None]), 3.0)

@@ -14,8 +14,8 @@ SUFFIXES = ("", "K", "M", "B", "T")
 def short(value: float) -> str:
     """350M, 1.3B or 2T; and 1.2e+21 from a thousand trillion on."""
     rounded = float(f"{value:.3g}")
-    if not 1e3 <= rounded < 1e15:
-        return f"{value:.3g}"
+    if not 1e6 <= rounded < 1e15:
+        return f"{value:,.0f}" if 1e2 <= rounded < 1e6 else f"{value:.3g}"
     thousands = int(math.log10(rounded)) // 3
     return f"{rounded / 1e3**thousands:.3g}{SUFFIXES[thousands]}"
 

@@ -191,8 +191,11 @@ class Fit:
         return self.belief.log_loss(*(along_isoflop(self.law, budget, LOG_RATIOS + step) for step in (-STEP, STEP)))
 
     def _frontier(self, flops: Array) -> dict[str, Array]:
-        ratios = [_best_ratios(self._slope(budget).centre[None])[0] for budget in flops]
-        return tables.split(flops, np.exp(np.clip(ratios, LOG_RATIOS[0], LOG_RATIOS[-1])))
+        levels = np.unique(flops)
+        if len(levels) > len(LOG_FLOPS):  # the best ratio moves slowly enough to interpolate
+            levels = np.geomspace(levels[0], levels[-1], len(LOG_FLOPS))
+        ratios = np.clip([_best_ratios(self._slope(level).centre[None])[0] for level in levels], *LOG_RATIOS[[0, -1]])
+        return tables.split(flops, np.exp(np.interp(np.log(flops), np.log(levels), ratios)))
 
 
 def along_isoflop(law: Law, flops: float, log_ratios: Array) -> At:

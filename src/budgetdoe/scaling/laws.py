@@ -83,7 +83,7 @@ class Law:
         """Mean m and root S: the parameters are m + Sz with z standard normal. Runs, if given, set the loss's unit."""
         mean, root = self._free_prior
         if columns is not None and log_loss is not None and self.scales:
-            unit = np.median(log_loss - self.function(mean, columns)[0])
+            unit = np.quantile(log_loss - self.function(mean, columns)[0], 0.25)  # below any diverged runs
             mean = mean + unit * self.row(dict.fromkeys(self.scales, 1.0))
         if not self.fixed:
             return mean, root

@@ -36,9 +36,9 @@ def ladder(low: float, high: float) -> pd.DataFrame:
     return grid(tables.split(np.geomspace(low, high, 4))["params"], np.array([20.0, 10, 40, 80]))
 
 
-def isoflop(low: float, high: float) -> pd.DataFrame:
-    """Four amounts of compute, equally spaced on a log scale, each spent on five sizes."""
-    runs = tables.split(np.geomspace(low, high, 4)[:, None], np.array([20.0, 10, 40, 5, 80]))
+def isoflop(low: float, high: float, ratios: tuple[float, ...] = (20, 10, 40, 5, 80)) -> pd.DataFrame:
+    """Four amounts of compute, equally spaced on a log scale, each spent at these tokens a parameter."""
+    runs = tables.split(np.geomspace(low, high, 4)[:, None], np.array(ratios, dtype=float))
     return pd.DataFrame({name: values.ravel() for name, values in runs.items()})
 
 

@@ -16,7 +16,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.scaling.tables import Columns, split
 
 MISFIT, NOISE = 0.007, 0.002  # their usual standard deviations, in log loss
-LEAST_MISFIT = 0.004  # allowed for away from the runs, however well they follow the law
+LEAST_MISFIT = 0.005  # allowed for away from the runs, however well they follow the law
 LENGTH = 4.0  # e-folds of size or data over which the misfit changes
 SHARED = np.array([0.3, 0.4])  # the effect of an architecture and of a trunk, in misfits
 IMMATURE = 20.0  # the further misfit of runs far below these sizes, in misfits

@@ -17,7 +17,7 @@ from budgetdoe.scaling import misfit, tables
 from budgetdoe.scaling.averaging import Averaged, typical
 from budgetdoe.scaling.bayes import MAX_FEATURES
 from budgetdoe.scaling.fitting import fit
-from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.laws import LAWS, Law
 from budgetdoe.scaling.misfit import Basis
 from budgetdoe.scaling.targets import Aim, as_aim
 
@@ -36,14 +36,18 @@ class Outlook:
     done: pd.DataFrame | None
 
     @classmethod
-    def of(cls, law: Law, target: Any, completed: pd.DataFrame | None) -> Outlook:
+    def of(cls, law: Law | None, target: Any, completed: pd.DataFrame | None) -> Outlook:
         """Completed runs with losses also update the guesses. Those that diverged or did not finish are left out."""
-        estimate, sizes = law.prior()[0], np.array([misfit.MISFIT, PLANNED_NOISE, USUAL_WIDTH])
-        if completed is not None and "loss" in completed and tables.finished(completed).any():
+        if completed is None or "loss" not in completed or not tables.finished(completed).any():
+            law = law or LAWS["coupled"]
+            estimate, sizes = law.prior()[0], np.array([misfit.MISFIT, PLANNED_NOISE, USUAL_WIDTH])
+        else:
             fitted = fit(completed, law)
             assert isinstance(fitted.belief, Averaged)
-            estimate, sizes = fitted.belief.estimate, typical(fitted.belief.sizes, fitted.belief.weights)
-            sizes[0] = max(sizes[0], misfit.LEAST_MISFIT)
+            law, estimate = fitted.law, fitted.belief.estimate
+            sizes = np.maximum(
+                typical(fitted.belief.sizes, fitted.belief.weights), [misfit.LEAST_MISFIT, misfit.NOISE, 0]
+            )
             completed = completed[(fitted.table["status"] == "used").to_numpy()]
         return cls(law, estimate, sizes, as_aim(target, law, estimate), completed)
 

@@ -18,11 +18,10 @@ from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.design import Design
 from budgetdoe.scaling import display, layouts, tables
 from budgetdoe.scaling.repeats import repeat
-from budgetdoe.scaling.sweep import Sweep
+from budgetdoe.scaling.sweep import UNDERSPENT, Sweep
 
 EFFORT = 0.1  # the search settles early, and the rest would go on a bound that stays loose
 GAP = 0.002  # in variance, so a thousandth of the error
-UNDERSPENT = 0.8
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -21,13 +21,14 @@ from budgetdoe.problem.declaration import Problem
 from budgetdoe.scaling import layouts, tables
 from budgetdoe.scaling.costs import Cost, Pricing
 from budgetdoe.scaling.fitting import default_law
-from budgetdoe.scaling.laws import LAWS, Law, as_law
+from budgetdoe.scaling.laws import Law, as_law
 from budgetdoe.scaling.outlook import Outlook
 
 FEWEST_RUNS = 4  # with fewer, a forecast is the prior moved up or down
 FEATURES = 40  # of the misfit, in the problem; the error that is reported uses as many as it needs
 # Where the sweep makes its own candidates, it keeps to what a team can launch and babysit.
 USUAL_RUNS, USUAL_SIZES = 16, 7
+UNDERSPENT = 0.8  # of the budget; below this, some other limit binds
 LARGEST_SHARE = 0.5  # of the budget, so that one failure does not sink the sweep; and of the target's compute
 
 
@@ -72,8 +73,8 @@ class Sweep:
         if self.law is not None:
             return Outlook.of(as_law(self.law), self.target, done)
         laws = [default_law(table) for table in (self._listed, done) if table is not None]
-        special = [law for law in laws if law.name != "coupled"]
-        return Outlook.of(special[0] if special else LAWS["coupled"], self.target, done)
+        law = next((law for law in laws if law.name != "coupled"), None)
+        return Outlook.of(law, self.target, done)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -91,13 +92,16 @@ class Sweep:
             MaxRepeats(repeats * allowed),
             *self.constraints,
         ]
-        if self.max_runs is not None:
-            most = whole(self.max_runs, "max_runs", at_least=1)
-            rules.append(RunCount(at_least=min(fewest, most), at_most=most))
-        elif not any(isinstance(rule, RunCount) for rule in self.constraints):
-            rules.append(RunCount(at_least=fewest, at_most=USUAL_RUNS if self.candidates is None else None))
         if self.max_sizes is not None:
             rules.append(MaxLevels("params", whole(self.max_sizes, "max_sizes", at_least=1), name="sizes"))
+        most = None
+        if self.max_runs is not None:
+            most = whole(self.max_runs, "max_runs", at_least=1)
+        elif self.candidates is None and not any(isinstance(rule, RunCount) for rule in self.constraints):
+            most = USUAL_RUNS
+        # Our wish for several runs yields to the user's own rules, which might not allow them.
+        least = 1 if self.constraints or self.max_sizes else min(fewest, most or fewest)
+        rules.append(RunCount(at_least=least, at_most=most, name="run count"))
         response = self.outlook.response(table[allowed], FEATURES, 0.3)
         criterion, done = LOptimal(response.targets()[0]), self.outlook.done
         return Problem(table, response, criterion=criterion, constraints=rules, prior=Prior(sd=1.0), completed=done)
@@ -114,9 +118,10 @@ class Sweep:
         return {"runs": len(table), "cost": self.pricing.total(table), "error": self.outlook.error(table)}
 
     def laid_out(self, layout: layouts.Layout, budget: float) -> pd.DataFrame:
-        """A conventional sweep for this budget, on the candidates where they were given."""
+        """A conventional sweep for this budget, kept to the candidates if anything but the budget limits them."""
         allowed = self.table[self._allowed(self.table)]
-        listed = self.candidates is not None or self.sizes is not None
+        limits = (self.candidates, self.sizes, self.max_run_cost, self.max_tokens, self.params_range, self.ratio_range)
+        listed = any(limit is not None for limit in limits) or budget < UNDERSPENT * self.budget
         return layouts.within(layout, allowed, self.pricing, budget, listed=listed)
 
     @cached_property

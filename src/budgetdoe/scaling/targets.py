@@ -11,6 +11,7 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number, positive, unknown
 from budgetdoe.scaling import tables
+from budgetdoe.scaling.display import short
 from budgetdoe.scaling.forecast import LOG_RATIOS, along_isoflop
 from budgetdoe.scaling.laws import Law
 
@@ -91,4 +92,7 @@ def as_aim(target: Any, law: Law, estimate: Array) -> Aim:
         meaning = f"loss at {', '.join(f'{level:.3g}' for level in flops[:4])}{', ...' * (len(flops) > 4)} FLOPs"
         runs = tables.split(flops[:, None], RATIOS if law.splits_compute else RATIOS[1:2])
         return Aim(meaning, pd.DataFrame({name: values.ravel() for name, values in runs.items()}))
-    return Aim(f"loss of {len(points)} target run{'s' * (len(points) > 1)}", points)
+    if len(points) == 1 and "params" in points and "tokens" in points:
+        size, data = (short(values[0]) for values in tables.read(points, ["params", "tokens"]).values())
+        return Aim(f"loss of {size} parameters on {data} tokens", points)
+    return Aim(f"loss over {len(points)} target runs" if len(points) > 1 else "loss of the target run", points)
