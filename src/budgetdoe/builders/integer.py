@@ -132,7 +132,7 @@ class Criterion:
             for variable, plane in zip(variables, _tangents(objective.padded(pad), counts, adds), strict=True):
                 # With P = offset + scores · counts: log size >= loss + 1 - P, and size >= exp(loss) (2 - P).
                 unit = 1.0 if logarithm else math.exp(plane.loss)
-                constant = unit * ((plane.loss + 1 if logarithm else 2) - plane.offset + plane.padding)
+                constant = unit * ((plane.loss + 1 if logarithm else 2) - plane.offset)
                 if variable.lb is None and self.most.max() < math.inf:
                     variable.setlb(plane.bound(plane.scores @ self.most))
                 # One whole run with a larger coefficient makes the cut slack already. Tiny ones are rounded up.

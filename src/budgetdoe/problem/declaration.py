@@ -22,6 +22,7 @@ from budgetdoe.problem.regressors import Linearise, Regressors
 from budgetdoe.problem.rules import Rules, compile_rules
 
 MAX_PARAMETERS = 2000
+MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, and checked for changes instead
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +50,7 @@ class Problem:
     goal: Goal = field(init=False)
     floors: dict[str, Goal] = field(init=False)  # the goal of each MinEfficiency
     _linearise: Linearise | None = field(init=False)
+    _checksum: str = field(init=False)
 
     def __post_init__(self) -> None:
         def keep(**values: object) -> None:
@@ -70,7 +72,7 @@ class Problem:
         if self.completed is not None:
             keep(completed=_own(self.completed, "completed", may_be_empty=True))
         keep(known=self._known(), rules=compile_rules(self.constraints, Runs(len(listed), lambda: self.table)))
-        keep(goal=make_goal(self.criterion, self))
+        keep(goal=make_goal(self.criterion, self), _checksum=_checksum(self.candidates))
         keep(floors={name: efficiency_goal(rule.criterion, self) for name, rule in self.rules.efficiencies.items()})
 
     @cached_property
@@ -89,6 +91,10 @@ class Problem:
         """How the mean at `points` (default: the candidates) moves: (draws, points, outputs, parameters)."""
         found = self.regressors if points is None else self._regressors(_own(points, "points"), "points")
         return found.gradient[..., : len(self.parameters)]
+
+    def check_unchanged(self) -> None:
+        if self._checksum != _checksum(self.candidates):
+            raise InputError("the candidates' matrix has changed since the problem was declared. Declare it again.")
 
     def __repr__(self) -> str:
         return (
@@ -157,6 +163,14 @@ class Problem:
         return places
 
 
+def _checksum(runs: Any) -> str:
+    """Products of neighbours, which change with the order of the rows too. Rounded, as sums differ by machine."""
+    if not isinstance(runs, np.ndarray) or runs.size <= MAX_COPIED:
+        return ""
+    with np.errstate(all="ignore"):
+        return f"{runs.ravel()[1:] @ runs.ravel()[:-1]:.9e}"
+
+
 def _own(runs: Any, name: str, *, may_be_empty: bool = False) -> Any:
     """A private copy of a table or a matrix. A region is immutable already."""
     if hasattr(runs, "listed"):
@@ -175,7 +189,8 @@ def _own(runs: Any, name: str, *, may_be_empty: bool = False) -> Any:
             )
     else:
         runs = finite(runs, name)
-        runs = np.array(finite(runs, name, ndim=2) if runs.ndim != 2 and runs.size else runs, order="C")
+        runs = finite(runs, name, ndim=2) if runs.ndim != 2 and runs.size else runs
+        runs = np.array(runs, order="C", copy=True if runs.size <= MAX_COPIED else None).view()
         runs.flags.writeable = False
     if not len(runs) and not may_be_empty:
         raise InputError(f"{name} has no rows. Give at least one.")

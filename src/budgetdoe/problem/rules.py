@@ -46,7 +46,7 @@ class Rules:
 
     def totals(self, counts: Array) -> tuple[Array, Array]:
         """Each row's value, and the sum of its terms' sizes, which sets the scale of its rounding error."""
-        support = np.flatnonzero(counts)
+        support = np.flatnonzero(counts > 0)
         terms = np.hstack([self.matrix[:, support] * counts[support], self.switches * self.groups[:, support].any(1)])
         return terms.sum(axis=1), np.abs(terms).sum(axis=1)
 

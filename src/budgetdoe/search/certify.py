@@ -80,7 +80,7 @@ def _usage(program: Program, counts: Array, gains: Array | None) -> dict[str, Us
 def snap(polytope: Polytope, counts: Array) -> Array:
     """Remove a solver's tolerance from relaxed counts by the least relative change, leaving limits just unspent."""
     counts = counts.clip(polytope.least, polytope.most)
-    support = counts.nonzero()[0]
+    support = (counts > 0).nonzero()[0]
     part, values = polytope.take(support), counts[support]
     inset = np.where(part.lower < part.upper, 1e-14, 0) * (np.abs(part.matrix) @ values)
     held = np.zeros(len(inset), dtype=bool)

@@ -78,8 +78,8 @@ def dependence(span: Span, names: Sequence[str], who: str, remedy: str) -> NotEs
     )
 
 
-def _needed(problem: Problem, rank: int) -> str:
-    missing = -(-(len(problem.regressors.names) - rank) // problem.rows.shape[2])
+def _needed(problem: Problem, directions: int) -> str:
+    missing = -(-directions // problem.rows.shape[2])
     return "one more run is" if missing == 1 else f"{missing} more runs are"
 
 
@@ -88,16 +88,16 @@ def check_estimable(problem: Problem, counts: Array) -> None:
     for draw, rows in enumerate(problem.rows):
         span = Span(np.vstack([problem.known[draw], flat(rows[counts > 0])]))
         if not all(span.determines(targets[draw]).all() for targets in problem.goal.all_targets()):
-            remedy = f"To determine them all, {_needed(problem, span.rank)} needed."
+            remedy = f"To determine them all, {_needed(problem, len(span.free))} needed."
             raise dependence(span, problem.regressors.names, "these runs", remedy)
 
 
-def too_few_runs(problem: Problem, rank: int, allowed: float) -> NotEstimable:
-    size, needed = len(problem.regressors.names), _needed(problem, rank)
+def too_few_runs(problem: Problem, rank: int, wanted: int, allowed: float) -> NotEstimable:
+    size = len(problem.regressors.names)
     known = f"the completed runs and prior have rank {rank} of {size}" if rank else f"there are {size} parameters"
     return NotEstimable(
-        f"{known}, so {needed} needed to determine them all, but the constraints allow {allowed:g}. "
-        "Allow more runs, drop terms or add a prior."
+        f"{known}, and {_needed(problem, wanted - rank)} needed to determine the criterion's targets, but the "
+        f"constraints allow {allowed:g}. Allow more runs, drop terms or add a prior."
     )
 
 
@@ -107,15 +107,18 @@ def check_affordable(problem: Problem, objective: Objective, polytope: Polytope)
     Independent sets of rows form a matroid, so taking the cheapest new direction each time finds that cost.
     """
     term = next(objective.terms())
-    if term.targets.shape[1] < len(term.base) or term.anchored:
+    if term.anchored:
         return
     known = np.vstack([term.frame.known, flat(term.frame.rows[polytope.least > 0])])
     rank, allowed = Span(known, term.frame.scale).rank, np.flatnonzero(polytope.most > 0)
     vertex = best_vertex(polytope, np.ones(len(polytope.most)))
     most_runs = np.floor(vertex.prices.ceiling - polytope.least.sum() + 1e-6) if vertex else np.inf
-    if most_runs * term.rows.shape[1] < len(term.base) - rank:
-        raise too_few_runs(problem, rank, most_runs)
-    for row in polytope.packing if term.rows.shape[1] == 1 and not len(problem.rules.groups) else []:
+    wanted = Span(np.vstack([known, term.wanted / np.abs(term.wanted / term.frame.scale).max()]), term.frame.scale).rank
+    if most_runs * term.rows.shape[1] < wanted - rank:
+        raise too_few_runs(problem, rank, wanted, most_runs)
+    if wanted < len(term.base) or term.rows.shape[1] > 1 or len(problem.rules.groups):
+        return
+    for row in polytope.packing:
         rows, cost = flat(term.white(allowed)), polytope.matrix[row, allowed]
         lengths, spent = (rows**2).sum(axis=1), polytope.matrix[row] @ polytope.least
         rows = rows @ np.linalg.svd(known @ term.whitening)[2][rank:].T if rank else rows

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import daqp
 import numpy as np
+from scipy.linalg import qr
 
 from budgetdoe.inputs import Array
 from budgetdoe.search.objective import Objective, Tangent
@@ -14,7 +15,7 @@ from budgetdoe.search.polytope import Polytope, top
 from budgetdoe.search.vertices import best_vertex
 
 WORKING_SET = 100  # candidates kept for each parameter
-MAX_PASSES, MAX_STEPS = 60, 60
+MAX_PASSES, MAX_STEPS = 200, 100
 
 
 def newton_step(
@@ -39,7 +40,16 @@ def newton_step(
     sense[len(moving) :] = 5 * (polytope.lower == polytope.upper)
     gradient = tangent.scores[moving] / -unit
     step, _, status, info = daqp.solve(
-        hessian, gradient, matrix / sizes[:, None], upper, lower, sense, primal_tol=1e-11, eps_prox=0
+        hessian,
+        gradient,
+        matrix / sizes[:, None],
+        upper,
+        lower,
+        sense,
+        primal_tol=1e-11,
+        eps_prox=0,
+        cycle_tol=1000,
+        iter_limit=20 * len(upper),
     )
     if status < 1:
         return None
@@ -50,24 +60,28 @@ def newton_step(
 
 
 def appeal(polytope: Polytope, scores: Array, duals: Array) -> Array:
-    """Each candidate's score over its price, less one: positive where more runs would help."""
+    """Each candidate's score less its price, relative to the larger: positive where more runs would help."""
     price = duals @ polytope.matrix
     wish = scores - price
-    wish /= np.maximum(np.abs(price, out=price), 1e-200, out=price)
+    np.maximum(np.abs(price, out=price), scores, out=price)
+    price += 1e-200
+    wish /= price
     return wish
 
 
 def moving_candidates(
     polytope: Polytope, counts: Array, scores: Array, duals: Array, extra: int, above: float
 ) -> Array:
-    """Those not at a limit, and the `extra` at one whose wish to leave it is greatest and `above` a threshold."""
-    wish = appeal(polytope, scores, duals)
-    wish[counts == polytope.most] *= -1
-    wish[polytope.least == polytope.most] = -np.inf
-    free = ((counts != polytope.least) & (counts != polytope.most)).nonzero()[0]
-    wish[free] = np.inf
-    chosen = top(wish, len(free) + extra)
-    return chosen[wish[chosen] > above]
+    """Those not at a limit, and at each limit the `extra` that most want to leave it. `above` is the least appeal."""
+    wish, room = appeal(polytope, scores, duals), polytope.least < polytope.most
+    empty, full = counts == polytope.least, counts == polytope.most
+    entering, leaving = (empty & room).nonzero()[0], (full & room).nonzero()[0]
+    entering = entering[top(wish[entering], extra)]
+    if len(leaving):  # under tight caps a run can enter only as another leaves
+        leaving = leaving[top(-wish[leaving], extra)]
+    else:
+        entering = entering[wish[entering] > above]
+    return np.concatenate([(~(empty | full)).nonzero()[0], entering, leaving])
 
 
 class Relaxation:
@@ -90,9 +104,9 @@ class Relaxation:
         self.bound = self.tangent.bound(self.prices.ceiling)
         self.work = self._working_set()
         spread = self._spread()
-        self.counts += polytope.least
+        self.counts[polytope.least > 0] = polytope.least[polytope.least > 0]
         for _ in range(2):
-            work = np.union1d(spread, self.counts.nonzero()[0])
+            work = np.union1d(spread, np.flatnonzero(self.counts > 0))
             part, counts = polytope.take(work), self.counts[work]
             moving = (np.isin(work, spread) | (counts % part.most.clip(1e-200) > 0)) & (part.least < part.most)
             if moving.any() and (
@@ -109,8 +123,6 @@ class Relaxation:
 
     def _spread(self) -> Array:
         """Promising candidates that span the parameters, by pivoted QR."""
-        from scipy.linalg import qr
-
         room = self.polytope.most[self.work] - self.polytope.least[self.work]
         rows = next(self.objective.terms()).white(self.work) * np.sqrt(room)[:, None, None]
         columns = rows.reshape(len(rows), -1).T
@@ -120,16 +132,16 @@ class Relaxation:
     def improve(self, gap: float) -> Iterator[float]:
         """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck."""
         polytope, stuck, size = self.polytope, 0, len(self.counts)
-        work, tolerance = np.union1d(self.work, self.counts.nonzero()[0]), 0.05
+        work, tolerance = np.union1d(self.work, np.flatnonzero(self.counts > 0)), 0.05
         for _ in range(MAX_PASSES):
             before = self.loss - self.bound
             yield from self._descend(work, gap / 2 if len(work) == size else tolerance, gap)
-            self.tangent = self.prices = None  # type: ignore[assignment]  # each is as long as the candidates
             self.tangent = self.objective.padded(self.pad).tangent(self.counts)
             self.prices = polytope.price(self.tangent.scores, self.duals)
-            self.loss, self.bound = self.tangent.loss, max(self.bound, self.tangent.bound(self.prices.ceiling))
-            left = self.loss - self.bound + self.tangent.padding
-            stuck = stuck + 1 if self.loss - self.bound > 0.9 * before else 0
+            self.loss = self.tangent.loss - math.log(max(1 - self.tangent.padding, 1e-100))  # at least, with no pad
+            self.bound = max(self.bound, self.tangent.bound(self.prices.ceiling))
+            left = self.loss - self.bound
+            stuck = stuck + 1 if left > 0.9 * before else 0
             if left <= gap or stuck > 3:
                 return
             yield 1e-4 + size * (1e-8 + 3e-11 * self.objective.row_cost)
@@ -141,7 +153,7 @@ class Relaxation:
             return np.arange(len(self.counts))
         wish = appeal(self.polytope, self.tangent.scores, self.prices.duals)
         wish[self.polytope.most == 0] = -np.inf
-        support = self.counts.nonzero()[0]
+        support = np.flatnonzero(self.counts > 0)
         wish[support] = np.inf
         return np.sort(top(wish, count + len(support)))
 
@@ -152,7 +164,7 @@ class Relaxation:
         tangent, ridge = objective.tangent(counts), 1.0
         for _ in range(MAX_STEPS):
             prices = polytope.price(tangent.scores, self.duals)
-            left = tangent.loss - tangent.bound(prices.ceiling)
+            left = tangent.offset + tangent.padding + prices.ceiling - 1
             if self.pad and (smaller := self._smaller_pad(part, counts, tangent, left, gap)) is not None:
                 self.pad, objective = smaller, part.padded(smaller)
                 tangent = objective.tangent(counts)
@@ -160,14 +172,14 @@ class Relaxation:
             if left <= tolerance:
                 return
             moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, -0.05)
-            step = newton_step(tangent, polytope, counts, moving, ridge * min(max(left / 100, 1e-9), 1e-4))
+            step = newton_step(tangent, polytope, counts, moving, ridge * min(max(left / 30, 1e-9), 3e-3))
             found = step and _line_search(objective, counts, tangent, step[0])
             if not step or not found:
                 if (ridge := ridge * 100) > 1e6:
                     return
                 continue
             flipped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(1e-200))
-            self.extra = max(self.extra, min(3 * flipped // 2, 200))  # under tight caps, many must change places
+            self.extra = max(self.extra, min(flipped, 30))  # under tight caps, many must change places
             counts, tangent = found
             self.counts[work], self.duals = counts, step[1]
             yield 3e-4 + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3

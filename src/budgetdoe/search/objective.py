@@ -22,13 +22,13 @@ Duals = Mapping["Term", tuple[Array, Any]]  # from a conic solver: the multiplie
 
 
 class Tangent(NamedTuple):
-    """The plane at one design, where offset + scores · counts is 1. `scores` is also minus the loss's gradient."""
+    """The plane at one design, where offset + padding + scores · counts is 1. `scores` is minus the gradient."""
 
     loss: float
     offset: float
     scores: Array
     hessian: Callable[[Array], Array]  # among the given candidates
-    padding: float = 0.0  # the part of `offset` that is due to the pad
+    padding: float = 0.0  # what the pad adds; bounds leave it out
 
     def bound(self, ceiling: float) -> float:
         """The least loss of any design whose scores · counts is at most `ceiling`."""
@@ -55,8 +55,8 @@ class Objective(ABC):
         """Raises LinAlgError where the information is singular. With `duals` the plane comes from them."""
 
     @abstractmethod
-    def exchanges(self, counts: Array, leaving: Array) -> Array:
-        """The loss after one run moves from each of `leaving` (rows) to each candidate (columns)."""
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
+        """The loss, and its change when one run moves from each of `leaving` (rows) to each candidate (columns)."""
 
     def smoothed(self) -> Objective:
         """A smooth loss that is never above this one, so that its bounds hold here too."""
@@ -83,6 +83,11 @@ class Objective(ABC):
     def partial(self) -> bool:
         """Whether a singular design can be the best."""
         return any(term.targets.shape[1] < len(term.base) and not term.anchored for term in self.terms())
+
+    @property
+    def quick(self) -> bool:
+        """Whether an exchange costs no more than a rank-two update."""
+        return all(term.closed_form and term.rows.shape[1] == 1 for term in self.terms())
 
     @property
     def width(self) -> int:
@@ -114,8 +119,10 @@ class Mixture(Objective):
     def rescore(self, counts: Array) -> float:
         return float(self._mean(np.array([part.rescore(counts) for part in self.parts])))
 
-    def exchanges(self, counts: Array, leaving: Array) -> Array:
-        return self._mean(np.array([part.exchanges(counts, leaving) for part in self.parts]))
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
+        now, changes = zip(*(part.exchanges(counts, leaving) for part in self.parts), strict=True)
+        loss = float(self._mean(np.array(now)))
+        return loss, self._mean(np.array(changes) + (np.array(now) - loss)[:, None, None])
 
     def tangent(self, counts: Array, duals: Duals | None = None) -> Tangent:
         planes = [part.tangent(counts, duals) for part in self.parts]
@@ -144,4 +151,5 @@ class Mixture(Objective):
             return np.tensordot(self.weights, losses, 1)
         if self.power == math.inf:
             return losses.max(axis=0)
-        return np.logaddexp.reduce((losses.T + np.log(self.weights)).T)
+        largest = losses.max(axis=0).clip(max=1e300)
+        return largest + np.log(np.tensordot(self.weights, np.exp(losses - largest), 1))

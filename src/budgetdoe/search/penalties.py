@@ -18,11 +18,13 @@ class Penalties:
         # An exact run count is kept by the moves themselves.
         counting = (rules.lower == rules.upper) & (rules.matrix == 1).all(axis=1) & ~rules.switches.any(axis=1)
         self.fixed_count = bool(counting.any())
-        self.count = rules.upper[counting].max(initial=0)
         self.rows = np.flatnonzero(~counting)
         self.switches = rules.switches[self.rows]
         self.lower, self.upper = rules.lower[self.rows], rules.upper[self.rows]
         self.move_cost = 3e-9 * len(self.rows) + 2e-8 * len(self.floors)
+        self.overhead = (
+            3e-5 * bool(len(self.rows)) + 1e-5 * len(self.rows) + 4e-5 * (len(self.floors) + bool(len(rules.groups)))
+        )
 
     def reset(self, universe: Array, counts: Array) -> None:
         """Start each price at what a typical run is worth."""
@@ -42,10 +44,10 @@ class Penalties:
         self.groups = 1.0 * self.rules.groups[:, index] * (index >= 0)
         self.parts = [floor.take(index) for floor in self.floors]
 
-    def after(self, counts: Array, leaving: Array) -> Array | None:
-        """The priced violation after a run moves from each of `leaving` to each candidate. None if nothing can break."""
+    def after(self, counts: Array, leaving: Array, *, adapt: bool) -> tuple[bool, Array | None]:
+        """Whether `counts` are feasible, and the priced violation after each exchange (None if nothing can break)."""
         if not len(self.prices):
-            return None
+            return True, None
         totals, entering, freed = self.matrix @ counts, self.matrix, self.matrix[:, leaving]
         slack = ROUNDING / 2 * (np.abs(self.matrix) @ counts)
         if len(self.groups):
@@ -57,7 +59,7 @@ class Penalties:
             freed = freed + closing.sum(axis=2)
         lower, upper = self.lower - slack, self.upper + slack
         penalty = np.zeros((len(leaving), len(counts)))
-        for row, price in enumerate(self.prices[: len(totals)]):
+        for row, price in enumerate((self.prices if adapt else self.usual)[: len(totals)]):
             after = np.add.outer(totals[row] - freed[row], entering[row])
             if len(self.groups) and closing[row].any():
                 after += closing[row] @ last
@@ -65,8 +67,9 @@ class Penalties:
             penalty += price * np.abs(after, out=after)
         broken = list((totals < lower) | (totals > upper))
         for part, price in zip(self.parts, self.prices[len(totals) :], strict=True):
-            losses = part.exchanges(counts, leaving)
-            penalty += price * (losses - 1e-9).clip(0)
-            broken.append(losses[0, leaving[0]] > 1e-9)
-        self.prices = (self.prices * np.where(broken, ADAPT, 1 / ADAPT)).clip(self.usual / 30, self.usual * 1e4)
-        return penalty
+            loss, changes = part.exchanges(counts, leaving)
+            penalty += price * (changes + (loss - 1e-9)).clip(0)
+            broken.append(loss > 1e-9)
+        if adapt:
+            self.prices = (self.prices * np.where(broken, ADAPT, 1 / ADAPT)).clip(self.usual / 30, self.usual * 1e4)
+        return not any(broken), penalty

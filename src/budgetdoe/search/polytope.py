@@ -72,7 +72,8 @@ class Polytope:
         """The best price for one row: the score for each unit of the last candidate that fits."""
         cost = self.matrix[row]
         room = self.upper[row] - cost @ self.least
-        ratios = scores / np.maximum(cost, 1e-250)
+        ratios = np.maximum(cost, 1e-250)
+        np.divide(scores, ratios, out=ratios)
         best = ratios.argmax()
         if not cost[best] or cost[best] * (self.most[best] - self.least[best]) < room:
             for count in (1024, 32768, len(cost)):
@@ -111,7 +112,7 @@ def make_polytope(rules: Rules, *, integer: bool) -> Polytope:
     if integer:
         most = np.floor(most * (1 + 1e-11))
     else:  # leave implied limits slack, or they would take the shadow price from the row that implies them
-        most = np.minimum(stated, 1.001 * most)
+        np.minimum(stated, np.multiply(most, 1.001, out=most), out=most)
     polytope = Polytope(
         rules.matrix, lower, upper, np.ascontiguousarray(least) if least.any() else np.zeros(len(most)), most
     )
@@ -129,7 +130,7 @@ def _implied_limits(polytope: Polytope) -> Array:
         mixed = False
         for row, low, high in zip(polytope.matrix, polytope.lower, polytope.upper, strict=True):
             for sign, limit in ((1, high), (-1, -low)):
-                if limit == np.inf or not (sign * row > 0).any():
+                if limit == np.inf or (row.max() if sign > 0 else -row.min()) <= 0:
                     continue
                 cost = row if sign > 0 else -row
                 negative = np.flatnonzero(cost < 0)

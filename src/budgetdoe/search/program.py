@@ -43,6 +43,7 @@ def prepare(problem: Problem, *, integer: bool, limited: bool = True) -> Program
     """With `limited` false, as for a model that is still being written, the runs may be without limit."""
     if not isinstance(problem, Problem):
         raise InputError(f"expected a Problem, not a {type(problem).__name__}. Declare one with budgetdoe.Problem.")
+    problem.check_unchanged()
     if not integer and len(problem.rules.groups):
         raise InputError(
             "constraints on `runs.any` (set-up costs, MaxLevels, MinBatch, OneOf) need whole runs. "
@@ -148,6 +149,6 @@ def _not_estimable(problem: Problem, draw: int, span: Span, weights: Array, inte
         remedy = "Add candidates that tell these terms apart (more levels of a factor), drop a term, or add a prior."
         return diagnosis.dependence(whole, names, "the candidates", remedy)
     if not weights.any():
-        return diagnosis.too_few_runs(problem, span.rank, 0)
+        return diagnosis.too_few_runs(problem, span.rank, whole.rank, 0)
     remedy = "Loosen the constraints (a budget below a candidate's cost rules it out), drop a term, or add a prior."
     return diagnosis.dependence(span, names, "the candidates that the constraints allow", remedy)

@@ -49,7 +49,7 @@ def _alternate(incumbent: Incumbent, relaxation: Relaxation, prover: Prover) -> 
             checked = True
         # Proving gets most of the work once it looks able to finish, or once the walks keep finding the same value.
         closing = proofs is not None and incumbent.bound - root > 0.3 * (incumbent.loss - root)
-        share = 0.85 if closing or exchange.repeats >= 3 else 0.3 if proofs is None else 0.12
+        share = 0.88 if closing else 0.7 if exchange.repeats >= 2 else 0.25 if proofs is None else 0.1
         if walked * share <= proved * (1 - share) or (incumbent.counts is None and not checked):
             work = next(walks)
             walked += work

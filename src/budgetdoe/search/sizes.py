@@ -16,8 +16,6 @@ from budgetdoe.problem import criteria
 from budgetdoe.search.objective import Objective, Tangent
 from budgetdoe.search.terms import Frame, Term, matrix_root
 
-SINGULAR = 1e-12  # the least ratio of determinants that an exchange is credited with
-
 
 class Trace(Term):
     """A, I, c and L."""
@@ -44,26 +42,24 @@ class Trace(Term):
         roots = inverse_root @ self.targets
         return [self.plane(self.size(root), inverse_root.T @ root[:, None] / np.linalg.norm(root)) for root in roots.T]
 
-    def exchanges(self, counts: Array, leaving: Array) -> Array:
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
         if self.rows.shape[1] > 1:
             return super().exchanges(counts, leaving)
         inverse_root = self.inverse_root(counts)
         root = inverse_root @ self.targets
         trace = np.vdot(root, root)
-        white = inverse_root @ self.rows[:, 0].T
-        projected = root.T / math.sqrt(trace) @ white
+        white = _whitened(self, inverse_root, leaving)
+        projected = (root.T / math.sqrt(trace)).astype(white.dtype) @ white
         ratio, cross, leverage = _determinant_ratios(white, leaving)
         scores = np.einsum("ij,ij->j", projected, projected)
-        # Woodbury: the trace changes by ((1 + G_in) H_out - (1 - G_out) H_in - 2 G H) / ratio.
+        # Woodbury: the trace changes by the share ((1 + G_in) H_out - (1 - G_out) H_in - 2 G H) / ratio.
         change = -2 * projected[:, leaving].T @ projected
         change *= cross
-        change += np.column_stack([scores[leaving], leverage[leaving] - 1]) @ np.array([1 + leverage, scores])
+        change += np.array([scores[leaving], leverage[leaving] - 1]).T @ np.array([1 + leverage, scores])
         change /= ratio
         change += 1
-        change[(ratio <= SINGULAR) | (change <= 0)] = 1 / SINGULAR
-        np.log(change, out=change)
-        change += math.log(trace) + self.shift
-        return change
+        change[change <= 0] = 1e12  # rounding, on the way to a singular design
+        return math.log(trace) + self.shift, np.log(change, out=change)
 
 
 class Determinant(Term):
@@ -106,29 +102,33 @@ class Determinant(Term):
         pivots = rows[:, -self.count :].diagonal()
         return [self.plane(2 * math.log(p) + self.constant, row[:, None]) for p, row in zip(pivots, rows, strict=True)]
 
-    def exchanges(self, counts: Array, leaving: Array) -> Array:
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
         if self.rows.shape[1] > 1:
             return super().exchanges(counts, leaving)
         inverse_root = self.inverse_root(counts)
-        white = inverse_root @ self.rows[:, 0].T
+        white = _whitened(self, inverse_root, leaving)
         ratio = _determinant_ratios(white, leaving)[0]
         if self.count < len(white):  # divide by the change in the determinant of the nuisance block
-            singular = ratio <= SINGULAR
             ratio /= _determinant_ratios(white[: -self.count], leaving)[0]
-            ratio[singular] = SINGULAR
         np.log(ratio, out=ratio)
         ratio *= -1 / self.count
-        ratio += self.slope(inverse_root)[0] + self.shift
-        return ratio
+        return self.slope(inverse_root)[0] + self.shift, ratio
+
+
+def _whitened(term: Term, inverse_root: Array, leaving: Array) -> Array:
+    """Rf for every candidate f. Single precision ranks a large table of moves twice as fast, where it is safe."""
+    safe = len(leaving) * len(term.rows) > 4000 and not term.partial and np.abs(inverse_root).max() < 10
+    kind = np.float32 if safe else float
+    return inverse_root.astype(kind) @ term.rows[:, 0].astype(kind, copy=False).T
 
 
 def _determinant_ratios(white: Array, leaving: Array) -> tuple[Array, Array, Array]:
     """det M after each exchange over det M now, (1 - G_out)(1 + G_in) + G², with G and its diagonal."""
     leverage = np.einsum("ij,ij->j", white, white)
     cross = white[:, leaving].T @ white
-    ratio = np.multiply.outer(1 - leverage[leaving], 1 + leverage)
+    ratio = np.multiply.outer(np.maximum(1 - leverage[leaving], np.finfo(white.dtype).eps), 1 + leverage)
     ratio += cross * cross
-    return np.maximum(ratio, SINGULAR, out=ratio), cross, leverage
+    return ratio, cross, leverage
 
 
 class Eigenvalue(Term):

@@ -32,7 +32,7 @@ class Term(Objective):
 
     power = 1.0
     smooth = True
-    closed_form = False  # whether `exchanges` costs no more than a rank-two update
+    closed_form = False  # whether `exchanges` has one, for runs with one output
 
     def __init__(self, frame: Frame, wanted: Array) -> None:
         self.frame, self.wanted = frame, wanted
@@ -93,7 +93,7 @@ class Term(Objective):
         return self.replaced(rows=rows, whitened=True)
 
     def information(self, counts: Array) -> Array:
-        support = counts.nonzero()[0]
+        support = (counts > 0).nonzero()[0]
         rows = flat(self.white(support) * np.sqrt(counts[support])[:, None, None])
         information = rows.T @ rows
         information += self.base
@@ -110,7 +110,7 @@ class Term(Objective):
 
     def span(self, counts: Array) -> Span:
         """What a design determines, from the user's own regressors."""
-        support = np.flatnonzero(counts)
+        support = np.flatnonzero(counts > 0)
         rows = flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])
         return Span(np.vstack([self.frame.known, rows]), self.frame.scale)
 
@@ -145,7 +145,7 @@ class Term(Objective):
     def plane(self, loss: float, factor: Array, hessian: Any = None) -> Tangent:
         """The tangent whose scores are ‖fᵀ factor‖²."""
         padding = self.pad and self.pad * np.vdot(factor, factor)
-        offset = np.vdot(factor, self.base @ factor) + padding
+        offset = np.vdot(factor, self.base @ factor)
         rows, across = flat(self.rows), (factor if self.whitened else self.whitening @ factor).T
         scores, step = np.empty(len(rows)), max(BLOCK // rows.shape[1], 256)
         for start in range(0, len(rows), step):
@@ -155,10 +155,12 @@ class Term(Objective):
             scores = scores.reshape(self.rows.shape[:2]).sum(axis=1)
         return Tangent(loss + self.shift, offset, scores, hessian, padding)
 
-    def exchanges(self, counts: Array, leaving: Array) -> Array:
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
         outer = self.rows.swapaxes(1, 2) @ self.rows
         after = (self.information(counts) - outer[leaving])[:, None] + outer
-        return self.sizes(self.targets.T @ np.linalg.solve(after, self.targets)) + self.shift
+        sizes = self.sizes(self.targets.T @ np.linalg.solve(after, self.targets))
+        now = sizes[0, leaving[0]]
+        return now + self.shift, sizes - now
 
 
 def flat(rows: Array) -> Array:

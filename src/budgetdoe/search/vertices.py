@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
+import highspy
 import numpy as np
 
 from budgetdoe.errors import SolverFailed
@@ -64,8 +65,6 @@ def _sift(polytope: Polytope, scores: Array, penalty: float) -> tuple[Vertex, fl
 
 def _solve(gains: Array, matrix: Array, lower: Array, upper: Array, penalty: float) -> tuple[Array, Array, float]:
     """Shares between 0 and 1, the rows' duals and their summed violation."""
-    import highspy
-
     rows, size = matrix.shape
     if not rows:
         return (gains > 0).astype(float), np.zeros(0), 0.0
