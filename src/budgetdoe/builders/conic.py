@@ -110,7 +110,7 @@ def _dual(model: Formulation, term: Any) -> tuple[Array, Any]:
         return np.outer(model.elfving.dual_value, model.elfving.dual_value), None
     multiplier = np.zeros_like(term.base)
     multiplier[np.triu_indices(len(multiplier))] = model.balances[term].dual_value
-    return multiplier, model.hints[term].dual_value if term in model.hints else None
+    return multiplier, (term.points, model.hints[term].dual_value) if term in model.hints else None
 
 
 def _meets_curved(model: Formulation, counts: Array) -> bool:

@@ -45,7 +45,10 @@ class CvxpyModel:
 
     def solve(self, *, gap: float = 1e-6, time_limit: float | None = None, solver: str | None = None) -> Design:
         """Solve on Clarabel (HiGHS for Elfving's LP) or the cvxpy solver named, and check the answer."""
-        incumbent = Incumbent(self._program, Settings(gap, time_limit, solver=solver))
+        return self.solve_with(Settings(gap, time_limit, solver=solver))
+
+    def solve_with(self, settings: Settings) -> Design:
+        incumbent = Incumbent(self._program, settings)
         return incumbent.design(conic.solve_whole(self._formulation, incumbent))
 
 

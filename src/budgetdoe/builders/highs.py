@@ -45,6 +45,7 @@ class Outcome(NamedTuple):
     bound: float | None
     infeasible: bool
     interrupted: bool
+    pivots: int = 0  # simplex iterations, a measure of work that does not depend on the clock
 
 
 def linear_rows(constraints: Iterable[Any]) -> list[LinearRow]:
@@ -108,13 +109,18 @@ class Milp:
         self._column_of: dict[int, int] = {}
         self._read: dict[Any, tuple[LinearRow, Array, list[tuple[Any, object]]]] = {}
 
-    def solve(self, *, gap: float, time_limit: float | None = None, node_limit: int | None = None) -> Outcome:
-        """Solve to a relative `gap`, starting from the variables' values, and load the answer if there is one."""
+    def solve(
+        self, *, gap: float, time_limit: float | None = None, node_limit: int | None = None, heuristics: bool = True
+    ) -> Outcome:
+        """Solve to a relative `gap`, starting from the variables' values, and load the answer if there is one.
+
+        Without `heuristics`, HiGHS spends its time on the bound, which suits a start that is already good.
+        """
         gap = number(gap, "gap", at_least=0)
         deadline = math.inf if time_limit is None else time.monotonic() + number(time_limit, "time_limit")
         nodes = None if node_limit is None else whole(node_limit, "node_limit")
         try:
-            return self._solve(self._form(), gap, deadline, nodes)
+            return self._solve(self._form(), gap, deadline, nodes, heuristics)
         except KeyboardInterrupt:  # outside the solver, which reports its own
             return Outcome(False, None, None, infeasible=False, interrupted=True)
 
@@ -128,7 +134,7 @@ class Milp:
         except OSError as error:
             raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 
-    def _solve(self, form: MatrixForm, gap: float, deadline: float, nodes: int | None) -> Outcome:
+    def _solve(self, form: MatrixForm, gap: float, deadline: float, nodes: int | None, heuristics: bool) -> Outcome:
         start = np.array([variable.value for variable in self._variables], dtype=float)
         feasible = [form.rounded(start)] if form.admits(form.rounded(start)) else []
 
@@ -136,7 +142,11 @@ class Milp:
         for attempt in range(1 + RETRIES):
             scaled, units, worth = seen.normalised()
             limits = start / units, gap, max(deadline - time.monotonic(), 0), nodes
-            answer = run_other(self._solver, scaled, *limits) if self._solver else run_highs(scaled, *limits)
+            answer = (
+                run_other(self._solver, scaled, *limits)
+                if self._solver
+                else run_highs(scaled, *limits, heuristics=heuristics)
+            )
             answers.append((answer, answer.bound * worth))
             if answer.values is None:
                 break
@@ -156,7 +166,9 @@ class Milp:
                 variable.set_value(round(value) if integer else value, skip_validation=True)
             objective, bound = form.sign * form.objective(best), min(bound, form.objective(best))
         proved = form.sign * bound if math.isfinite(bound) else None
-        return Outcome(bool(feasible), objective, proved, first.infeasible and not feasible, answer.interrupted)
+        return Outcome(
+            bool(feasible), objective, proved, first.infeasible and not feasible, answer.interrupted, first.pivots
+        )
 
     def _columns(self, variables: Iterable[Any]) -> Array:
         columns = []

@@ -20,6 +20,7 @@ import numpy as np
 import pyomo.core as pyo
 from pyomo.core.expr import LinearExpression
 
+from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
@@ -29,6 +30,7 @@ from budgetdoe.search.objective import Mixture, Objective, Tangent
 from budgetdoe.search.program import Program, prepare
 from budgetdoe.search.terms import Term
 
+MAX_CANDIDATES = 200_000
 PAD = 1e-6  # tangents are taken at a slightly padded design, so that singular ones give a finite cut
 
 
@@ -51,36 +53,47 @@ class PyomoModel:
         effort: float = 1.0,
     ) -> Design:
         """Solve on HiGHS or the Pyomo solver named, and check the answer. The model keeps it, and the cuts."""
-        from budgetdoe.builders.outer import solve_model
+        return self.solve_with(Settings(gap, time_limit, seed, solver, progress, effort))
 
-        return solve_model(self.model, self._problem, Settings(gap, time_limit, seed, solver, progress, effort))
+    def solve_with(self, settings: Settings) -> Design:
+        from budgetdoe.builders.extended import solve_model
+
+        return solve_model(self.model, self._problem, settings)
 
     def write(self, path: str | Path) -> None:
         """Save as .mps or .lp, with the cuts so far. Its optimum is a bound, which is tight after `solve`."""
+        from budgetdoe.builders.extended import refresh
         from budgetdoe.builders.highs import Milp
 
+        refresh(self.model, self._problem)
         Milp(self.model).write(path)
 
 
 def pyomo_model(problem: Problem) -> PyomoModel:
     """The problem in whole runs, unsolved."""
     program = prepare(problem, integer=True, limited=False)
-    model = pyo.ConcreteModel("design")
-    define_counts(model, problem.rules)
-    define_rules(model, problem.rules, program.polytope.most)
+    if problem.rules.size > MAX_CANDIDATES:
+        raise InputError(f"a Pyomo model takes at most {MAX_CANDIDATES:,} candidates. Use method='auto'.")
+    model = constrained_counts(problem.rules, program.polytope.most)
     Criterion(model, program, np.arange(problem.rules.size))
     return PyomoModel(model, model.counts, problem)
 
 
-def define_counts(model: Any, rules: Rules) -> None:
-    least, most = rules.box.lower.tolist(), [None if limit == math.inf else limit for limit in rules.box.upper.tolist()]
-    model.counts = pyo.Var(range(rules.size), domain=pyo.NonNegativeIntegers, bounds=lambda _, i: (least[i], most[i]))
+def constrained_counts(rules: Rules, most: Array) -> Any:
+    """A model with the variables and the linear constraints, and no objective yet."""
+    model = pyo.ConcreteModel("design")
+    limits = [
+        (low, None if high == math.inf else high) for low, high in np.c_[rules.box.lower, rules.box.upper].tolist()
+    ]
+    model.counts = pyo.Var(range(rules.size), domain=pyo.NonNegativeIntegers, bounds=lambda _, index: limits[index])
     model.used = pyo.Var(range(len(rules.groups)), domain=pyo.Binary)
+    define_rules(model, rules, most)
+    return model
 
 
 def define_rules(model: Any, rules: Rules, most: Array) -> None:
     """The problem's linear constraints. `most` bounds each count."""
-    block, counts, used = _new_block(model, "rules"), list(model.counts.values()), list(model.used.values())
+    block, counts, used = new_block(model, "rules"), list(model.counts.values()), list(model.used.values())
     block.rows, block.links = pyo.Constraint(rules.names), pyo.ConstraintList()
     for name, row, switches, low, high in zip(
         rules.names, rules.matrix, rules.switches, rules.lower, rules.upper, strict=True
@@ -97,9 +110,10 @@ class Criterion:
     """The objective and any efficiency floors as a block of the model, where the counts are those of `index`."""
 
     def __init__(self, model: Any, program: Program, index: Array) -> None:
-        self.block, self.counts = _new_block(model, "criterion"), list(model.counts.values())
+        self.block, self.counts = new_block(model, "criterion"), list(model.counts.values())
         self.block.loss, self.block.cuts = pyo.VarList(), pyo.ConstraintList()
-        self.most = program.polytope.most[index]
+        self.index, self.most = index, program.polytope.most[index]
+        self.entries = 0  # of all the cuts
         self.pieces: list[tuple[Objective, bool, bool, list[Any]]] = []
         self.shift = program.objective.typical_loss()
         self.logarithm = program.objective.power == 0
@@ -141,6 +155,7 @@ class Criterion:
                 )
                 slopes = np.where(slopes > 0, np.maximum(slopes, 1e-8 * slopes.max()), 0)
                 self.block.cuts.add(variable + weighted_sum(slopes, self.counts) >= constant)
+                self.entries += np.count_nonzero(slopes)
                 variable.set_value(
                     max(constant - slopes @ counts, variable.lb or -math.inf) + 1e-7, skip_validation=True
                 )
@@ -159,7 +174,7 @@ def weighted_sum(coefficients: Array, variables: list[Any]) -> Any:
     return LinearExpression(linear_coefs=coefficients[index].tolist(), linear_vars=[variables[i] for i in index])
 
 
-def _new_block(model: Any, name: str) -> Any:
+def new_block(model: Any, name: str) -> Any:
     model.del_component(name)
     model.add_component(name, pyo.Block())
     return model.component(name)

@@ -25,6 +25,7 @@ HIGHS_OPTIONS = {
     "infinite_bound": math.inf,
     "mip_heuristic_run_feasibility_jump": False,  # a fixed cost that dwarfs a small solve
 }
+NO_HEURISTICS = {f"mip_heuristic_run_{name}": False for name in ("rins", "rens", "root_reduced_cost")}
 # By solver family: its names for the gap and the node limit, and its settings. SCIP deadlocks if it logs.
 OTHER_OPTIONS: dict[str, tuple[str, str | None, dict[str, float]]] = {
     "scip": ("limits/gap", "limits/nodes", {"display/verblevel": 0, "numerics/feastol": 1e-9}),
@@ -40,9 +41,12 @@ class Answer(NamedTuple):
     bound: float = -math.inf
     infeasible: bool = False
     interrupted: bool = False
+    pivots: int = 0
 
 
-def run_highs(form: MatrixForm, start: Array, gap: float, seconds: float, nodes: int | None) -> Answer:
+def run_highs(
+    form: MatrixForm, start: Array, gap: float, seconds: float, nodes: int | None, *, heuristics: bool = True
+) -> Answer:
     """One solve by a new instance of HiGHS, so that no option or clock carries over."""
     highs, statuses = highspy.Highs(), highspy.HighsModelStatus
     limits = {
@@ -50,6 +54,8 @@ def run_highs(form: MatrixForm, start: Array, gap: float, seconds: float, nodes:
         "time_limit": float(seconds),
         "mip_max_nodes": min(math.inf if nodes is None else nodes, highspy.kHighsIInf),
     }
+    if not heuristics:
+        limits |= NO_HEURISTICS | {"mip_heuristic_effort": 0.0}
     replies = [highs.setOptionValue(*option) for option in (HIGHS_OPTIONS | limits).items()]
     sizes = len(form.costs), len(form.names), len(form.entries)
     kinds = int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize)
@@ -87,7 +93,7 @@ def run_highs(form: MatrixForm, start: Array, gap: float, seconds: float, nodes:
     else:
         bound = info.objective_function_value if status == statuses.kOptimal else -math.inf
     values = np.array(highs.getSolution().col_value) if found else None
-    return Answer(values, bound, status == statuses.kInfeasible, interrupted)
+    return Answer(values, bound, status == statuses.kInfeasible, interrupted, max(info.simplex_iteration_count, 0))
 
 
 def pyomo_solver(name: str) -> Any:

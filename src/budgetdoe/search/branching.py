@@ -18,6 +18,7 @@ from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation, moving_candidates, newton_step
 from budgetdoe.search.objective import Tangent
 from budgetdoe.search.polytope import Polytope, Prices
+from budgetdoe.search.schedule import Wait
 from budgetdoe.search.vertices import best_vertex
 
 MAX_CANDIDATES = 5000  # left after removal by reduced cost
@@ -57,7 +58,7 @@ class Branching:
             least, most = narrowed(program.polytope, relaxation.tangent, relaxation.prices, incumbent.cutoff)
             if np.count_nonzero(most) <= MAX_CANDIDATES:
                 break
-            yield 0.05  # a better incumbent may yet remove enough
+            yield Wait(0.05)  # a better incumbent may yet remove enough
         self.index = index = np.union1d(most.nonzero()[0], [0])
         self.polytope = program.polytope.take(index)
         self.objective = program.objective.take(index).padded(1e-6 if program.objective.partial else 1e-10)

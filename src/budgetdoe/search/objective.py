@@ -56,7 +56,14 @@ class Objective(ABC):
 
     @abstractmethod
     def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
-        """The loss, and its change when one run moves from each of `leaving` (rows) to each candidate (columns)."""
+        """The loss, and its change when one run moves from each of `leaving` (rows) to each candidate (columns).
+
+        Unless `exact`, the changes are only a guide to which moves deserve `after`.
+        """
+
+    @abstractmethod
+    def after(self, counts: Array, sources: Array, targets: Array) -> Array:
+        """The loss after one run moves from each source to the target beside it."""
 
     def smoothed(self) -> Objective:
         """A smooth loss that is never above this one, so that its bounds hold here too."""
@@ -85,8 +92,8 @@ class Objective(ABC):
         return any(term.targets.shape[1] < len(term.base) and not term.anchored for term in self.terms())
 
     @property
-    def quick(self) -> bool:
-        """Whether an exchange costs no more than a rank-two update."""
+    def exact(self) -> bool:
+        """Whether `exchanges` gives the true changes."""
         return all(term.closed_form and term.rows.shape[1] == 1 for term in self.terms())
 
     @property
@@ -123,6 +130,9 @@ class Mixture(Objective):
         now, changes = zip(*(part.exchanges(counts, leaving) for part in self.parts), strict=True)
         loss = float(self._mean(np.array(now)))
         return loss, self._mean(np.array(changes) + (np.array(now) - loss)[:, None, None])
+
+    def after(self, counts: Array, sources: Array, targets: Array) -> Array:
+        return self._mean(np.array([part.after(counts, sources, targets) for part in self.parts]))
 
     def tangent(self, counts: Array, duals: Duals | None = None) -> Tangent:
         planes = [part.tangent(counts, duals) for part in self.parts]

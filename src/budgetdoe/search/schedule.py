@@ -15,25 +15,33 @@ from budgetdoe.search.exchange import Exchange
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 
+
+class Wait(float):
+    """Yielded by a prover whose next step will take this long. It is resumed once its share covers that."""
+
+
 Prover = Callable[[Incumbent, Relaxation], Iterator[float]]
 HEAD_START = 0.01  # reckoned seconds of exchange before any proof
 
 
-def search(incumbent: Incumbent, prover: Prover) -> None:
-    """Improve the incumbent and its bound until they meet, the work or the time is spent, or Ctrl-C is pressed."""
+def search(incumbent: Incumbent, prover: Prover, *, eager: bool = False) -> None:
+    """Improve the incumbent and its bound until they meet, the work or the time is spent, or Ctrl-C is pressed.
+
+    An `eager` prover gets most of the work from the start.
+    """
     program = incumbent.program
     relaxation = Relaxation(program.objective.smoothed(), program.polytope)
     if not relaxation.start():
         raise program.infeasible()
     incumbent.prove(relaxation.bound)
     with contextlib.suppress(KeyboardInterrupt):
-        _alternate(incumbent, relaxation, prover)
+        _alternate(incumbent, relaxation, prover, eager)
         return
     if incumbent.counts is None:
         raise KeyboardInterrupt
 
 
-def _alternate(incumbent: Incumbent, relaxation: Relaxation, prover: Prover) -> None:
+def _alternate(incumbent: Incumbent, relaxation: Relaxation, prover: Prover, eager: bool) -> None:
     program, exchange = incumbent.program, Exchange(incumbent, relaxation)
     relaxing = _relaxing(incumbent, relaxation)
     for work in relaxing:  # a rough relaxation is enough to start from
@@ -41,22 +49,28 @@ def _alternate(incumbent: Incumbent, relaxation: Relaxation, prover: Prover) -> 
         if incumbent.work > HEAD_START or incumbent.spent:
             break
     walks, proofs = exchange.walks(), None
-    walked, proved, root = 0.0, HEAD_START, -math.inf
-    checked = False
+    walked, proved, due, root = 0.0, HEAD_START, 0.0, -math.inf
+    stranded = False  # the walks have had their chance to find a first design
     while not incumbent.closed and not (incumbent.spent and (incumbent.counts is not None or _hopeless(incumbent))):
-        if incumbent.counts is None and walked > 3 * HEAD_START and not checked:
+        if incumbent.counts is None and walked > 3 * HEAD_START and not stranded:
             check_affordable(program.problem, program.objective, program.polytope)
-            checked = True
+            stranded = True
         # Proving gets most of the work once it looks able to finish, or once the walks keep finding the same value.
         closing = proofs is not None and incumbent.bound - root > 0.3 * (incumbent.loss - root)
-        share = 0.88 if closing else 0.7 if exchange.repeats >= 2 else 0.25 if proofs is None else 0.1
-        if walked * share <= proved * (1 - share) or (incumbent.counts is None and not checked):
+        share = 0.7 if exchange.repeats >= 2 else 0.25 if proofs is None else 0.1
+        if eager or closing or incumbent.counts is None:
+            share = 0.88 if stranded or incumbent.counts is not None else 0
+        if walked * share <= max(proved, due) * (1 - share):
             work = next(walks)
             walked += work
         else:
-            if proofs is None and (work := next(relaxing, None)) is None:
-                proofs, root = prover(incumbent, relaxation), incumbent.bound
-            work = work if proofs is None else next(proofs, 0.0)
+            work = next(relaxing, 0.0)
+            if not work:
+                if proofs is None:
+                    proofs, root = prover(incumbent, relaxation), incumbent.bound
+                work = next(proofs, Wait(math.inf))
+            if isinstance(work, Wait):
+                due, work = max(proved, due) + work, 0.0
             proved += work
         incumbent.charge(work)
 

@@ -13,8 +13,12 @@ import numpy as np
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem import criteria
+from budgetdoe.search.moves import determinant_ratios
 from budgetdoe.search.objective import Objective, Tangent
 from budgetdoe.search.terms import Frame, Term, matrix_root
+
+SHARPNESS = 2  # the guide to a largest variance weights each variance by this power of it
+SAMPLE = 1500
 
 
 class Trace(Term):
@@ -29,9 +33,13 @@ class Trace(Term):
         return np.log(np.abs(np.einsum("...ii", covariances)))
 
     def slope(self, inverse_root: Array) -> tuple[float, Array]:
+        loss, root = self.guide(inverse_root)
+        return loss, inverse_root.T @ root
+
+    def guide(self, inverse_root: Array) -> tuple[float, Array]:
         root = inverse_root @ self.targets
         trace = np.vdot(root, root)
-        return math.log(trace), inverse_root.T @ root / math.sqrt(trace)
+        return math.log(trace), root / math.sqrt(trace)
 
     def polar(self, root: Array, hint: Any) -> float:
         return np.linalg.svd(root, compute_uv=False).sum() ** 2
@@ -41,25 +49,6 @@ class Trace(Term):
         inverse_root = self.inverse_root(counts)
         roots = inverse_root @ self.targets
         return [self.plane(self.size(root), inverse_root.T @ root[:, None] / np.linalg.norm(root)) for root in roots.T]
-
-    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
-        if self.rows.shape[1] > 1:
-            return super().exchanges(counts, leaving)
-        inverse_root = self.inverse_root(counts)
-        root = inverse_root @ self.targets
-        trace = np.vdot(root, root)
-        white = _whitened(self, inverse_root, leaving)
-        projected = (root.T / math.sqrt(trace)).astype(white.dtype) @ white
-        ratio, cross, leverage = _determinant_ratios(white, leaving)
-        scores = np.einsum("ij,ij->j", projected, projected)
-        # Woodbury: the trace changes by the share ((1 + G_in) H_out - (1 - G_out) H_in - 2 G H) / ratio.
-        change = -2 * projected[:, leaving].T @ projected
-        change *= cross
-        change += np.array([scores[leaving], leverage[leaving] - 1]).T @ np.array([1 + leverage, scores])
-        change /= ratio
-        change += 1
-        change[change <= 0] = 1e12  # rounding, on the way to a singular design
-        return math.log(trace) + self.shift, np.log(change, out=change)
 
 
 class Determinant(Term):
@@ -106,29 +95,13 @@ class Determinant(Term):
         if self.rows.shape[1] > 1:
             return super().exchanges(counts, leaving)
         inverse_root = self.inverse_root(counts)
-        white = _whitened(self, inverse_root, leaving)
-        ratio = _determinant_ratios(white, leaving)[0]
+        white = self.unit_rows(inverse_root, 0, leaving)
+        ratio = determinant_ratios(white, leaving)[0]
         if self.count < len(white):  # divide by the change in the determinant of the nuisance block
-            ratio /= _determinant_ratios(white[: -self.count], leaving)[0]
+            ratio /= determinant_ratios(white[: -self.count], leaving)[0]
         np.log(ratio, out=ratio)
         ratio *= -1 / self.count
         return self.slope(inverse_root)[0] + self.shift, ratio
-
-
-def _whitened(term: Term, inverse_root: Array, leaving: Array) -> Array:
-    """Rf for every candidate f. Single precision ranks a large table of moves twice as fast, where it is safe."""
-    safe = len(leaving) * len(term.rows) > 4000 and not term.partial and np.abs(inverse_root).max() < 10
-    kind = np.float32 if safe else float
-    return inverse_root.astype(kind) @ term.rows[:, 0].astype(kind, copy=False).T
-
-
-def _determinant_ratios(white: Array, leaving: Array) -> tuple[Array, Array, Array]:
-    """det M after each exchange over det M now, (1 - G_out)(1 + G_in) + G², with G and its diagonal."""
-    leverage = np.einsum("ij,ij->j", white, white)
-    cross = white[:, leaving].T @ white
-    ratio = np.multiply.outer(np.maximum(1 - leverage[leaving], np.finfo(white.dtype).eps), 1 + leverage)
-    ratio += cross * cross
-    return ratio, cross, leverage
 
 
 class Eigenvalue(Term):
@@ -150,6 +123,11 @@ class Eigenvalue(Term):
         vectors, values, _ = np.linalg.svd(inverse_root @ self.targets, full_matrices=False)
         return 2 * math.log(values[0]), inverse_root.T @ vectors[:, :1]
 
+    def guide(self, inverse_root: Array) -> tuple[float, Array]:
+        vectors, values, _ = np.linalg.svd(inverse_root @ self.targets, full_matrices=False)
+        root = vectors * (values / values[0]) ** (1 + SHARPNESS)
+        return 2 * math.log(values[0]), root / np.linalg.norm(root)
+
     def polar(self, root: Array, hint: Any) -> float:
         return np.vdot(root, root)
 
@@ -162,36 +140,54 @@ class LargestVariance(Term):
     def __init__(self, frame: Frame, wanted: Array, points: Array) -> None:
         super().__init__(frame, wanted)
         self.points = points
+        self.sample = points  # those that moves are judged on: the farthest out, and a spread of the rest
+        if len(points) > 2 * SAMPLE:
+            farthest = np.linalg.norm(points, axis=1).argsort()[-SAMPLE:]
+            self.sample = points[np.union1d(farthest, np.linspace(0, len(points) - 1, SAMPLE).astype(int))]
 
     def smoothed(self) -> Objective:
         """The mean variance."""
-        mean = matrix_root(self.points.T @ self.points / len(self.points))
-        return Trace(self.frame, mean.T @ self.wanted).replaced(shift=self.shift)
+        return Trace(self.frame, _mean_root(self.points, np.ones(len(self.points))).T @ self.wanted).replaced(
+            shift=self.shift
+        )
 
-    def variances(self, root: Array) -> Array:
-        return ((self.points @ root.T) ** 2).sum(axis=1)
+    @property
+    def after_cost(self) -> float:
+        return super().after_cost + 5e-6 + 1e-9 * self.sample.size
+
+    def worst(self, counts: Array, count: int) -> Array:
+        """The positions of the points that a design predicts worst."""
+        return _variances(self.points, self.inverse_root(counts) @ self.targets).argsort()[-count:]
 
     def size(self, root: Array) -> float:
-        return math.log(self.variances(root).max())
+        return math.log(_variances(self.points, root).max())
 
     def sizes(self, covariances: Array) -> Array:
-        stack = covariances.reshape(-1, covariances.shape[-1] ** 2)
-        largest = np.zeros(len(stack))
-        for points in np.array_split(self.points, len(self.points) // 256 + 1):
-            outer = (points[:, :, None] * points[:, None]).reshape(len(points), -1)
-            largest = np.maximum(largest, np.abs(outer @ stack.T).max(axis=0))
-        return np.log(largest).reshape(covariances.shape[:-2])
+        return np.log([np.abs(np.einsum("ij,ij->i", self.sample @ c, self.sample)).max() for c in covariances])
 
     def slope(self, inverse_root: Array) -> tuple[float, Array]:
         root = inverse_root @ self.targets
-        worst = root @ self.points[self.variances(root).argmax()]
+        worst = root @ self.points[_variances(self.points, root).argmax()]
         return math.log(worst @ worst), inverse_root.T @ worst[:, None] / np.linalg.norm(worst)
 
+    def guide(self, inverse_root: Array) -> tuple[float, Array]:
+        root = inverse_root @ self.targets
+        variances = _variances(self.sample, root)
+        root = root @ _mean_root(self.sample, (variances / variances.max()) ** (2 * SHARPNESS))
+        return math.log(variances.max()), root / np.linalg.norm(root)
+
     def polar(self, root: Array, hint: Any) -> float:
-        """The largest variance is at least the mean under the weights `hint`."""
-        weights = hint.clip(0) / hint.clip(0).sum()
-        mean = matrix_root((self.points.T * weights) @ self.points)
-        return np.linalg.svd(root @ mean, compute_uv=False).sum() ** 2
+        """The largest variance is at least any weighted mean of variances. `hint` gives points and their weights."""
+        return np.linalg.svd(root @ _mean_root(hint[0], hint[1].clip(0)), compute_uv=False).sum() ** 2
+
+
+def _variances(points: Array, root: Array) -> Array:
+    projected = root @ points.T
+    return np.einsum("ij,ij->j", projected, projected)
+
+
+def _mean_root(points: Array, weights: Array) -> Array:
+    return matrix_root((points.T * (weights / weights.sum())) @ points)
 
 
 class Custom(Term):
@@ -204,7 +200,7 @@ class Custom(Term):
 
     def sizes(self, covariances: Array) -> Array:
         with np.errstate(invalid="ignore"):  # rounding leaves some singular designs with negative variances
-            values = np.log([[self.criterion.size(covariance) for covariance in row] for row in covariances])
+            values = np.log([self.criterion.size(covariance) for covariance in covariances])
         return np.nan_to_num(values, nan=1e3)
 
     def slope(self, inverse_root: Array) -> tuple[float, Array]:

@@ -20,8 +20,15 @@ from budgetdoe.search.polytope import top
 POOL = 400  # candidates that a run may move to until the pool is next drawn
 LEAVING = 80  # candidates that a run may move from
 BARRED = 1e3  # added to the loss of a tabu move, which is then made only when there is no other
+SHORTLIST = 24  # moves scored exactly, where the table of changes is only a guide
 TIN = (0.2, 1.0)
 TOUT = 0.15
+
+
+def _barred(merit: Array, rows: Array, columns: Array) -> Array:
+    merit[rows] += BARRED
+    merit += columns * merit.dtype.type(BARRED)
+    return merit
 
 
 class Walk:
@@ -32,15 +39,12 @@ class Walk:
         program, self.index = incumbent.program, np.append(universe, -1)
         pad = 1e-5 if program.objective.partial else 1e-7
         self.objective = program.objective.take(self.index).padded(pad)
-        self.guide = (
-            self.objective if self.objective.smooth else program.objective.smoothed().take(self.index).padded(pad)
-        )
         self.penalties, self.polytope = Penalties(program), program.polytope.take(self.index)
         self.polytope.least[-1], self.polytope.most[-1] = (1, 1) if self.penalties.fixed_count else (0, 2)
-        quick, terms = self.objective.quick, list(self.objective.terms())
-        self.pool_size = POOL if quick else POOL // 10
-        self.move_cost = sum(1.5e-9 + 3e-11 * len(t.base) if quick else 5e-7 + 3e-8 * len(t.base) ** 2 for t in terms)
-        self.overhead = len(terms) * (4e-5 + 2e-10 * self.objective.width**3) + self.penalties.overhead
+        terms, self.exact = list(self.objective.terms()), self.objective.exact
+        self.move_cost = sum(term.rows.shape[1] * (2.5e-9 + 3e-11 * len(term.base)) for term in terms)
+        self.overhead = len(terms) * (5e-5 + 2e-10 * self.objective.width**3) + self.penalties.overhead
+        self.overhead += 0 if self.exact else sum(term.after_cost * SHORTLIST for term in terms)
 
     def run(self, start: Array, duals: Array, *, disturb: bool) -> Generator[float, None, float]:
         """Yields reckoned seconds, and returns the least loss of a feasible design on the way."""
@@ -51,7 +55,7 @@ class Walk:
             self._disturb()
         self.tenure = self.random.uniform(*TIN)
         self.penalties.reset(self.universe, start)
-        moves = min(max(20, 3 * len(self.index) // (2 * POOL)), 40) if self.objective.quick else 8
+        moves = min(max(20, 3 * len(self.index) // (2 * POOL)), 40)
         while self.move - self.improved < max(60, 0.4 * min(np.count_nonzero(self.counts), LEAVING) ** 2):
             pool, frozen, work = self._pool(duals)
             yield work
@@ -63,30 +67,20 @@ class Walk:
         """The candidates with the best exchange now, and those whose runs stay put because there are too many."""
         counts, polytope, size = self.counts, self.polytope, len(self.counts)
         leaving, frozen, work = (counts > polytope.least).nonzero()[0], np.arange(0), 1e-5
-        if len(leaving) > LEAVING or not self.guide.quick:
-            wish = appeal(polytope, self.guide.tangent(counts).scores, duals)
-            work += self.overhead + 1e-10 * size * self.guide.row_cost
+        if len(leaving) > LEAVING:
+            wish = appeal(polytope, self.objective.tangent(counts).scores, duals)
             order = leaving[(wish[leaving] + 0.02 * self.random.standard_normal(len(leaving))).argsort()]
             leaving, frozen = order[:LEAVING], order[LEAVING:]
-            frozen = frozen[frozen < size - 1]
-        if size <= self.pool_size * 3 // 2 or not len(leaving):
+            frozen, work = frozen[frozen < size - 1], self.overhead + 5e-11 * size * self.objective.row_cost
+        if size <= POOL * 3 // 2 or not len(leaving):
             return np.arange(size), frozen, work
-        if self.guide.quick:
-            self.penalties.focus(self.index)
-            changes, penalty = (
-                self.guide.exchanges(counts, leaving)[1],
-                self.penalties.after(counts, leaving, adapt=False)[1],
-            )
-            wish = -(changes if penalty is None else changes + penalty).min(axis=0)
-            work += (
-                2 * self.overhead
-                + len(leaving) * size * (3e-9 + self.penalties.move_cost)
-                + 5e-11 * size * self.guide.row_cost
-            )
+        self.penalties.focus(self.index)
+        changes = self.objective.exchanges(counts, leaving)[1]
+        penalty = self.penalties.after(counts, leaving, adapt=False)[1]
+        wish = -(changes if penalty is None else changes + penalty).min(axis=0)
         wish[counts > 0] = -np.inf
-        if not self.objective.quick:  # the guide is only a proxy, so leave room for chance
-            wish[self.random.integers(size, size=self.pool_size // 3)] = np.inf
-        return np.union1d(top(wish, self.pool_size), counts.nonzero()[0]), frozen, work
+        work += 2 * self.overhead + len(leaving) * size * (self.move_cost + self.penalties.move_cost)
+        return np.union1d(top(wish, POOL), counts.nonzero()[0]), frozen, work
 
     def _moves(self, pool: Array, frozen: Array, moves: int) -> float:
         objective, counts, barred = self.objective.take(pool), self.counts[pool], self.barred[:, pool]
@@ -105,13 +99,19 @@ class Walk:
                 self.best, self.improved, self.unoffered = loss, self.move, self.counts.copy()
             changes += np.where(counts < most, 0, np.inf).astype(changes.dtype)
             changes[np.arange(len(leaving)), leaving] = np.inf
+            taboo = barred[1, leaving] > self.move, barred[0] > self.move
+            if not self.exact:  # keep the best few moves that are not barred, and find their true changes
+                merit = _barred(changes + (0 if penalty is None else penalty), *taboo).ravel()
+                short = top(-merit, SHORTLIST)
+                short = short[merit[short] < np.inf]
+                changes = np.full(changes.shape, np.inf)
+                if len(short):
+                    changes.flat[short] = objective.after(counts, leaving[short // len(pool)], short % len(pool)) - loss
             # The best feasible move is made, barred or not, if it leads to a better design than any on this walk.
             allowed = changes if penalty is None else np.where(penalty > 0, np.inf, changes)
             choice = allowed.argmin()
             if not loss + float(allowed.flat[choice]) < self.best - 20 * np.finfo(changes.dtype).eps - 1e-9:
-                merit = changes if penalty is None else changes + penalty
-                merit[barred[1, leaving] > self.move] += BARRED
-                merit += (barred[0] > self.move) * merit.dtype.type(BARRED)
+                merit = _barred(changes if penalty is None else changes + penalty, *taboo)
                 choice = merit.argmin()
                 if merit.flat[choice] == np.inf:
                     continue

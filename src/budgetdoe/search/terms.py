@@ -13,6 +13,7 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
+from budgetdoe.search.moves import trace_changes
 from budgetdoe.search.objective import Duals, Objective, Tangent
 
 BLOCK = 32768  # numbers scored at a time, to stay in the cache
@@ -32,7 +33,7 @@ class Term(Objective):
 
     power = 1.0
     smooth = True
-    closed_form = False  # whether `exchanges` has one, for runs with one output
+    closed_form = False  # whether `exchanges` is exact for runs with one output
 
     def __init__(self, frame: Frame, wanted: Array) -> None:
         self.frame, self.wanted = frame, wanted
@@ -71,6 +72,11 @@ class Term(Objective):
     def pieces(self, counts: Array) -> list[Tangent]:
         """Tangents of parts whose losses add (power 0) or whose sizes add (power 1) to the whole."""
         return [self.tangent(counts)]
+
+    @property
+    def after_cost(self) -> float:
+        """Reckoned seconds for each move given to `after`."""
+        return 3e-6 + 5e-8 * len(self.base) ** 2
 
     def terms(self) -> Iterator[Term]:
         yield self
@@ -155,12 +161,31 @@ class Term(Objective):
             scores = scores.reshape(self.rows.shape[:2]).sum(axis=1)
         return Tangent(loss + self.shift, offset, scores, hessian, padding)
 
+    def guide(self, inverse_root: Array) -> tuple[float, Array]:
+        """The log size, and B of unit norm such that the size moves much as tr(BᵀR M'⁻¹ RᵀB) does nearby."""
+        loss, factor = self.slope(inverse_root)
+        return loss, np.linalg.solve(inverse_root.T, factor)
+
     def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
-        outer = self.rows.swapaxes(1, 2) @ self.rows
-        after = (self.information(counts) - outer[leaving])[:, None] + outer
-        sizes = self.sizes(self.targets.T @ np.linalg.solve(after, self.targets))
-        now = sizes[0, leaving[0]]
-        return now + self.shift, sizes - now
+        """Those of a trace, exact for one output and summed over several."""
+        inverse_root = self.inverse_root(counts)
+        loss, root = self.guide(inverse_root)
+        changes = [
+            trace_changes(self.unit_rows(inverse_root, output, leaving), root, leaving)
+            for output in range(self.rows.shape[1])
+        ]
+        return loss + self.shift, sum(changes[1:], changes[0])
+
+    def unit_rows(self, inverse_root: Array, output: int, leaving: Array) -> Array:
+        """Rf for every candidate f. Single precision ranks a large table of moves twice as fast, where it is safe."""
+        safe = len(leaving) * len(self.rows) > 4000 and not self.partial and np.abs(inverse_root).max() < 10
+        kind = np.float32 if safe else float
+        return inverse_root.astype(kind) @ self.rows[:, output].astype(kind, copy=False).T
+
+    def after(self, counts: Array, sources: Array, targets: Array) -> Array:
+        gone, come = self.rows[sources], self.rows[targets]
+        information = self.information(counts) - gone.swapaxes(1, 2) @ gone + come.swapaxes(1, 2) @ come
+        return self.sizes(self.targets.T @ np.linalg.solve(information, self.targets)) + self.shift
 
 
 def flat(rows: Array) -> Array:

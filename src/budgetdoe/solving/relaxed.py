@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 
 import numpy as np
 
 from budgetdoe.inputs import Array
-from budgetdoe.problem.design import Design
 from budgetdoe.search.certify import snap
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import top
+from budgetdoe.search.sizes import LargestVariance
+from budgetdoe.search.terms import Term
 
 WHOLE_MODEL = 300  # candidates up to which a working set saves nothing
 ROUNDS = 40
-
-
-def solve_relaxed(incumbent: Incumbent, *, plain: bool) -> Design:
-    program = incumbent.program
-    if not plain:
-        return incumbent.design(bound_relaxed(incumbent))
-    from budgetdoe.builders.conic import solve_whole
-    from budgetdoe.builders.convex import Formulation
-
-    model = Formulation(program.objective, program.polytope, list(program.floors.values()))
-    return incumbent.design(solve_whole(model, incumbent))
 
 
 def bound_relaxed(incumbent: Incumbent) -> Array:
@@ -52,6 +43,14 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
     return _by_cvxpy(incumbent, relaxation)
 
 
+def _watching(watched: dict[int, Array], counts: Array, batch: int, term: Term) -> Term:
+    if not isinstance(term, LargestVariance) or len(term.points) <= WHOLE_MODEL:
+        return term
+    worst = term.replaced(pad=1e-6).worst(counts, batch)
+    watched[id(term)] = np.union1d(watched.get(id(term), worst), worst)
+    return term.replaced(points=term.points[watched[id(term)]])
+
+
 def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
     """Solve the model on a few candidates, price the rest with its duals, add the best, and repeat."""
     from budgetdoe.builders import conic
@@ -60,21 +59,26 @@ def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
     program, prices = incumbent.program, relaxation.prices
     size, batch = len(relaxation.counts), max(10 * program.objective.width, 100)
     index = np.union1d(relaxation.counts.nonzero()[0], top(prices.reduced, batch))
+    watched: dict[int, Array] = {}  # for G, the prediction points that have been among the worst
+    latest, stalls = relaxation.counts, 0
     with contextlib.suppress(KeyboardInterrupt):
         for _ in range(ROUNDS):
             index = np.arange(size) if size <= max(WHOLE_MODEL, 2 * len(index)) else index
-            floors = [floor.take(index) for floor in program.floors.values()]
-            model = Formulation(program.objective.take(index), program.polytope.take(index), floors)
-            found = conic.solve_part(model, incumbent, index)
-            prices = found or prices
+            objective = program.objective.changed(partial(_watching, watched, latest, batch)).take(index)
+            model = Formulation(
+                objective, program.polytope.take(index), [f.take(index) for f in program.floors.values()]
+            )
+            before, found = incumbent.loss - incumbent.bound, conic.solve_part(model, incumbent, index)
             incumbent.charge(0)
-            if incumbent.closed or len(index) == size or incumbent.late:
+            stalls = stalls + 1 if not incumbent.loss - incumbent.bound < 0.99 * before else 0
+            if incumbent.closed or incumbent.late or stalls > 4 or (len(index) == size and not watched):
                 break
+            if found:
+                prices, latest = found, np.bincount(index, model.counts.value.clip(0), size)
+            else:
+                batch *= 4
             reduced = prices.reduced * program.polytope.most
             reduced[index] = -np.inf
-            if found and incumbent.counts is not None and reduced.max() <= 0:
-                break
-            batch *= 1 if found else 4
             index = np.union1d(index, top(reduced, batch))
         if incumbent.counts is None:
             raise conic.failure(model, incumbent)

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from budgetdoe import builders
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.inputs import finite, per_row, positive, unknown
 from budgetdoe.problem.constraints import RunCount
@@ -21,7 +22,7 @@ from budgetdoe.search.diagnosis import check_estimable
 from budgetdoe.search.incumbent import Incumbent, Progress, Settings
 from budgetdoe.search.polytope import make_polytope
 from budgetdoe.search.program import prepare
-from budgetdoe.solving.relaxed import bound_relaxed, solve_relaxed
+from budgetdoe.solving.relaxed import bound_relaxed
 from budgetdoe.solving.whole import solve_whole
 
 METHODS = ("auto", "cvxpy", "pyomo")
@@ -60,9 +61,12 @@ def solve(
         return solve_region(
             problem, partial(solve, method=method, solver=solver, progress=progress, **options), **options
         )
-    incumbent = Incumbent(prepare(problem, integer=integer), settings)
-    plain = method != "auto" or solver is not None
-    return solve_whole(incumbent, plain=plain) if integer else solve_relaxed(incumbent, plain=plain)
+    if method == "auto" and solver is None:
+        incumbent = Incumbent(prepare(problem, integer=integer), settings)
+        return solve_whole(incumbent) if integer else incumbent.design(bound_relaxed(incumbent))
+    if integer:
+        return builders.pyomo_model(problem).solve_with(settings)
+    return builders.cvxpy_model(problem).solve_with(settings)
 
 
 def evaluate(problem: Problem, counts: ArrayLike) -> Design:
