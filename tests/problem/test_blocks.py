@@ -28,7 +28,7 @@ def test_the_cube_in_two_blocks_confounds_the_three_factor_interaction():
 def test_seven_treatments_in_blocks_of_three_are_balanced():
     blocks = bd.Blocks("C(treatment)", "block")
     table, criterion = bd.grid(treatment=range(7), block=range(7)), bd.DOptimal("C(treatment)")
-    design = bd.solve(bd.Problem(table, blocks, criterion=criterion, constraints=[blocks.size(3)]), effort=0.2)
+    design = bd.solve(bd.Problem(table, blocks, criterion=criterion, constraints=[blocks.size(3)]))
     incidence = design.counts.reshape(7, 7)
     np.testing.assert_array_equal(incidence @ incidence.T, 2 * np.eye(7) + 1)  # the Fano plane
 

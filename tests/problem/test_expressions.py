@@ -38,6 +38,12 @@ def test_values(text, expected):
     assert result.tolist() == pytest.approx(expected)
 
 
+def test_margins_measure_each_part_of_a_condition():
+    margins = Expression("0 < x <= 1 and (x > 1.5 or kind == 'a')").margins(TABLE)
+    np.testing.assert_allclose(margins, [[0, 1, 1], [1, 0, -0.5], [2, -1, 0.5]], atol=1e-14)
+    assert margins[0, 0] < 0 <= margins[1, 1]  # on the edge, only the strict inequality is broken
+
+
 def test_names_keep_their_order_and_may_be_keywords():
     expression = pickle.loads(pickle.dumps(Expression("µ*exp(-lambda*`a b`) + pi*µ")))
     assert expression.names == ("µ", "lambda", "a b")

@@ -107,9 +107,11 @@ class Annealing:
             # As in the exchange on a list, a blank candidate makes adding and dropping a run exchanges too.
             here, stay = np.append(counts[index], 1), np.searchsorted(index, source)
             leaving, index = np.array([stay, len(index)][: 1 + has_room[-1]]), np.append(index, -1)
-            losses = objective.take(index).exchanges(here, leaving)
+            loss, changes = objective.take(index).exchanges(here, leaving)
+            losses = loss + changes.astype(float)
             penalties.focus(index)
-            penalty = np.zeros(losses.shape) if (priced := penalties.after(here, leaving)) is None else priced
+            priced = penalties.after(here, leaving, adapt=True)[1]
+            penalty = np.zeros(losses.shape) if priced is None else priced
             merit = np.where(has_room & (bool(temperature) | (penalty == 0)), losses + penalty, np.inf)
             merit[0, stay] = level = losses[0, stay] + penalty[0, stay] - 1e-10  # a tie is no reason to move
             gentlest.append(merit.min(where=merit > level + 1e-8, initial=level + 1) - level)

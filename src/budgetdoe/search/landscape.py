@@ -81,7 +81,7 @@ class Landscape:
 
     def rows(self, points: Array) -> Array:
         table, problem = self.region.table(points), self.problem
-        return Problem(table, problem.response, noise_sd=problem.noise_sd).rows
+        return Problem(table, problem.response, noise_sd=problem.noise_sd).rows if len(table) else problem.rows[:, :0]
 
     def objective(self, rows: Array, of: Objective | None = None) -> Objective:
         """The problem's loss, or another, with `rows` as the candidates."""

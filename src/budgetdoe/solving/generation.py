@@ -6,10 +6,12 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
-from budgetdoe.errors import Infeasible, NotEstimable, SolverFailed
+from budgetdoe.errors import BudgetDoeError, Infeasible, NotEstimable
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
@@ -17,11 +19,13 @@ from budgetdoe.search.certify import certify, violations
 from budgetdoe.search.coordinates import Annealing, climbed, neighbours
 from budgetdoe.search.incumbent import Settings
 from budgetdoe.search.landscape import Landscape, Support
+from budgetdoe.search.newton import relax
 from budgetdoe.search.penalties import Penalties
 from budgetdoe.search.polish import MERGED, merged, near, polish, scales
 from budgetdoe.search.program import prepare
 
 ROUNDS = 12
+SHORT_LIST = 300
 MANY_POINTS = 100  # beyond which a design has too many neighbours to list them all
 FEW_POINTS = 12  # up to which one run more or fewer changes the best places of the rest
 
@@ -42,17 +46,18 @@ def solve_region(
     if problem.candidates.is_listed:
         return replace(solve(replace(problem, candidates=problem.table)), scope="all designs in the region")
     try:
-        search = _Search(problem, solve, settings, integer=integer)
-        design = search.whole() if integer else search.relaxed(ROUNDS)[0]
+        design = (_Whole if integer else _Relaxed)(problem, solve, settings).design()
     except (Infeasible, NotEstimable) as error:
         raise type(error)(f"among {len(problem.table):,} points spread over the region, {error}") from None
     return replace(design, scope=f"all designs on these {len(design.counts):,} points, not of the whole region")
 
 
 class _Search:
-    def __init__(self, problem: Problem, solve: Callable[..., Design], settings: Settings, *, integer: bool) -> None:
+    integer: ClassVar[bool]
+
+    def __init__(self, problem: Problem, solve: Callable[..., Design], settings: Settings) -> None:
         self.problem, self.solve, self.settings, self.region = problem, solve, settings, problem.candidates
-        self.landscape = Landscape(problem, integer=integer)
+        self.landscape = Landscape(problem, integer=self.integer)
         self.size = float(np.clip((self.landscape.program.objective.width / 40) ** 2, 1, 10))  # scales the work
         self.slowest = 0.0  # seconds that a solve on a list has taken
 
@@ -63,18 +68,16 @@ class _Search:
     def spent(self, work: float) -> bool:
         return self.late() if self.settings.time_limit else work >= self.settings.effort * self.size
 
-    def _on(self, points: Array, *, integer: bool, gap: float) -> tuple[Design, Support]:
-        """A short solve on a list. Its work is fixed while time allows, so that a longer search repeats a shorter."""
-        before, limit = self.settings.elapsed, self.settings.remaining
-        if limit is not None:
-            limit = (
-                None
-                if integer and limit > max(2 * self.size, 3 * self.slowest)
-                else max(limit / (3 if integer else 1), 0.01)
-            )
-        design = self.solve(self.landscape.listed(points), integer=integer, gap=gap, time_limit=limit, effort=0.15)
+
+class _Relaxed(_Search):
+    integer = False
+
+    def on(self, points: Array, gap: float) -> tuple[Design, Support]:
+        """The relaxed design on a list."""
+        before, left = self.settings.elapsed, self.settings.remaining
+        design = self.solve(self.landscape.listed(points), integer=False, gap=gap, time_limit=left and max(left, 0.01))
         self.slowest = max(self.slowest, self.settings.elapsed - before)
-        return design, Support.of(points, design.counts.astype(float))
+        return design, Support.of(points, design.counts)
 
     def _tidied(self, design: Support) -> tuple[Array, bool]:
         """A relaxed design's points with twins merged, and whether they have reached a local optimum."""
@@ -82,11 +85,11 @@ class _Search:
         polished = polish(self.landscape, gathered, self.late)[0]
         return (merged(self.landscape, polished) if polished else gathered).points, polished is not None
 
-    def relaxed(self, rounds: int) -> tuple[Design, Array]:
+    def refined(self, rounds: int) -> tuple[Design, Array]:
         """Each round lists the start, the design so far, its tidied points and their neighbours at a finer step."""
         landscape, region, gap = self.landscape, self.region, self.settings.gap
         random, points, continuous = np.random.default_rng(self.settings.seed), region.start, region.continuous.any()
-        design, found = self._on(points, integer=False, gap=gap)
+        design, found = self.on(points, gap)
         work = 0.0
         for step in 0.3 ** np.arange(1, rounds + 1):
             work += 0.05 + 2e-9 * len(found.points) ** 3
@@ -101,44 +104,76 @@ class _Search:
             else:
                 moved = neighbours(region, tidy, step, random)[0]
             points = np.unique(np.vstack([region.start, found.points, tidy, moved]), axis=0)
-            design, found = self._on(points, integer=False, gap=gap)
+            design, found = self.on(points, gap)
             if (polished or step < 1e-4 or not continuous) and loss - landscape.loss(found) <= gap:
                 break
-        if continuous and len(found.points) and not self.late():
+        return design, points
+
+    def design(self) -> Design:
+        design, points = self.refined(ROUNDS)
+        landscape, found, gap = self.landscape, Support.of(points, design.counts), self.settings.gap
+        if self.region.continuous.any() and len(found.points) and not self.late():
             # With no near twins on the list, the solver cannot split one point's runs among them.
             tidy, polished = self._tidied(found)
             fewer = np.vstack([tidy, points[~near(tidy, scales(landscape, tidy), points, MERGED).any(axis=0)]])
-            with contextlib.suppress(Infeasible, NotEstimable, SolverFailed):
-                cleaner, support = self._on(fewer, integer=False, gap=1e-9 if polished else gap)
+            with contextlib.suppress(BudgetDoeError):
+                cleaner, support = self.on(fewer, 1e-9 if polished else gap)
                 if landscape.loss(support) <= landscape.loss(found) + gap:
-                    design, points = cleaner, fewer
-        return replace(design, status="optimal" if design.efficiency_bound >= 1 - gap else "feasible"), points
+                    design = cleaner
+        return replace(design, status="optimal" if design.efficiency_bound >= 1 - gap else "feasible")
 
-    def whole(self) -> Design:
-        """The best design on a list starts a search of the region, whose result joins the list for the bound.
 
-        Where there is a relaxed optimum it gives the bound, since a proof for whole runs on a list would flatter.
+class _Whole(_Search):
+    integer = True
+
+    def design(self) -> Design:
+        """The best design on a short list starts a search of the region, whose result joins the list for the bound.
+
+        The bound is that of the relaxed design, since a proof for whole runs on a list would flatter.
         """
-        landscape, points, gap, ideal = self.landscape, self.region.start, self.settings.gap, -math.inf
-        relaxes, fine = not len(self.problem.rules.groups), gap / 10 if self.size == 1 else 0.02
-        if relaxes and landscape.program.objective.smooth:
-            settings = replace(
-                self.settings, gap=fine, time_limit=self.settings.time_limit and self.settings.time_limit / 3
-            )
-            guide = _Search(self.problem, self.solve, settings, integer=False)
-            relaxed, points = guide.relaxed(1)
-            ideal, self.slowest = landscape.loss(Support.of(points, relaxed.counts)), guide.slowest
-        first, best = self._on(points, integer=True, gap=gap)
-        best = self._roam(best, ideal - math.log1p(-gap))
+        landscape, settings, points = self.landscape, self.settings, self.region.start
+        fine = settings.gap / 10 if self.size == 1 else 0.02
+        guide, ideal, promising = None, -math.inf, points[:0]
+        if not len(self.problem.rules.groups):
+            share = replace(settings, gap=fine, time_limit=settings.time_limit and settings.time_limit / 3)
+            automatic = partial(self.solve, method="auto", solver=None, progress=None)
+            guide = _Relaxed(self.problem, automatic, share)
+            relaxed, points = guide.refined(rounds=1)
+            ideal, promising = landscape.loss(Support.of(points, relaxed.counts)), points[relaxed.counts > 0]
+            self.slowest, guide.settings = guide.slowest, settings
+        first, best = self._first(promising, points)
+        best = self._roam(best, ideal - math.log1p(-settings.gap))
         points, places = np.unique(np.vstack([best.points, points]), axis=0, return_inverse=True)
-        rival = self._on(points, integer=not relaxes, gap=fine if relaxes else gap)[0]
-        program = prepare(rival.problem, integer=True)
+        program = prepare(landscape.listed(points), integer=True)
         counts = np.bincount(places.ravel()[: len(best.points)], best.counts, len(points))
         if violations(program, counts):  # a rule that depends on the list, as a least efficiency does
             return first
-        bound = program.objective.rescore(rival.counts * 1.0) + math.log(max(rival.efficiency_bound, 1e-300))
-        design = certify(program, counts, bound, gap)
-        return rival if not relaxes and rival.efficiency_bound > design.efficiency_bound else design
+        if guide:
+            relaxed = guide.on(points, fine)[0]
+            bound = program.objective.rescore(relaxed.counts) + math.log(max(relaxed.efficiency_bound, 1e-300))
+        else:
+            relaxation = relax(program.objective.smoothed(), program.polytope, 1e-2)
+            bound = relaxation.bound if relaxation else -math.inf
+        return certify(program, counts, bound, settings.gap)
+
+    def _first(self, promising: Array, points: Array) -> tuple[Design, Support]:
+        """Whole runs on a short list, or if that fails on a long one.
+
+        The work is fixed while time allows, so that a longer search repeats a shorter.
+        """
+
+        def on(listed: Array) -> tuple[Design, Support]:
+            left = self.settings.remaining
+            limit = None if left is None or left > 2 * self.size else max(left / 5, 0.01)
+            design = self.solve(self.landscape.listed(listed), time_limit=limit, effort=0.15)
+            return design, Support.of(listed, design.counts.astype(float))
+
+        sample = np.random.default_rng(self.settings.seed).permutation(points)[:SHORT_LIST]
+        with contextlib.suppress(BudgetDoeError):
+            design, found = on(np.unique(np.vstack([promising, sample]), axis=0))
+            if self.landscape.allows(found):
+                return design, found
+        return on(points)
 
     def _roam(self, best: Support, enough: float) -> Support:
         """Cycles of annealing, each longer than the last and each polished, until the work or the time is spent."""
