@@ -27,7 +27,7 @@ TABLES = [
     "porian_refinedweb_cosine",
 ]
 # The settings that matter most: the prior's centre (mean exponent, floor), a factor on its width, the immature misfit.
-SETTINGS = list(itertools.product([(0.24, -1.0), (0.28, -1.4), (0.33, -1.7)], [1, 2.5], [5, 20]))
+SETTINGS = list(itertools.product([(0.22, -0.9), (0.26, -1.3), (0.32, -1.6)], [1, 2.5], [5, 20]))
 
 
 def replay(tables, law=None):

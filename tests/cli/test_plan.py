@@ -38,6 +38,11 @@ def test_costs_in_hours_a_curve_and_a_plan_of_ones_own(capsys, tmp_path):
     assert ours["error"] < theirs["error"] and len(result["curve"]) == 7
 
 
+def test_the_budget_for_an_error_is_found(capsys):
+    result = answer(capsys, "plan --error 1.5% --target 1e23 --sizes 200M,600M,2B,6B --ratio-range 10,40")
+    assert 0.012 < result["error"] <= 0.015 and result["cost"] <= result["budget"]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from budgetdoe.scaling import Backtest, Fit, Plan
+    from budgetdoe.scaling.backtesting import Backtest
+    from budgetdoe.scaling.forecast import Fit
+    from budgetdoe.scaling.planning import Plan
 
 BLUE, ORANGE, GREEN = COLOURS[:3]
 TITLES = {"params": "parameters", "tokens": "tokens", "flops": "compute (FLOPs)"}

@@ -184,15 +184,16 @@ def _built_in(name: str, formula: str, function: Callable[..., tuple[Array, Arra
 
 
 _UNIT = Belief("the loss's unit", {"E": 1}, 0.6, 3.0)
+# The mean log of the two terms, over the floor. Coupling adds k·log 2 to their sum, which moves as 0.4·log k.
 _TERMS = {"A": 0.5, "B": 0.5, "alpha": -LOG_SIZE / 2, "beta": -LOG_DATA / 2, "E": -1}
-_FLOOR = Belief("the floor E", _TERMS, -1.4, 0.25)
+_FLOOR = Belief("the floor E", _TERMS, -1.3, 0.25)
 _BALANCE = Belief("the balance of size and data", {"A": 1, "B": -1, "alpha": -LOG_SIZE, "beta": LOG_DATA}, -0.15, 0.2)
-_EXPONENT = Belief("the mean exponent", {"alpha": 0.5, "beta": 0.5}, 0.28, 0.03)
+_EXPONENT = Belief("the mean exponent", {"alpha": 0.5, "beta": 0.5}, 0.26, 0.03)
 _GAP = Belief("the gap between alpha and beta", {"alpha": 1, "beta": -1}, 0.0, 0.05)
 _COUPLING = Belief("the coupling k", {"k": 1}, math.log(0.55), 0.4)
 _COUPLED = (_UNIT, _FLOOR._replace(weights={**_TERMS, "k": 0.4}), _BALANCE, _EXPONENT, _GAP, _COUPLING)
-# Without the coupling the same curves need steeper exponents, which published fits confirm.
-_ADDITIVE = (_UNIT, _FLOOR._replace(mean=-1.6), _BALANCE, _EXPONENT._replace(mean=0.32, sd=0.04))
+# Without the coupling, the same runs are fitted with steeper exponents and a higher floor.
+_ADDITIVE = (_UNIT, _FLOOR._replace(mean=-1.5), _BALANCE, _EXPONENT._replace(mean=0.31, sd=0.04))
 _CHINCHILLA = "E + A/N^alpha + B/D^beta"
 
 LAWS: Mapping[str, Law] = {
@@ -210,8 +211,8 @@ LAWS: Mapping[str, Law] = {
             "E + A/C^alpha",
             _power,
             _UNIT,
-            Belief("the floor E", {"A": 1, "alpha": -LOG_COMPUTE, "E": -1}, -0.8, 0.3),
-            Belief("the exponent", {"alpha": 1}, 0.14, 0.02),
+            Belief("the floor E", {"A": 1, "alpha": -LOG_COMPUTE, "E": -1}, -0.7, 0.3),
+            Belief("the exponent", {"alpha": 1}, 0.13, 0.02),
         ),
         _built_in("tied", _CHINCHILLA, _two_terms, *_ADDITIVE, _GAP._replace(sd=0.0)),
         _built_in("chinchilla", _CHINCHILLA, _two_terms, *_ADDITIVE, _GAP),
@@ -221,7 +222,7 @@ LAWS: Mapping[str, Law] = {
             "E * exp(((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k)",
             _perplexity,
             _UNIT,
-            Belief("the floor E", {**_TERMS, "k": 0.4, "E": 0}, -0.8, 0.25),
+            Belief("the floor E", {**_TERMS, "k": 0.4, "E": 0}, -0.7, 0.25),
             *_COUPLED[2:],
         ),
         _built_in(

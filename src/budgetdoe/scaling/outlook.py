@@ -22,7 +22,7 @@ from budgetdoe.scaling.misfit import Basis
 from budgetdoe.scaling.targets import Aim, as_aim
 
 PLANNED_NOISE = 2 * misfit.NOISE  # the noise and its prior are heavy-tailed, so its mean square is above the usual
-USUAL_WIDTH = 1.6  # the geometric mean of the widths that the fit averages over
+USUAL_WIDTH = 1.6  # the geometric mean of the prior widths, for sweeps that stray as published ones do
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-import budgetdoe
 from budgetdoe.errors import Infeasible
 from budgetdoe.inputs import finite, number, positive, unknown
 from budgetdoe.problem.constraints import Constraint
@@ -19,6 +18,7 @@ from budgetdoe.problem.design import Design
 from budgetdoe.scaling import display, layouts, tables
 from budgetdoe.scaling.repeats import repeat
 from budgetdoe.scaling.sweep import UNDERSPENT, Sweep
+from budgetdoe.solving.routes import solve
 
 EFFORT = 0.1  # the search settles early, and the rest would go on a bound that stays loose
 GAP = 0.002  # in variance, so a thousandth of the error
@@ -33,7 +33,7 @@ class Plan(Design):
     @classmethod
     def of(cls, sweep: Sweep, **solving: Any) -> Plan:
         """Solve the sweep's problem. `solving` goes to `solve`."""
-        design = budgetdoe.solve(sweep.problem, **{"gap": GAP, "effort": EFFORT, **solving})
+        design = solve(sweep.problem, **{"gap": GAP, "effort": EFFORT, **solving})
         return cls(**{each.name: getattr(design, each.name) for each in fields(design)}, sweep=sweep)
 
     @cached_property
