@@ -8,6 +8,7 @@ from typing import Any
 import budgetdoe
 from budgetdoe import files
 from budgetdoe.cli import options, output
+from budgetdoe.errors import InputError
 
 EXAMPLE = """\
 A problem file, at its smallest:
@@ -25,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLE
     parser.add_argument("problem", metavar="PROBLEM.toml", help="the problem file")
     options.add_out(parser, "the runs and their counts")
+    sheet = "write one row for each run, in a random order that keeps blocks and whole plots together"
+    parser.add_argument("--sheet", type=options.Destination, metavar="FILE", help=sheet)
     options.add_json(parser)
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--relaxed", dest="integer", action="store_const", const=False, help="allow fractions of runs")
@@ -41,6 +44,8 @@ def run(arguments: argparse.Namespace) -> None:
     declared = files.read_problem(arguments.problem)
     names = ("integer", "method", "gap", "time_limit", "effort", "solver", "seed")
     chosen = declared.options | {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    if arguments.sheet and not chosen.get("integer", True):
+        raise InputError("a relaxed design has no run sheet. Use --integer, or --out in place of --sheet.")
     with output.progress() as show:
 
         def progress(state: Any) -> None:
@@ -51,5 +56,8 @@ def run(arguments: argparse.Namespace) -> None:
     try:
         if arguments.out:
             files.write_table(design.runs, arguments.out, inputs=declared.inputs)
+        if arguments.sheet:
+            sheet = budgetdoe.run_sheet(design, seed=chosen.get("seed", 0))
+            files.write_table(sheet, arguments.sheet, inputs=declared.inputs)
     finally:  # a long solve is not lost to a file that cannot be written
         output.report(arguments, design.summary(), design)

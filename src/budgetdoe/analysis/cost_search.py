@@ -1,0 +1,209 @@
+"""The least budget at which some design has a loss within a target.
+
+The best loss never rises with the budget. So a budget whose bound misses the target is a lower bound on the cost,
+and any design that meets the target is an upper bound.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from functools import cache
+
+from budgetdoe.analysis.spending import Spending
+from budgetdoe.errors import BudgetDoeError, Infeasible, NotEstimable, SolverFailed
+from budgetdoe.inputs import Array
+from budgetdoe.problem.design import Design
+from budgetdoe.search.certify import value_of
+from budgetdoe.search.incumbent import WORK, Incumbent, Settings
+from budgetdoe.search.newton import relax
+from budgetdoe.search.program import Program, prepare
+from budgetdoe.solving.relaxed import bound_relaxed
+from budgetdoe.solving.whole import solve_whole
+
+TIE = 1e-11  # a loss this far above the target differs from it by rounding only
+MARGIN = 1e-8  # and a bound must clear the target by this much to prove anything
+GLANCE = 0.06  # the share of a solve's work that each budget gets while the range is being narrowed
+
+
+class Stint(Incumbent):
+    """A search that ends after `allowance` of work, even under a time limit."""
+
+    allowance = math.inf
+
+    @property
+    def spent(self) -> bool:
+        return self.late or self.work >= self.allowance
+
+
+class Decision(Stint):
+    """A search that asks only whether any design meets `target`, which prunes far more than seeking the best."""
+
+    target = -math.inf
+
+    @property
+    def cutoff(self) -> float:
+        return self.target + MARGIN
+
+    @property
+    def closed(self) -> bool:
+        return self.loss <= self.target + TIE or super().closed
+
+
+class CostSearch:
+    """`counts` meet the target at `cost`, and nothing that costs less than `bound` does."""
+
+    def __init__(self, spending: Spending, target: float, settings: Settings, *, integer: bool) -> None:
+        self.spending, self.settings, self.integer = spending, settings, integer
+        self.target = target if integer else target - TIE  # fractions can always afford to be clear of rounding
+        self.counts: Array | None = None
+        self.cost, self.bound, self.work = math.inf, 0.0, 0.0
+        self.grain = spending.grain if integer else 0.0
+        self.glance = GLANCE * WORK * settings.effort
+        self.failure: BudgetDoeError = SolverFailed("the search found no design. Give it a longer time_limit.")
+        self.surplus = cache(self._surplus)
+
+    def run(self) -> Design:
+        with contextlib.suppress(KeyboardInterrupt):
+            root = self._relaxed_root()
+            if self.integer:
+                self._narrow(root)
+                self._undercut()
+            return self._best_at_cost()
+        if self.counts is None:
+            raise KeyboardInterrupt
+        return self._best_at_cost()
+
+    @property
+    def late(self) -> bool:
+        return (remaining := self.settings.remaining) is not None and remaining <= 0
+
+    def _relaxed_root(self) -> float:
+        """The budget at which fractions of runs just meet the target. Precision is concave in it, and often linear."""
+        from scipy.optimize import brentq
+
+        if self.surplus(0.0) >= 0:
+            return 0.0
+        ceiling, prices = self.spending.ceiling, self.spending.prices
+        low, high, growth = 0.0, min(len(self.spending.problem.parameters) * prices[-1], ceiling), 2.0
+        while (surplus := self.surplus(high)) < 0:
+            if high >= ceiling:
+                if self.integer and self.bound < ceiling:  # a tie, which whole runs may yet meet
+                    return ceiling
+                raise self.failure
+            low, high, growth = high, min(growth * high / (1 + surplus or 1), ceiling), growth**2
+        step = max(self.settings.gap, 1e-3 * self.integer) / 4
+        root = brentq(
+            lambda limit: 0 if self.late else self.surplus(limit), low, high, xtol=1e-300, rtol=step, disp=False
+        )
+        # The root itself is too close to call, so step away from it until each side is settled.
+        while step < 1 and not self.late:
+            if self.bound < root * (1 - step):
+                self.surplus(root * (1 - step))
+            if not self.integer and self.cost > root * (1 + step):
+                self.surplus(root * (1 + step))
+            step *= 4
+        return float(root)
+
+    def _surplus(self, limit: float) -> float:
+        """The precision of the best relaxed design within `limit`, over that required, less one."""
+        gap = max(self.settings.gap / 20, 1e-5 * self.integer)
+        try:
+            problem = self.spending.within(limit)
+            if self.integer and len(problem.rules.groups):  # indicators relax to a bound, with no design
+                program = prepare(problem, integer=True)
+                if (relaxation := relax(program.objective.smoothed(), program.polytope, gap)) is None:
+                    raise program.infeasible()
+                loss = bound = relaxation.bound - MARGIN
+            else:
+                program = prepare(problem, integer=False)
+                bound_relaxed(found := Incumbent(program, Settings(gap)))
+                loss, bound = found.loss, found.bound
+                if not self.integer and loss <= self.target:
+                    self._keep(found.counts)
+        except (Infeasible, NotEstimable, SolverFailed) as error:
+            self._refused(limit, error)
+            return -1.0
+        self._missed(limit, program, bound)
+        return math.expm1(self.target - loss)
+
+    def _reaches(self, limit: float, allowance: float) -> bool:
+        """Whether a search for whole runs within `limit` meets the target."""
+        try:
+            decision = Decision(prepare(self.spending.within(limit), integer=True), self.settings)
+            decision.target, decision.allowance = self.target, allowance
+            decision.offer(decision.program.polytope.least)  # the prior and the required runs may be enough
+            with contextlib.suppress(SolverFailed):
+                solve_whole(decision)
+        except (Infeasible, NotEstimable) as error:
+            self._refused(limit, error)
+            return False
+        self.work += decision.work + 0.01
+        if decision.loss <= self.target + TIE:
+            self._keep(decision.counts)
+            return True
+        self._missed(limit, decision.program, decision.bound)
+        if not (decision.closed or decision.spent):  # the search caught a Ctrl-C
+            raise KeyboardInterrupt
+        return False
+
+    def _narrow(self, start: float) -> None:
+        """Stride up from the relaxed cost until whole runs meet the target, then halve the range that is left."""
+        ceiling = self.spending.ceiling
+        low, limit = self.bound, min(max(self._on_grain(start * 1.003), self.bound), ceiling)
+        stride = max(0.01 * start, self.grain) or self.spending.prices[0]
+        while not self._reaches(limit, self.glance if limit < ceiling else WORK * self.settings.effort):
+            if limit >= ceiling:
+                raise self.failure
+            low, limit, stride = limit, min(self._on_grain(limit + stride), ceiling), 3 * stride
+        while self._open and low < (middle := self._on_grain((low + self.cost) / 2)) < self._just_below:
+            if not self._reaches(middle, self.glance):
+                low = middle
+                if not self._reaches(self._just_below, self.glance):  # often the design in hand is the cheapest
+                    break
+
+    def _undercut(self) -> None:
+        """Look hard for anything cheaper. Proving that there is nothing closes the gap."""
+        end = math.inf if self.settings.time_limit else self.work + WORK * self.settings.effort / 2
+        while self._open and self.work < end and self._reaches(self._just_below, end - self.work):
+            pass
+
+    @property
+    def _open(self) -> bool:
+        return self.bound < self.cost * (1 - self.settings.gap) and not self.late
+
+    @property
+    def _just_below(self) -> float:
+        return self._on_grain(self.cost * (1 - 0.999 * self.settings.gap))
+
+    def _best_at_cost(self) -> Design:
+        """The cheapest counts, or more precise ones for the same money."""
+        assert self.counts is not None
+        found = Stint(prepare(self.spending.within(self.cost), integer=self.integer), self.settings)
+        found.allowance = self.glance
+        found.offer(self.counts)
+        return solve_whole(found) if self.integer else found.design(bound_relaxed(found))
+
+    def _on_grain(self, limit: float) -> float:
+        return self.grain * math.floor(limit / self.grain * (1 + 1e-13)) if self.grain else limit
+
+    def _keep(self, counts: Array | None) -> None:
+        if counts is not None and (cost := self.spending.cost(counts)) < self.cost:
+            self.counts, self.cost = counts, cost
+
+    def _missed(self, limit: float, program: Program, bound: float) -> None:
+        where = f"even with {self.spending.name} up to {limit:.6g}"
+        if bound >= self.target + MARGIN:
+            best = (
+                f"the {program.problem.goal.criterion.meaning} cannot be better than {value_of(program, bound)[0]:.6g}"
+            )
+            remedy = "Ask for less precision, or loosen the other constraints."
+            self._refused(limit, Infeasible(f"no design is that precise: {where}, {best}. {remedy}"))
+        else:
+            remedy = "Give a longer time_limit, or ask for less precision."
+            self.failure = SolverFailed(f"found no design that precise {where}, but did not rule one out. {remedy}")
+
+    def _refused(self, limit: float, error: BudgetDoeError) -> None:
+        self.failure = error
+        if not isinstance(error, SolverFailed):
+            self.bound = max(self.bound, self._on_grain(limit) + self.grain)

@@ -1,0 +1,68 @@
+"""Degrees of freedom for each estimate, by Satterthwaite's approximation.
+
+Write the runs and the random effects as one least-squares problem with orthonormal columns U, and Q = I - UUᵀ. An
+unknown variance moves the errors' covariance by some E. The REML information between two is tr(QEQE′)/2, and an
+estimate wᵀUᵀy has a variance v = wᵀw that moves by wᵀUᵀEUw. Then df = 2v²/var(v), which is exactly runs - parameters
+with one variance, and exactly that of each stratum's error in a balanced split plot.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from budgetdoe.inputs import Array
+from budgetdoe.problem.design import Design
+from budgetdoe.problem.responses import GLM, MultiResponse
+
+
+def degrees_of_freedom(design: Design, draw: int) -> Array:
+    """One for each parameter: infinite where the noise is known, and zero where the runs cannot estimate it."""
+    whitening = design.posteriors[draw].span.whitening
+    estimates = whitening[: len(design.problem.parameters)]
+    rows, changes = _variances(design, draw)
+    if not changes:
+        return np.full(len(estimates), np.inf)
+    sizes, moved = zip(*((size, change @ whitening) for size, change in changes), strict=True)
+    outer = np.reshape(moved, (len(moved), -1))  # EU
+    inner = (rows @ whitening).T @ np.array(moved)  # UᵀEU
+    flat = inner.reshape(len(inner), -1)
+    values, vectors = np.linalg.eigh((np.diag(sizes) - 2 * outer @ outer.T + flat @ flat.T) / 2)
+    slopes = vectors.T @ ((estimates @ inner) * estimates).sum(axis=2)
+    uncertainty = (slopes**2 / values.clip(1e-12)[:, None]).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        freedom = 2 * (estimates**2).sum(axis=1) ** 2 / uncertainty
+    return np.where(freedom > 1e12, np.inf, freedom.round(6))
+
+
+def _variances(design: Design, draw: int) -> tuple[Array, list[tuple[float, Array]]]:
+    """The rows X, and tr(E²) and EX for each unknown: a variance, or a covariance between two outputs."""
+    problem, support = design.problem, np.flatnonzero(design.counts)
+    outputs, size = problem.rows.shape[2:]
+    completed = 0 if problem.completed is None else len(problem.completed)
+    made = problem.rows[draw, support] * np.sqrt(design.counts[support])[:, None, None]
+    rows = np.vstack([problem.known[draw], made.reshape(-1, size)])
+    start = problem.known.shape[1] - completed * outputs  # after the prior and the nuisance effects
+    changes = []
+    unknown = np.flatnonzero(~np.broadcast_to(_sets_its_noise(problem.response), outputs))
+    for first, second in itertools.combinations_with_replacement(start + unknown, 2):
+        change = np.zeros_like(rows)
+        change[first::outputs], change[second::outputs] = rows[second::outputs], rows[first::outputs]
+        changes.append(((completed + design.counts.sum()) * len({first, second}), change))
+    nuisance = zip(problem.regressors.names[len(problem.parameters) :], problem.regressors.nuisance_sd, strict=True)
+    factors = [name.rpartition("[")[0] if sd < np.inf else "" for name, sd in nuisance]  # of each random effect
+    for factor in sorted(set(factors) - {""}):
+        members = np.isin(np.arange(len(rows)), start - len(factors) + np.flatnonzero(np.array(factors) == factor))
+        changes.append((members.sum(), rows * members[:, None]))
+    return rows, changes
+
+
+def _sets_its_noise(response: object) -> list[bool]:
+    """For each output, whether the mean fixes the variance, as it does for trials and counts."""
+    if hasattr(response, "response"):
+        return _sets_its_noise(response.response)
+    parts = response.responses if isinstance(response, MultiResponse) else response
+    if isinstance(parts, list | tuple):
+        return [known for part in parts for known in _sets_its_noise(part)]
+    return [isinstance(response, GLM)]

@@ -1,0 +1,44 @@
+"""What a design means for each candidate: how well it is predicted, and how much a run there would help."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from budgetdoe.analysis.diagnostics import checked
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array
+from budgetdoe.problem.design import Design
+from budgetdoe.search.program import prepare
+
+
+def prediction_variance(design: Design) -> Array:
+    """At each candidate: summed over any outputs, averaged over any draws, and infinite where not estimable."""
+    gradients = checked(design).problem.gradient()
+    total = np.zeros(gradients.shape[1])
+    for gradient, posterior in zip(gradients, design.posteriors, strict=True):
+        rows = np.pad(gradient.reshape(-1, gradient.shape[-1]), ((0, 0), (0, posterior.size - gradient.shape[-1])))
+        variances = np.where(posterior.span.determines(rows), ((rows @ posterior.span.whitening) ** 2).sum(1), np.inf)
+        total += variances.reshape(len(total), -1).sum(axis=1)
+    return total / len(gradients)
+
+
+def sensitivity(design: Design) -> Array:
+    """The gain from spending on each candidate, over the design's own mean gain for the same spending.
+
+    Under one budget or run count, a relaxed design is optimal exactly when this is nowhere above 1 (the equivalence
+    theorem). Under several, the cost is that of the tightest.
+    """
+    problem, counts = checked(design).problem, design.counts.astype(float)
+    program = prepare(problem, integer=bool(len(problem.rules.groups)), limited=False)
+    if not program.objective.smooth:
+        raise InputError(
+            f"{type(problem.criterion).__name__} has no derivative at its optimum, and so no one sensitivity function. "
+            "Read its efficiency_bound, or `evaluate` the counts under A, D or I."
+        )
+    scores = program.objective.padded(1e-10).tangent(counts).scores
+    rules, cost = problem.rules, np.ones(len(counts))
+    if len(limits := np.flatnonzero((rules.matrix.min(axis=1) > 0) & (rules.upper > 0) & (rules.upper < np.inf))):
+        cost = rules.matrix[limits[np.argmax(rules.totals(counts)[0][limits] / rules.upper[limits])]]
+    if not scores @ counts > 0:
+        raise InputError("the design has no run that informs the criterion. Give it at least one.")
+    return scores / cost * (cost @ counts) / (scores @ counts)
