@@ -74,6 +74,8 @@ class Problem:
         keep(known=self._known(), rules=compile_rules(self.constraints, Runs(len(listed), lambda: self.table)))
         keep(goal=make_goal(self.criterion, self), _checksum=_checksum(self.candidates))
         keep(floors={name: efficiency_goal(rule.criterion, self) for name, rule in self.rules.efficiencies.items()})
+        if hasattr(self.candidates, "listed"):
+            self.candidates.check(self)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -143,6 +145,8 @@ class Problem:
         if self.completed is None or not len(self.completed):
             return known
         found = self._regressors(self.completed, "completed")
+        if np.isnan(found.gradient).any():
+            raise InputError("the completed runs do not say which block each was in. Give them the block columns too.")
         if isinstance(self.noise_sd, str) or not np.ndim(self.noise_sd):
             past = self._over_noise(found, self.completed, "noise_sd of the completed runs")
         else:

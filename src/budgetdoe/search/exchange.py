@@ -14,7 +14,6 @@ from budgetdoe.search.polytope import Polytope, top
 from budgetdoe.search.tabu import Walk
 
 UNIVERSE = 20_000  # the most candidates that one walk considers
-KICK = 0.5
 
 
 def rounded(polytope: Polytope, counts: Array, random: np.random.Generator) -> Array:
@@ -34,32 +33,91 @@ def rounded(polytope: Polytope, counts: Array, random: np.random.Generator) -> A
 
 class Exchange:
     def __init__(self, incumbent: Incumbent, relaxation: Relaxation) -> None:
-        self.incumbent, self.relaxation = incumbent, relaxation
+        self.incumbent, self.relaxation, self.rules = incumbent, relaxation, incumbent.program.problem.rules
         self.random = np.random.default_rng(incumbent.settings.seed)
+        self.finished = 0  # walks
         self.repeats = 0  # walks from fresh starts that have ended at the incumbent's value
 
     def walks(self) -> Iterator[float]:
         """Yields reckoned seconds, for ever."""
-        incumbent, polytope = self.incumbent, self.incumbent.program.polytope
+        incumbent, relaxation = self.incumbent, self.relaxation
         walk, prices = None, None
         while True:
-            best, before = incumbent.counts if self.random.random() < KICK else None, incumbent.loss
-            start = rounded(polytope, self.relaxation.counts, self.random) if best is None else best
-            if (
-                walk is None
-                or (len(start) > UNIVERSE and prices is not self.relaxation.prices)
-                or start.sum() > start[walk.universe].sum()
-            ):
-                walk, prices = Walk(incumbent, self._universe(start), self.random), self.relaxation.prices
-            reached = yield from walk.run(start[walk.universe], self.relaxation.prices.duals, disturb=best is not None)
+            fresh = self.random.random() < (0.25 if len(self.rules.groups) else 0.5)
+            best, before = None if fresh else incumbent.counts, incumbent.loss
+            if walk is None or (self.rules.size > UNIVERSE and prices is not relaxation.prices):
+                walk, prices = Walk(incumbent, self._universe(), self.random), relaxation.prices
+            polytope = incumbent.program.polytope.take(walk.universe)
+            if best is None or best[walk.universe].sum() < best.sum():
+                start = rounded(polytope, relaxation.counts[walk.universe], self.random)
+                shunned = np.zeros(len(start), dtype=bool)
+            else:
+                start, shunned = self._disturbed(walk, polytope, best[walk.universe])
+            self._close_groups(walk.universe, polytope, start)
+            reached = yield from walk.run(start, shunned, relaxation.prices.duals)
+            self.finished += 1
             if incumbent.loss < before - 1e-9:
                 self.repeats = 0
             elif best is None and reached <= before + 1e-9 < math.inf:
                 self.repeats += 1
 
-    def _universe(self, start: Array) -> Array:
+    def _universe(self) -> Array:
         polytope, relaxation = self.incumbent.program.polytope, self.relaxation
         wish = appeal(polytope, relaxation.tangent.scores, relaxation.prices.duals)
         wish[polytope.most == 0] = -np.inf
         chosen = top(wish, UNIVERSE)
-        return np.union1d(chosen[polytope.most[chosen] > 0], (start + relaxation.counts).nonzero()[0])
+        used = relaxation.counts if self.incumbent.counts is None else relaxation.counts + self.incumbent.counts
+        return np.union1d(chosen[polytope.most[chosen] > 0], np.flatnonzero(used > 0))
+
+    def _disturbed(self, walk: Walk, polytope: Polytope, counts: Array) -> tuple[Array, Array]:
+        """Without the runs of one group in use, or of a few candidates. Also says which those are."""
+        movable, groups = counts > polytope.least, self.rules.groups[:, walk.universe]
+        used = groups[:, movable].any(axis=1)
+        if used.any() and self.random.random() < 0.85:
+            closing, unused = self.random.choice(groups[used]), groups[~used & groups.any(axis=1)]
+            way = self.random.random()
+            if way < 0.6 and len(unused):
+                return self._transplanted(walk, polytope, counts, closing, unused), closing
+            if way < 0.8:  # try to manage with one group fewer
+                return np.where(closing, polytope.least, counts), closing | unused.any(axis=0)
+        else:
+            closing = movable & (self.random.random(len(counts)) < self.random.uniform(0.1, 0.4))
+        start = np.where(closing, polytope.least, counts)
+        if walk.penalties.fixed_count:  # the runs must go somewhere
+            freed, order = (counts - start).sum(), np.lexsort([self.random.random(len(counts)), closing])
+            for limit in (math.ceil(freed / max(closing[movable].sum(), 1)), np.inf):
+                room = np.minimum(polytope.most - start, limit)[order]
+                added = np.diff(np.minimum(room.cumsum(), freed), prepend=0)
+                start[order] += added
+                freed -= added.sum()
+        return start, closing
+
+    def _transplanted(self, walk: Walk, polytope: Polytope, counts: Array, closing: Array, unused: Array) -> Array:
+        """A group's runs at the same places within one of the unused groups that suit them best.
+
+        On a grid that changes one factor for all of them, such as the model size or the whole plot's setting.
+        """
+        runs, price = (counts - polytope.least)[closing], self.relaxation.prices.duals @ polytope.matrix
+        starts, merits = [], []
+        for group in self.random.permutation(unused)[:30]:
+            places = np.flatnonzero(group)[np.arange(len(runs)) * group.sum() // len(runs)]
+            start = np.where(closing, polytope.least, counts) + np.bincount(places, runs, len(counts))
+            starts.append(np.minimum(start, polytope.most))
+            support = np.flatnonzero(starts[-1])
+            merits.append(walk.objective.take(support).tangent(starts[-1][support]).loss + price @ starts[-1])
+        self.incumbent.work += 1e-4 * len(starts)
+        return starts[np.argsort(merits)[min(self.random.geometric(0.4), len(starts)) - 1]]
+
+    def _close_groups(self, universe: Array, polytope: Polytope, counts: Array) -> None:
+        """Empty groups, the small ones first, while their indicators help to break a row."""
+        rules = self.rules
+        groups, matrix = rules.groups[:, universe], rules.matrix[:, universe] if len(rules.groups) else None
+        for _ in range(len(groups)):
+            runs = groups @ counts
+            totals = matrix @ counts + rules.switches @ (runs > 0)
+            side = 1.0 * (totals > rules.upper) - (totals < rules.lower)
+            blamed = (side[:, None] * rules.switches > 0).any(axis=0) & (groups @ (counts - polytope.least) > 0)
+            if not blamed.any():
+                return
+            closing = groups[np.where(blamed, runs * self.random.uniform(0.3, 1, len(runs)), np.inf).argmin()]
+            counts[closing] = polytope.least[closing]

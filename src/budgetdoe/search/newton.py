@@ -161,10 +161,12 @@ class Relaxation:
         """Newton steps on the working set."""
         polytope, part, counts = self.polytope.take(work), self.objective.take(work), self.counts[work]
         objective = part.padded(self.pad)
-        tangent, ridge = objective.tangent(counts), 1.0
+        tangent, ridge, terms = objective.tangent(counts), 1.0, len(list(part.terms()))
         for _ in range(MAX_STEPS):
             prices = polytope.price(tangent.scores, self.duals)
             left = tangent.offset + tangent.padding + prices.ceiling - 1
+            if len(work) == len(self.counts):
+                self.bound = max(self.bound, tangent.bound(prices.ceiling))
             if self.pad and (smaller := self._smaller_pad(part, counts, tangent, left, gap)) is not None:
                 self.pad, objective = smaller, part.padded(smaller)
                 tangent = objective.tangent(counts)
@@ -182,7 +184,7 @@ class Relaxation:
             self.extra = max(self.extra, min(flipped, 30))  # under tight caps, many must change places
             counts, tangent = found
             self.counts[work], self.duals = counts, step[1]
-            yield 3e-4 + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3
+            yield 1e-4 + 1.5e-4 * terms + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3
 
     def _smaller_pad(self, part: Objective, counts: Array, tangent: Tangent, left: float, gap: float) -> float | None:
         """The pad goes as soon as the design is safely regular, and otherwise shrinks as the design settles."""

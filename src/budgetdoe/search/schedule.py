@@ -52,7 +52,7 @@ def _alternate(incumbent: Incumbent, relaxation: Relaxation, prover: Prover, eag
     walked, proved, due, root = 0.0, HEAD_START, 0.0, -math.inf
     stranded = False  # the walks have had their chance to find a first design
     while not incumbent.closed and not (incumbent.spent and (incumbent.counts is not None or _hopeless(incumbent))):
-        if incumbent.counts is None and walked > 3 * HEAD_START and not stranded:
+        if incumbent.counts is None and exchange.finished and walked > HEAD_START and not stranded:
             check_affordable(program.problem, program.objective, program.polytope)
             stranded = True
         # Proving gets most of the work once it looks able to finish, or once the walks keep finding the same value.

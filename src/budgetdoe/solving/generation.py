@@ -42,7 +42,6 @@ def solve_region(
 ) -> Design:
     """`solve` takes a problem over a plain table. The design's `problem` lists the points that its bound covers."""
     settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, effort=effort)
-    problem.candidates.check(problem)
     if problem.candidates.is_listed:
         return replace(solve(replace(problem, candidates=problem.table)), scope="all designs in the region")
     try:
