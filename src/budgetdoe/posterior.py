@@ -35,13 +35,21 @@ class Prior:
     def __post_init__(self) -> None:
         if sum(given is not None for given in (self.sd, self.covariance, self.precision)) != 1:
             raise InputError("a prior takes exactly one of sd, covariance and precision.")
+        if self.sd is not None:
+            self._widths()
+
+    def _widths(self) -> tuple[Array, Array]:
+        """`sd` with 1 for infinity, and where it is infinite."""
+        given = np.asarray(self.sd, dtype=object)
+        flat = np.vectorize(lambda sd: np.isscalar(sd) and sd == np.inf, otypes=[bool])(given)
+        return finite(np.where(flat, 1.0, given), "the prior's sd"), flat
 
     def root(self, size: int) -> Array:
         """Rows R with RᵀR the precision: the prior as so many observations of unit noise."""
         if self.sd is not None:
-            flat = np.asarray(self.sd, dtype=object) == np.inf
-            sd = per_row(np.where(flat, 1.0, np.asarray(self.sd)), size, "the prior's sd")
-            return np.diag(1 / positive(sd, "the prior's sd"))[~np.broadcast_to(flat, size)]
+            sd, flat = self._widths()
+            sd = positive(per_row(sd, size, "the prior's sd"), "the prior's sd")
+            return np.diag(1 / sd)[~np.broadcast_to(flat, size)]
         inverted = self.precision is None
         name = "the prior's covariance" if inverted else "the prior's precision"
         matrix = finite(self.covariance if inverted else self.precision, name, ndim=2)
@@ -177,7 +185,7 @@ class Posterior:
 
     def sample(self, count: int, *, seed: int = 0) -> Array:
         """Draws of w, one a row."""
-        noise = np.random.default_rng(seed).standard_normal((whole(count, "count"), self.size))
+        noise = np.random.default_rng(whole(seed, "seed")).standard_normal((whole(count, "count"), self.size))
         return self.mean + noise @ self.span.whitening.T
 
     def expected_error(self, estimate: ArrayLike | None = None, X: ArrayLike | None = None) -> SquaredError:

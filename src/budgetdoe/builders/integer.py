@@ -148,14 +148,14 @@ class Criterion:
                 unit = 1.0 if logarithm else math.exp(plane.loss)
                 constant = unit * ((plane.loss + 1 if logarithm else 2) - plane.offset)
                 if variable.lb is None and self.most.max() < math.inf:
-                    variable.setlb(plane.bound(plane.scores @ self.most))
+                    variable.setlb(plane.bound(float(plane.scores @ self.most)))
                 # One whole run with a larger coefficient makes the cut slack already. Tiny ones are rounded up.
                 slopes = np.minimum(
                     unit * plane.scores, math.inf if variable.lb is None else max(constant - variable.lb, 0)
                 )
                 slopes = np.where(slopes > 0, np.maximum(slopes, 1e-8 * slopes.max()), 0)
                 self.block.cuts.add(variable + weighted_sum(slopes, self.counts) >= constant)
-                self.entries += np.count_nonzero(slopes)
+                self.entries += int(np.count_nonzero(slopes))
                 variable.set_value(
                     max(constant - slopes @ counts, variable.lb or -math.inf) + 1e-7, skip_validation=True
                 )

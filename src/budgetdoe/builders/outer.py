@@ -59,7 +59,7 @@ class Approximation:
             span = term.span(np.bincount(index, counts, program.problem.rules.size))
             if not span.determines(term.wanted).all():  # then every useful design has a run outside this span
                 inside = span.determines(flat(term.frame.rows[index])).reshape(len(index), -1).all(axis=1)
-                self.criterion.block.cuts.add(weighted_sum(1.0 * ~inside, self.variables) >= 1)
+                self.criterion.block.cuts.add(weighted_sum(np.where(inside, 0.0, 1.0), self.variables) >= 1)
         return True
 
     def exclude(self, counts: Array) -> None:

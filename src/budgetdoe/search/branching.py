@@ -23,8 +23,7 @@ from budgetdoe.search.vertices import best_vertex
 
 MAX_CANDIDATES = 5000  # left after removal by reduced cost
 MAX_STORED = 10_000_000  # nodes times candidates; past it the search goes depth first
-STEPS = 8
-SETTLED = 0.3
+STEPS = 8  # Newton steps at a node; one is usually enough
 
 
 class Node(NamedTuple):
@@ -49,7 +48,7 @@ class Branching:
     def __init__(self, incumbent: Incumbent, relaxation: Relaxation) -> None:
         self.incumbent, self.relaxation = incumbent, relaxation
         self.order = itertools.count()
-        self.nodes = 0
+        self.nodes, self.work = 0, 0.0
 
     def search(self) -> Iterator[float]:
         """Yields reckoned seconds until the gap is closed."""
@@ -80,7 +79,7 @@ class Branching:
                     else:
                         stack.append(child)
                 self.nodes += 1
-                yield self.work + 5e-5
+                yield self.work + 8e-5
         incumbent.prove(incumbent.cutoff)
 
     def _children(self, node: Node) -> list[Node]:
@@ -103,19 +102,17 @@ class Branching:
             bound = max(bound, tangent.bound(prices.ceiling))
             if bound >= cutoff:
                 return []
-            if counts is target and tangent.loss - bound <= SETTLED * min(cutoff - tangent.loss, 0.1):
-                break
+            if counts is target and tangent.loss - bound <= 20 * (cutoff - tangent.loss):
+                break  # a feasible point beats the cutoff, so more steps cannot close this node
         least, most = narrowed(polytope, tangent, prices, cutoff)
-        nearest = target.round()
-        distance = np.abs(target - nearest)
-        if distance.max() < 1e-6:
-            self.incumbent.offer_sparse(self.index, nearest)
+        fractional = ((np.abs(target - target.round()) > 1e-6) & (least < most)).nonzero()[0]
+        if len(fractional):
+            choice = fractional[self._damage(fractional, target, tangent).argmax()]
+        else:
+            self.incumbent.offer_sparse(self.index, target.round())
             if bound >= self.incumbent.cutoff:
                 return []
-        # Split the count whose rounding would cost most.
-        worth = self._worth(target, distance, tangent)
-        worth[least == most] = -1
-        choice = worth.argmax()
+            choice = ((least < most) * (1 + (target > least))).argmax()
         if least[choice] == most[choice]:
             return [Node(bound, next(self.order), least, most, counts, tangent, duals)]
         split = min(max(math.floor(target[choice] + 1e-9), least[choice]), most[choice] - 1)
@@ -123,8 +120,17 @@ class Branching:
         below[choice], above[choice] = split, split + 1
         return [Node(bound, next(self.order), *box, counts, tangent, duals) for box in ((least, below), (above, most))]
 
-    def _worth(self, target, distance, tangent):
-        return (distance + 1e-7 * (1 + np.minimum(target, 1))) * (tangent.scores + 1e-12)
+    def _damage(self, fractional: Array, counts: Array, tangent: Tangent) -> Array:
+        """What rounding each count would cost by the quadratic model, once the others have adapted to it."""
+        hessian, part = tangent.hessian(fractional), counts[fractional] % 1
+        hessian.flat[:: len(fractional) + 1] = 1.02 * np.abs(hessian.diagonal()) + 1e-30
+        give = np.linalg.inv(hessian)
+        freedom = give.diagonal()
+        if self.polytope.main is not None:  # and they adapt only within the main row
+            cost = self.polytope.matrix[self.polytope.main, fractional]
+            pull = give @ cost
+            freedom = freedom - pull**2 / max(pull @ cost, 1e-300)
+        return part * (1 - part) / np.maximum(freedom, 1e-9 * np.abs(give.diagonal()))
 
     def _step(self, polytope: Polytope, counts: Array, tangent: Tangent, duals: Array) -> tuple[Array, Array] | None:
         moving = moving_candidates(polytope, counts, tangent.scores, duals, self.extra, -np.inf)

@@ -58,7 +58,8 @@ def unlimited(problem: Problem, most: Array) -> InputError:
 
 def dependence(span: Span, names: Sequence[str], who: str, remedy: str) -> NotEstimable:
     """Names the terms that are combinations of earlier ones."""
-    free, relations = span.free.copy(), []
+    free = span.free.copy()
+    relations: list[tuple[int, Array]] = []
     for index in reversed(range(len(names))):  # Gaussian elimination from the last term
         if len(free) and np.abs(free[:, index]).max() > 1e-6:
             pivot = np.abs(free[:, index]).argmax()
@@ -67,7 +68,7 @@ def dependence(span: Span, names: Sequence[str], who: str, remedy: str) -> NotEs
             relations = [(term, other - other[index] * relation) for term, other in relations] + [(index, relation)]
     texts = []
     for index, relation in relations[:-6:-1]:
-        others = [other for other in np.flatnonzero(np.abs(relation) > 1e-7) if other != index]
+        others = [other for other in np.flatnonzero(np.abs(relation) > 1e-7).tolist() if other != index]
         weights = -relation * span.scale[index] / span.scale
         sum_of = " ".join(f"{weights[other]:+.4g} {names[other]}" for other in others[:8]) + " ..." * (len(others) > 8)
         sum_of = sum_of.replace("+1 ", "+").replace("-1 ", "-").replace(" +", " + ").replace(" -", " - ")

@@ -181,7 +181,7 @@ class Relaxation:
                     return
                 continue
             flipped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(1e-200))
-            self.extra = max(self.extra, min(flipped, 30))  # under tight caps, many must change places
+            self.extra = max(self.extra, min(int(flipped), 30))  # under tight caps, many must change places
             counts, tangent = found
             self.counts[work], self.duals = counts, step[1]
             yield 1e-4 + 1.5e-4 * terms + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3

@@ -129,7 +129,7 @@ class Eigenvalue(Term):
         return 2 * math.log(values[0]), root / np.linalg.norm(root)
 
     def polar(self, root: Array, hint: Any) -> float:
-        return np.vdot(root, root)
+        return float(np.vdot(root, root))
 
 
 class LargestVariance(Term):

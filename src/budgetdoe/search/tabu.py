@@ -61,7 +61,7 @@ class Walk:
         self.penalties.reset(self.universe, start)
         moves = min(max(20, 3 * len(self.index) // (2 * POOL)), 40)
         # Long walks pay on large designs. Under indicators, restarts matter more.
-        patience = 30 if self.switched else max(60, 0.4 * min(np.count_nonzero(start), LEAVING) ** 2)
+        patience = 30 if self.switched else max(60, 0.4 * min(int(np.count_nonzero(start)), LEAVING) ** 2)
         while self.move - self.improved < patience:
             pool, frozen, work = self._pool(duals)
             yield work
@@ -144,8 +144,8 @@ class Walk:
                 changes.flat[short] = objective.after(units, leaving[short // size], short % size) - loss
         # The best feasible move is made, barred or not, if it leads to a better design than any on this walk.
         allowed = (changes if penalty is None else np.where(penalty > 0, np.inf, changes)).ravel()
-        choice = allowed.argmin()
+        choice = int(allowed.argmin())
         if loss + float(allowed[choice]) < self.best - 20 * np.finfo(changes.dtype).eps - 1e-9:
             return Move(float(allowed[choice]) - BARRED, leaving[choice // size], choice % size, amount)
-        choice = (merit := merits(changes)).argmin()
+        choice = int((merit := merits(changes)).argmin())
         return Move(float(merit[choice]), leaving[choice // size], choice % size, amount)

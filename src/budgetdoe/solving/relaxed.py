@@ -60,7 +60,8 @@ def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
     size, batch = len(relaxation.counts), max(10 * program.objective.width, 100)
     index = np.union1d(relaxation.counts.nonzero()[0], top(prices.reduced, batch))
     watched: dict[int, Array] = {}  # for G, the prediction points that have been among the worst
-    latest, stalls = relaxation.counts, 0
+    latest: Array = relaxation.counts
+    stalls = 0
     with contextlib.suppress(KeyboardInterrupt):
         for _ in range(ROUNDS):
             index = np.arange(size) if size <= max(WHOLE_MODEL, 2 * len(index)) else index

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,7 +58,13 @@ def solve(
     if hasattr(getattr(problem, "candidates", None), "listed"):
         from budgetdoe.solving.generation import solve_region
 
-        options = {"integer": integer, "gap": gap, "time_limit": time_limit, "seed": seed, "effort": effort}
+        options: dict[str, Any] = {
+            "integer": integer,
+            "gap": gap,
+            "time_limit": time_limit,
+            "seed": seed,
+            "effort": effort,
+        }
         return solve_region(
             problem, partial(solve, method=method, solver=solver, progress=progress, **options), **options
         )
