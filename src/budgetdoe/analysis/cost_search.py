@@ -10,6 +10,8 @@ import contextlib
 import math
 from functools import cache
 
+import numpy as np
+
 from budgetdoe.analysis.spending import Spending
 from budgetdoe.errors import BudgetDoeError, Infeasible, NotEstimable, SolverFailed
 from budgetdoe.inputs import Array
@@ -57,6 +59,7 @@ class CostSearch:
         self.spending, self.settings, self.integer = spending, settings, integer
         self.target = target if integer else target - TIE  # fractions can always afford to be clear of rounding
         self.counts: Array | None = None
+        self.proportions = np.zeros(spending.problem.rules.size)  # the latest relaxed design, for each unit of cost
         self.cost, self.bound, self.work = math.inf, 0.0, 0.0
         self.grain = spending.grain if integer else 0.0
         self.glance = GLANCE * WORK * settings.effort
@@ -74,9 +77,9 @@ class CostSearch:
             raise KeyboardInterrupt
         return self._best_at_cost()
 
-    @property
-    def late(self) -> bool:
-        return (remaining := self.settings.remaining) is not None and remaining <= 0
+    def _past(self, share: float) -> bool:
+        """Whether this share of any time limit is gone."""
+        return self.settings.elapsed >= share * (self.settings.time_limit or math.inf)
 
     def _relaxed_root(self) -> float:
         """The budget at which fractions of runs just meet the target. Precision is concave in it, and often linear."""
@@ -92,18 +95,21 @@ class CostSearch:
                     return ceiling
                 raise self.failure
             low, high, growth = high, min(growth * high / (1 + surplus or 1), ceiling), growth**2
-        step = max(self.settings.gap, 1e-3 * self.integer) / 4
-        root = brentq(
-            lambda limit: 0 if self.late else self.surplus(limit), low, high, xtol=1e-300, rtol=step, disp=False
-        )
+        # Whole runs need only a rough root, and most of any time limit for themselves.
+        step, share = (max(self.settings.gap, 1e-3) / 4, 0.25) if self.integer else (self.settings.gap / 4, 0.45)
+
+        def until_late(limit: float) -> float:
+            return 0 if low < limit < high and self._past(share) else self.surplus(limit)
+
+        root = float(brentq(until_late, low, high, xtol=1e-300, rtol=step, disp=False))
         # The root itself is too close to call, so step away from it until each side is settled.
-        while step < 1 and not self.late:
+        while step < 1 and not self._past(2 * share):
             if self.bound < root * (1 - step):
                 self.surplus(root * (1 - step))
             if not self.integer and self.cost > root * (1 + step):
                 self.surplus(root * (1 + step))
             step *= 4
-        return float(root)
+        return root
 
     def _surplus(self, limit: float) -> float:
         """The precision of the best relaxed design within `limit`, over that required, less one."""
@@ -119,6 +125,8 @@ class CostSearch:
                 program = prepare(problem, integer=False)
                 bound_relaxed(found := Incumbent(program, Settings(gap)))
                 loss, bound = found.loss, found.bound
+                if found.counts is not None and limit:
+                    self.proportions = found.counts / limit
                 if not self.integer and loss <= self.target:
                     self._keep(found.counts)
         except (Infeasible, NotEstimable, SolverFailed) as error:
@@ -132,7 +140,8 @@ class CostSearch:
         try:
             decision = Decision(prepare(self.spending.within(limit), integer=True), self.settings)
             decision.target, decision.allowance = self.target, allowance
-            decision.offer(decision.program.polytope.least)  # the prior and the required runs may be enough
+            polytope = decision.program.polytope
+            decision.offer(np.floor(self.proportions * limit).clip(polytope.least, polytope.most))
             with contextlib.suppress(SolverFailed):
                 solve_whole(decision)
         except (Infeasible, NotEstimable) as error:
@@ -170,7 +179,7 @@ class CostSearch:
 
     @property
     def _open(self) -> bool:
-        return self.bound < self.cost * (1 - self.settings.gap) and not self.late
+        return self.bound < self.cost * (1 - self.settings.gap) and not self._past(0.98)
 
     @property
     def _just_below(self) -> float:
@@ -194,11 +203,9 @@ class CostSearch:
     def _missed(self, limit: float, program: Program, bound: float) -> None:
         where = f"even with {self.spending.name} up to {limit:.6g}"
         if bound >= self.target + MARGIN:
-            best = (
-                f"the {program.problem.goal.criterion.meaning} cannot be better than {value_of(program, bound)[0]:.6g}"
-            )
+            best = f"{program.problem.goal.criterion.meaning} cannot be better than {value_of(program, bound)[0]:.6g}"
             remedy = "Ask for less precision, or loosen the other constraints."
-            self._refused(limit, Infeasible(f"no design is that precise: {where}, {best}. {remedy}"))
+            self._refused(limit, Infeasible(f"no design is that precise: {where}, the {best}. {remedy}"))
         else:
             remedy = "Give a longer time_limit, or ask for less precision."
             self.failure = SolverFailed(f"found no design that precise {where}, but did not rule one out. {remedy}")

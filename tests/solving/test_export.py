@@ -1,0 +1,98 @@
+"""The integer model as a file, and solvers by name."""
+
+import itertools
+
+import highspy
+import numpy as np
+import pytest
+
+import budgetdoe as bd
+
+X, COST = np.linspace(-1, 1, 5), np.array([1, 2, 2, 3, 4])
+ROWS = np.vander(X, 3, increasing=True)
+DESIGNS = np.array(list(itertools.product(range(4), repeat=5)))
+DESIGNS = DESIGNS[(DESIGNS @ COST <= 19) & (DESIGNS[:, 0] <= DESIGNS[:, 4]) & ((DESIGNS > 0).sum(axis=1) >= 3)]
+EIGENVALUES = np.linalg.eigvalsh(np.einsum("di,ij,ik->djk", DESIGNS, ROWS, ROWS))
+SIZES = {"A": (1 / EIGENVALUES).sum(axis=1), "D": EIGENVALUES.prod(axis=1) ** (-1 / 3)}
+
+
+def problem(letter, *constraints, unit=1):
+    def balanced(runs):
+        return (runs.total(where={"x": -1}) <= runs.total(where={"x": 1})).named("left <= right, 100%")
+
+    constraints = [bd.Budget(COST * unit, 19 * unit), bd.MaxRepeats(3), balanced, *constraints]
+    return bd.Problem({"x": X}, "1 + x + x**2", criterion=letter, constraints=constraints)
+
+
+def solve_file(path):
+    highs = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
+    highs.run()
+    assert highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
+    values = zip(highs.getLp().col_names_, highs.getSolution().col_value, strict=True)
+    counts = {int("".join(filter(str.isdigit, name))): value for name, value in values if "counts" in name}
+    return np.round([counts[index] for index in range(len(X))])
+
+
+def size(letter, counts):
+    (place,) = np.flatnonzero((counts == DESIGNS).all(axis=1))
+    return SIZES[letter][place]
+
+
+@pytest.mark.parametrize("suffix", [".mps", ".lp"])
+@pytest.mark.parametrize(("letter", "unit"), [("A", 1), ("D", 1e20)])
+def test_the_file_of_a_solved_model_has_the_same_optimum(letter, unit, suffix, tmp_path):
+    built = bd.builders.pyomo_model(problem(letter, unit=unit))
+    built.solve()
+    built.write(tmp_path / f"design{suffix}")
+    assert size(letter, solve_file(tmp_path / f"design{suffix}")) == pytest.approx(SIZES[letter].min(), rel=1e-4)
+
+
+@pytest.mark.parametrize("suffix", [".mps", ".lp"])
+def test_the_file_of_an_unsolved_model_has_every_constraint(suffix, tmp_path):
+    import pyomo.core as pyo
+
+    built = bd.builders.pyomo_model(problem("A", bd.MaxLevels("x", 3), unit=1e20))
+    built.model.own = pyo.Constraint(expr=built.counts[1] >= 2)
+    built.write(tmp_path / f"design{suffix}")
+    counts = solve_file(tmp_path / f"design{suffix}")
+    assert counts @ COST <= 19
+    assert counts[0] <= counts[4]
+    assert np.count_nonzero(counts) <= 3
+    assert 2 <= counts[1] <= counts.max() <= 3
+
+
+def test_a_bad_destination_is_named(tmp_path):
+    built = bd.builders.pyomo_model(problem("A"))
+    with pytest.raises(bd.InputError, match=r"\.lp or \.mps"):
+        built.write(tmp_path / "design.txt")
+    with pytest.raises(bd.InputError, match="cannot write"):
+        built.write(tmp_path / "missing" / "design.lp")
+
+
+@pytest.mark.parametrize(("solver", "package"), [("highs", "highspy"), ("scip_direct", "pyscipopt")])
+def test_a_pyomo_solver_by_name(solver, package):
+    pytest.importorskip(package)
+    design = bd.solve(problem("D", unit=1e20), solver=solver)
+    assert size("D", design.counts) == pytest.approx(SIZES["D"].min(), rel=1e-4)
+    assert design.status == "optimal"
+
+
+@pytest.mark.parametrize("solver", ["CLARABEL", "SCS", "scs"])
+def test_a_cvxpy_solver_by_name_is_checked(solver):
+    least = bd.solve(problem("A"), integer=False).value
+    design = bd.solve(problem("A", unit=1e20), integer=False, solver=solver)
+    assert design.counts @ COST <= 19 * (1 + 1e-9)
+    assert 0.999 < design.efficiency_bound <= least / design.value + 1e-9
+
+
+@pytest.mark.parametrize(("integer", "installed"), [(True, "highs"), (False, "CLARABEL")])
+def test_an_unknown_solver_lists_the_installed(integer, installed):
+    with pytest.raises(bd.InputError, match=f"(?i){installed}"):
+        bd.solve(problem("A"), integer=integer, solver="nonesuch")
+
+
+def test_a_solver_that_cannot_take_the_model_is_refused():
+    with pytest.raises(bd.BudgetDoeError, match="HIGHS"):
+        bd.solve(problem("A"), integer=False, solver="HIGHS")
