@@ -41,7 +41,7 @@ class Prior:
     def _widths(self) -> tuple[Array, Array]:
         """`sd` with 1 for infinity, and where it is infinite."""
         given = np.asarray(self.sd, dtype=object)
-        flat = np.vectorize(lambda sd: np.isscalar(sd) and sd == np.inf, otypes=[bool])(given)
+        flat = np.array([np.isscalar(sd) and sd == np.inf for sd in given.flat], bool).reshape(given.shape)
         return finite(np.where(flat, 1.0, given), "the prior's sd"), flat
 
     def root(self, size: int) -> Array:
