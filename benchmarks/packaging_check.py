@@ -69,7 +69,9 @@ def run_tests(python, clone, wheel):
     print(output(python, "--version").strip(), *pins.read_text().split(), flush=True)
     output(*UV, "pip", "install", "--python", python, "--constraints", pins, wheel, *TEST_TOOLS)
     plan_and_fit(python, clone)
-    subprocess.run([python, "-m", "pytest", "--quiet", "--tb=short"], cwd=clone, check=True)
+    subprocess.run(
+        [python, "-m", "pytest", "--quiet", "--tb=short", "--continue-on-collection-errors"], cwd=clone, check=True
+    )
 
 
 def check(name, clone, wheel, arguments):
