@@ -135,7 +135,6 @@ def test_expected_error_is_squared_bias_plus_the_trace():
         ({"prior": Prior(covariance=np.eye(3))}, "shape"),
         ({"prior": Prior(sd=[1, 0])}, "positive"),
         ({"prior": Prior(sd=[1, 2, 3])}, "prior's sd"),
-        ({"prior": Prior(sd=np.nan)}, "finite"),
         ({"prior": np.eye(2)}, "Prior"),
         ({"noise_sd": 0}, "noise_sd"),
         ({"y": [1, 2]}, "10 rows"),
@@ -145,3 +144,14 @@ def test_expected_error_is_squared_bias_plus_the_trace():
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises(InputError, match=cause):
         Posterior(LINE, **arguments)
+
+
+@pytest.mark.parametrize("sd", ["x", [1, "x"], [1, [1, 2]], np.nan, -np.inf, {"a": 1}])
+def test_a_prior_sd_that_is_no_number_is_named(sd):
+    with pytest.raises(InputError, match="the prior's sd"):
+        Prior(sd=sd)
+
+
+def test_a_bad_seed_is_named():
+    with pytest.raises(InputError, match="seed"):
+        Posterior(np.eye(2)).sample(1, seed=-1)

@@ -53,6 +53,8 @@ def test_unfinished_runs_are_left_out():
         ({"models": ["x", "x"]}, "different names"),
         ({"models": ["x", "junq"]}, "junk"),
         ({"models": ["x", Nonlinear("a*x", {"a": 1})]}, "linear models"),
+        ({"models": 5}, "two or more"),
+        ({"table": 5}, "not a table"),
         ({"response": "yy"}, "Did you mean 'y'"),
         ({"response": "0 * y"}, "must vary"),
         ({"cost": "x", "cheap": 50}, "between 0 and 1"),
@@ -62,3 +64,19 @@ def test_unfinished_runs_are_left_out():
 def test_bad_input_is_named(change, cause):
     with pytest.raises(InputError, match=cause):
         selection.compare(**{"table": TABLE, "response": "y", "models": MODELS, **change})
+
+
+@pytest.mark.parametrize("bad", [{7: 50}, {39: 0}, {0: np.inf}, {3: 1e9, 20: 40, 37: 30, 38: 30, 39: 30}], ids=str)
+def test_diverged_runs_are_named_and_left_out(bad):
+    table = TABLE.copy()
+    table.loc[list(bad), "y"] = list(bad.values())
+    result = selection.compare(table, "y", MODELS[1:5], cost="x")
+    assert result.left_out == {row + 1: value for row, value in bad.items()} and "Left out" in str(result)
+    assert result.table.equals(selection.compare(TABLE.drop(list(bad)), "y", MODELS[1:5], cost="x").table)
+
+
+def test_runs_are_kept_if_any_model_explains_them_or_the_misfit_is_smooth():
+    rare = TABLE.assign(hot=TABLE.index >= 38, y=TABLE["y"] + 50 * (TABLE.index >= 38))
+    assert not selection.compare(rare, "y", ["x", "x + hot"]).left_out
+    assert not selection.compare(TABLE.assign(y=np.exp(3 * TABLE["x"])), "y", ["1", "x"]).left_out
+    assert not selection.compare(TABLE.assign(y=1.0 * (TABLE.index % 9 == 0)), "y", ["1", "x"]).left_out

@@ -155,3 +155,24 @@ def test_probabilities_multiply_evidence_by_the_prior_without_overflow():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(
+    ("count", "noise", "prior"), [(30, 1, None), (200, 0.01, 1e-3), (200, 1, 1e8), (20_000, 0.5, None), (500, 1e-3, 1)]
+)
+def test_nested_models_share_their_noise_nodes_and_lose_no_accuracy(monkeypatch, count, noise, prior):
+    random = np.random.default_rng(count)
+    X = random.normal(size=(count, 8))
+    X[:, 5] = X[:, 1]
+    y = X[:, :4].sum(axis=1) + noise * random.normal(size=count)
+    expected = [selection.log_evidence(X[:, :k], y, prior_sd=prior) for k in range(1, 9)]
+    monkeypatch.delattr("budgetdoe.selection.nested.Spectrum")
+    assert_allclose(selection.nested_log_evidence(X, y, prior_sd=prior), expected, rtol=1e-13, atol=1e-9)
+
+
+def test_the_noise_integral_loses_no_mass_wherever_its_peak_falls():
+    random = np.random.default_rng(0)
+    X, noise = random.normal(size=(43, 2)), random.normal(size=43)
+    for level in np.geomspace(0.01, 0.03, 30):
+        y = X[:, 0] + level * noise
+        assert selection.log_evidence(X, y) == pytest.approx(selection.nested_log_evidence(X, y)[-1], abs=1e-11)

@@ -135,3 +135,14 @@ def test_real_overfitting_is_caught(real_data):
     table = pd.read_csv(real_data / "curves" / "deepobs_fmnist_2c2d_curves.csv")
     assert selection.rank_runs(table, score="sum", at=50, budget=500).score == "validation"
     assert ["Train further" in str(selection.rank_runs(table, at=step)) for step in (10, 50)] == [True, False]
+
+
+@pytest.mark.parametrize("score", ["sum", "discounted"])
+@pytest.mark.parametrize("blanks", [[0], [10], [20], [20, 21, 22], [0, 10], [14]])
+def test_a_blank_loss_lowers_no_sum_and_leaves_the_other_runs_alone(score, blanks):
+    table = curves({"a": falling(0.1), "b": falling(0.2), "c": falling(0.3)})
+    clean = by_run(selection.rank_runs(table), score)
+    table.loc[blanks, "train_loss"] = np.nan
+    for run, value in by_run(selection.rank_runs(table), score).items():
+        most = 0.21 if run in set(table["run"][blanks]) else 1e-12
+        assert -1e-12 <= value - clean[run] <= most

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.responses import GLM, MultiResponse, Nonlinear, as_response
 from budgetdoe.selection.evidence import log_evidence, model_probabilities
 from budgetdoe.selection.linear import magnitude
+from budgetdoe.selection.outliers import outliers
 
 PRIOR_SCALES = (1 / 3, 1.0, 3.0, 10.0)
 CLOSE = 3.0  # a Bayes factor below this decides nothing
@@ -27,11 +28,13 @@ class Comparison:
     """`sensitivity` has a row for each `model` and `prior_scale`: `parameters`, `log_evidence` and `conditional`.
 
     The last is the log evidence of the other runs given the `cheap` ones, and is absent if there are none.
+    `left_out` maps the row of each run that no model comes near, counted from 1, to its response.
     """
 
     sensitivity: pd.DataFrame
     runs: int
     cheap: int
+    left_out: dict[int, float] = field(default_factory=dict)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -73,13 +76,17 @@ class Comparison:
         return lines
 
     def summary(self) -> dict[str, Any]:
-        counts = {"best": self.best, "runs": self.runs, "cheap": self.cheap}
+        counts = {"best": self.best, "runs": self.runs, "cheap": self.cheap, "left_out": self.left_out}
         return {**counts, "models": self.table, "sensitivity": self.sensitivity, "verdicts": self.verdicts}
 
     def __repr__(self) -> str:
         parts = [
             f"{len(self.table)} models on {self.runs} runs" + (f", {self.cheap} of them cheap." if self.cheap else ".")
         ]
+        if self.left_out:
+            listed = [f"row {row} ({value:g})" for row, value in self.left_out.items()]
+            shown = ", ".join(listed[:8]) + ", ..." * (len(listed) > 8)
+            parts[0] += f"\nLeft out, as no model comes near their response ({len(listed)}): {shown}."
         parts.append(self.table.to_string(index=False, float_format="{:.3f}".format))
         for measure in self.measures:
             factors = self.by_prior(measure).rename(columns="×{:.2g}".format).rename_axis(index=None, columns=None)
@@ -94,28 +101,36 @@ def compare(
     """Compare linear models of `response`, a column or an expression such as "log(loss)", under unknown noise.
 
     A model is a formula, a list of columns, or a function from the table to its regressors. With a `cost` column,
-    the `cheap` share of the runs is conditioned on as well. Rows without a response are left out.
+    the `cheap` share of the runs is conditioned on as well. Rows without a response are left out, and so are runs
+    that are gross outliers under every model, such as those that diverged.
 
     The prior expects a model's terms together to account for the variance of the response, and is the same for any
     two models with the same span, so neither units nor the way a formula is written affect the result.
     """
-    table = pd.DataFrame(table)
+    rivals, table = named(models), _as_table(table)
     outcome = Expression(f"`{response}`" if response in table else response)
     table = table[np.logical_and.reduce([column(table, name).notna() for name in outcome.names] or [False])]
-    y = finite(outcome.evaluate(table), response)
+    values = outcome.evaluate(table)
+    sound = ~np.isin(values, [-np.inf, np.inf])
+    y = finite(values[sound], response)
     if len(y) < 3 or not np.ptp(y):
         raise InputError(f"{response} must vary over at least 3 runs for models to be compared. Add runs.")
-    given = np.zeros(len(y), dtype=bool) if cost is None else cheapest(finite(column(table, cost), cost), cheap)
+    regressors = {name: _regressors(model, table[sound]) for name, model in rivals.items()}
+    kept = ~np.logical_and.reduce([outliers(matrix, y) for matrix in regressors.values()])
+    sound[sound], y = kept, y[kept]
+    costs = None if cost is None else finite(column(table, cost)[sound], cost)
+    given = np.zeros(len(y), dtype=bool) if costs is None else cheapest(costs, cheap)
     rows = []
-    for name, model in named(models).items():
-        level, shape = _split(_regressors(model, table))
+    for name, matrix in regressors.items():
+        level, shape = _split(matrix[kept])
         features = np.column_stack([level * magnitude(y), shape * (y.std() if level.size else magnitude(y))])
         for scale in PRIOR_SCALES:
             sd = np.where(np.arange(features.shape[1]) < level.shape[1], 1, scale)
             whole = log_evidence(features, y, prior_sd=sd)
             later = log_evidence(features, y, prior_sd=sd, given=given) if given.any() else np.nan
             rows.append((name, scale, features.shape[1], whole, later))
-    return tabulate(rows, given)
+    left_out = dict(zip((table.index[~sound] + 1).tolist(), values[~sound].tolist(), strict=True))
+    return replace(tabulate(rows, given), left_out=left_out)
 
 
 def tabulate(rows: list[tuple[Any, ...]], given: Array) -> Comparison:
@@ -129,7 +144,10 @@ def named(models: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(models, Mapping):
         pairs = [(str(name), model) for name, model in models.items()]
     else:
-        pairs = [(_name(model), model) for model in ([models] if isinstance(models, str) else models)]
+        pairs = [
+            (_name(model), model)
+            for model in (models if isinstance(models, Iterable) and not isinstance(models, str) else [models])
+        ]
     if len(pairs) < 2 or len(dict(pairs)) < len(pairs):
         raise InputError(
             "a comparison needs two or more models with different names. List them, or name them in a dict."
@@ -144,6 +162,13 @@ def cheapest(costs: Array, share: float) -> Array:
     if not np.ptp(costs):
         raise InputError("every run has the same cost, so none is cheap. Add runs at another cost, or give no cost.")
     return (costs <= np.quantile(costs, share, method="lower")) & (costs < costs.max())
+
+
+def _as_table(table: Any) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(table).reset_index(drop=True)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"table is not a table ({error}). Pass a DataFrame, or columns of one length.") from None
 
 
 def _name(model: Any) -> str:

@@ -52,7 +52,10 @@ class Curves:
             raise InputError(f"row {codes.argmin()} has no run. Name its run, or remove it.")
         steps = finite(column(table, "step"), "step")
         order = np.lexsort((steps, codes))
-        steps, losses = steps[order], np.array([_losses(table, name)[order] for name in LOSSES])
+        steps, losses = (
+            steps[order],
+            np.array([as_losses(each)[order] for _, each in table.reindex(columns=LOSSES).items()]),
+        )
         if not np.isfinite(losses).any():
             raise InputError("the curves hold no finite loss. Check the loss columns.")
         train, validation, lengths, diverged = [], [], [], []
@@ -76,13 +79,31 @@ class Curves:
             shared = min(series.steps[-1] for series in seen.values())
             table[list(seen), -1] = [np.interp(shared, *series) for series in seen.values()]
         if seen := _recent(self.train, among, step):
-            start, end = (max(series.steps[side] for series in seen.values()) for side in (0, -1))
-            grid = np.linspace(start, end, max((series.steps >= start).sum() for series in seen.values()))
-            losses = np.array([np.interp(grid, *series) for series in seen.values()])
-            last = max(1, (grid > end - LAST_SHARE * self.lengths.max()).sum())
+            grid, losses = _aligned(list(seen.values()))
+            last = max(1, (grid > grid[-1] - LAST_SHARE * self.lengths.max()).sum())
             variants = sum_over_losses(losses, last=last) / last, sum_over_losses(losses, decay=decay)
             table[list(seen), :-1] = np.column_stack([sum_over_losses(losses), *variants])
         return pd.DataFrame(table, self.runs, SCORES)
+
+
+def _aligned(runs: list[Series]) -> tuple[Array, Array]:
+    """Even steps over all that was logged, and each run's loss at them.
+
+    Before its first loss a run is charged the median of the runs that were logged, plus whatever it then trails
+    them by. So it earns no lead from steps that nobody saw, and the others' sums stay as they are.
+    """
+    starts = np.array([series.steps[0] for series in runs])
+    longest = max(runs, key=lambda series: len(series.steps)).steps
+    start, end = starts.min(), max(series.steps[-1] for series in runs)
+    unseen = round((longest[0] - start + end - longest[-1]) / np.diff(longest).mean()) if len(longest) > 1 else 0
+    grid = np.linspace(start, end, len(longest) + min(unseen, 10 * len(longest)))
+    losses = np.array([np.interp(grid, *series) for series in runs])
+    firsts = grid.searchsorted(starts - 1e-9 * (end - start))
+    for first in np.unique(firsts[firsts > 0]):
+        usual = np.median(losses[firsts < first, : first + 1], axis=0)
+        late = losses[firsts == first, first, None]
+        losses[firsts == first, :first] = np.maximum(late, usual[:-1] + (late - usual[-1]).clip(0))
+    return grid, losses
 
 
 def _recent(kind: list[Series], among: Array, step: float) -> dict[int, Series]:
@@ -91,11 +112,11 @@ def _recent(kind: list[Series], among: Array, step: float) -> dict[int, Series]:
     return {run: series for run, series in seen.items() if (series.steps[-1:] >= step / 2).any()}
 
 
-def _losses(table: pd.DataFrame, name: str) -> Array:
+def as_losses(values: pd.Series) -> Array:
     try:
-        return table[name].to_numpy(float, na_value=np.nan) if name in table else np.full(len(table), np.nan)
+        return values.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold only numbers and blanks ({error}). Correct the rest.") from None
+        raise InputError(f"{values.name} must hold only numbers and blanks ({error}). Correct the rest.") from None
 
 
 def _series(run: object, steps: Array, losses: Array) -> Series:

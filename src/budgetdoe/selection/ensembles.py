@@ -14,6 +14,7 @@ from budgetdoe.selection.linear import linear_model, noise_levels
 from budgetdoe.selection.sequential import innovations
 
 MAX_STEPS = 100_000  # of gradient descent, after any one point
+MAX_NUMBERS = 10**8  # members × (points + columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,9 @@ def ensemble(
             f"without noise the features must fit any y, but they have rank {rank} at {len(values)} points. "
             "Give a positive noise_sd, or more features."
         )
-    random, count = np.random.default_rng(seed), whole(members, "members", at_least=1)
+    random, count = np.random.default_rng(whole(seed, "seed")), whole(members, "members", at_least=1)
+    if count > (most := max(1, MAX_NUMBERS // sum(rows.shape))):
+        raise InputError(f"{count:,} members are past the limit for data of this size. Ask for at most {most:,}.")
     start = random.standard_normal((len(sd), count))
     targets = values[:, None] / units + noisy * random.standard_normal((len(values), count))
     unexplained = targets - features @ start

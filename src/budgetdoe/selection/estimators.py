@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite
+from budgetdoe.inputs import Array, finite, whole
 from budgetdoe.selection.linear import log_normal, noise_levels, observations
 
 
@@ -69,7 +69,7 @@ def estimate_evidence(predictions: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLi
     values, noise = observations(y, means.shape[1]), noise_levels(noise_sd, means.shape[1])
     logs = log_normal((values - means) ** 2, noise**2)
     # A stream of its own: the predictions may well have been drawn with the same seed.
-    draws = means + noise * np.random.default_rng(seed).spawn(1)[0].standard_normal(means.shape)
+    draws = means + noise * np.random.default_rng(whole(seed, "seed")).spawn(1)[0].standard_normal(means.shape)
     return Estimates(mean_log_likelihood(logs), log_mean_likelihood(logs), gaussian_log_likelihood(draws, values))
 
 

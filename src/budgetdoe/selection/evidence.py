@@ -9,6 +9,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number, per_row, positive, whole
 from budgetdoe.posterior import triangle
 from budgetdoe.selection.linear import linear_model, magnitude, narrowed, noise_levels
+from budgetdoe.selection.nested import with_unit_noise, with_unknown_noise
 from budgetdoe.selection.spectrum import Hyperparameters, Spectrum
 
 
@@ -92,21 +93,7 @@ def _log_evidences(
     def score(part: Array | slice) -> Array:
         count, factor = len(values[part]), triangle(data[part]) * np.append(sd, 1)
         if noise_sd is not None:
-            return _with_unit_noise(factor, count)[sizes] - np.log(noise[part]).sum()
-        scale = float(magnitude(values))
-        return np.array([Spectrum.of_factor(factor[:, :k], factor[:, -1], count).integrate(scale) for k in sizes])
+            return with_unit_noise(factor, count)[sizes] - np.log(noise[part]).sum()
+        return with_unknown_noise(factor, count, float(magnitude(values)), sizes)
 
     return score(slice(None)) - (score(first) if first.any() else 0)
-
-
-def _with_unit_noise(factor: Array, count: int) -> Array:
-    """The log evidence of the first 0, 1, 2, ... columns, given the triangle of [X, y] and the prior N(0, I).
-
-    In the triangle of [[X, y], [I, 0]], the first k pivots give the determinant of I + XᵀX for k columns, and the
-    last column from row k on gives their least penalised sum of squares.
-    """
-    size = factor.shape[1] - 1
-    root = triangle(np.vstack([factor, np.eye(size, size + 1)]))
-    log_determinant = 2 * np.log(np.abs(np.append(1, root.diagonal()[:size]))).cumsum()
-    squares = (root[::-1, -1] ** 2).cumsum()[::-1]
-    return -0.5 * (count * np.log(2 * np.pi) + log_determinant + squares)

@@ -46,7 +46,7 @@ class Ranking:
     def __repr__(self) -> str:
         table, formats = self.table, {"index": False, "na_rep": "-", "float_format": "{:.6g}".format}
         shown = max(SHOWN, 1 + np.flatnonzero(table.get("action") == "continue").max(initial=0))
-        parts = [f"{len(table)} runs, ranked by {TITLES[self.score]} at step {self.step:.10g}."]
+        parts = [f"{len(table)} run{'s' * (len(table) > 1)}, ranked by {TITLES[self.score]} at step {self.step:.10g}."]
         parts.append(table.head(shown).astype({"rank": float}).to_string(**formats))
         if len(table) > shown:
             parts[-1] += f"\n... and {len(table) - shown} more"

@@ -24,7 +24,7 @@ class Predictions:
     def sample(self, count: int, *, seed: int = 0) -> Array:
         """Independent draws, with a row for each sample and a column for each point."""
         shape = whole(count, "count", at_least=1), len(self.mean)
-        return self.mean + np.sqrt(self.variance) * np.random.default_rng(seed).standard_normal(shape)
+        return self.mean + np.sqrt(self.variance) * np.random.default_rng(whole(seed, "seed")).standard_normal(shape)
 
 
 @dataclass(frozen=True, eq=False)

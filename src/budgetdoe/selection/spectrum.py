@@ -15,6 +15,11 @@ from budgetdoe.selection.linear import log_normal
 RESOLUTION = 1e-12  # residuals below this share of y are rounding, which must not decide between two exact fits
 
 
+def log_noise_prior(t: Array) -> Array:
+    """The log density of t = log(σ/scale), where σ is half-Cauchy of that scale."""
+    return -np.log(np.pi * np.cosh(t))
+
+
 class Hyperparameters(NamedTuple):
     """The prior and noise of the largest evidence, and that evidence."""
 
@@ -69,12 +74,13 @@ class Spectrum:
         """
 
         def integrand(nodes: Array) -> Array:
-            return self.log_evidence((scale * np.exp(nodes)) ** 2) - np.log(np.pi * np.cosh(nodes))
+            return self.log_evidence((scale * np.exp(nodes)) ** 2) + log_noise_prior(nodes)
 
         step, nodes = 1.0, np.arange(-40.0, 25)
         while (parts := min(9, math.ceil(step * math.sqrt(5 * (self.count + 1))))) > 1:
             values = integrand(nodes)
-            kept = nodes[values > values.max() - 50 - self.count * step**2]
+            high = values > values.max() - 50 - self.count * step**2
+            kept = nodes[np.convolve(high, [1, 1, 1], "same") > 0]  # below a peak the fall is steep within one cell
             step /= parts
             nodes = (kept[:, None] + step * (np.arange(parts) - (parts - 1) / 2)).ravel()
         return float(np.logaddexp.reduce(integrand(nodes)) + np.log(step))

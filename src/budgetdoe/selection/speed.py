@@ -23,7 +23,7 @@ def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float 
         raise InputError("losses must be numbers, as many for each run. rank_runs takes unequal lengths.") from None
     if not values.shape[-1]:
         raise InputError("there are no losses to sum. Record at least one.")
-    if number(decay, "decay", above=0) > 1:
+    if (decay := number(decay, "decay", above=0)) > 1:
         raise InputError(f"decay must be at most 1, not {decay:g}. Try 0.9.")
     if last is not None:
         values = values[..., -whole(last, "last", at_least=1) :]
@@ -41,7 +41,10 @@ class TrainingSpeed:
 
     def add(self, loss: SupportsFloat) -> None:
         """Record a minibatch's loss, as computed before the step on that minibatch."""
-        value = float(loss)
+        try:
+            value = float(loss)
+        except (TypeError, ValueError):
+            raise InputError(f"a loss must be one number, not {loss!r:.60}. Pass the minibatch's mean.") from None
         self._epochs.append(value + self._epochs.pop() if self._open else value)
         self._open = True
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number
-from budgetdoe.selection.curves import Curves
+from budgetdoe.selection.curves import Curves, as_losses
 
 FRACTIONS = (0.1, 0.25, 0.5)
 KEPT_SHARE = 0.1
@@ -36,9 +36,10 @@ def backtest_ranking(
     horizon, early = parsed.lengths.max(), finite(fractions, "fractions", ndim=1)
     if not (len(early) and early.min() > 0 and max(early.max(), number(share, "share", above=0)) <= 1):
         raise InputError("fractions and share must be above 0 and at most 1, as in fractions=[0.1, 0.5], share=0.2.")
-    final = (
-        final_losses(parsed, horizon) if outcomes is None else pd.Series(outcomes).reindex(parsed.runs).to_numpy(float)
-    )
+    if outcomes is None:
+        final = final_losses(parsed, horizon)
+    else:
+        final = as_losses(pd.Series(outcomes, name="outcomes").reindex(parsed.runs))
     if (count := np.isfinite(final).sum()) < FEWEST_RUNS:
         raise InputError(
             f"{count} runs have finished with an outcome, and a backtest needs {FEWEST_RUNS}. Finish more."
