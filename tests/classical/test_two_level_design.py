@@ -87,3 +87,9 @@ def test_a_near_target_is_measured_where_it_stands():
 def test_bad_input_is_named(arguments, error, message):
     with pytest.raises(error, match=message):
         bd.two_level_design(**arguments)
+
+
+def test_the_bound_says_that_it_covers_only_pairs():
+    pair, lifted = bd.two_level_design(99, 10, target=10), bd.classical.best_under_sum(99, 10, target=10)
+    assert 1 / lifted.variance_at(10) > pair.precision / pair.efficiency_bound
+    assert "the rest at the smallest cost" in repr(pair)

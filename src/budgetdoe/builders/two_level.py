@@ -33,7 +33,8 @@ class TwoLevelDesign:
     """`big_runs` of the `runs` cost `big_cost` each, and the others `small_cost`.
 
     `precision` is σ² over the variance of the slope, or of the line at the target. No pair (n, k) that meets the
-    constraints has a precision above `precision / efficiency_bound`.
+    constraints has a precision above `precision / efficiency_bound`. That is its `scope`: a design with other
+    costs can be better, as `classical.best_under_sum` finds for some targets.
     """
 
     runs: int
@@ -42,6 +43,7 @@ class TwoLevelDesign:
     big_cost: float
     precision: float
     efficiency_bound: float
+    scope: str = "designs with equal big runs and the rest at the smallest cost"
 
     @property
     def costs(self) -> Array:

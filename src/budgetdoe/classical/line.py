@@ -88,15 +88,20 @@ def best_under_log_sum(total: float, runs: int, *, smallest: float = 1.0) -> Lin
 def best_under_sum(
     budget: float, runs: int | None = None, *, smallest: float = 1.0, target: float | None = None
 ) -> LineDesign:
-    """The best runs whose costs add up to at most `budget`, with their number fixed or free.
+    """The best runs found whose costs add up to at most `budget`, with their number fixed or free.
 
     This is `two_level_design`, except that for a target one small run may be made bigger, where that helps.
+    Neither is proved best among all costs. `builders.free_cost_model` can prove a given case.
     """
     from budgetdoe.classical.two_level import two_level_design
 
     smallest, budget = number(smallest, "smallest", above=0), number(budget, "budget", above=0)
     if target is not None and number(target, "target", at_least=smallest) == smallest:
-        count = max(1, math.floor(budget / smallest)) if runs is None else whole(runs, "runs", at_least=1)
+        count = (
+            max(1, math.floor(number(budget / smallest, "budget / smallest")))
+            if runs is None
+            else whole(runs, "runs", at_least=1)
+        )
         if count * smallest > budget * (1 + 1e-15):
             raise Infeasible(f"{count} runs cost at least {count * smallest:g}. Raise the budget, or ask for fewer.")
         return LineDesign([smallest], count, smallest=smallest)

@@ -14,7 +14,8 @@ def two_level_design(
 ) -> TwoLevelDesign:
     """The best n and k, where n − k runs cost `smallest` and k share the rest of the `budget`.
 
-    It is best for the slope of a line in log compute or, given the cost of a `target` run, for the forecast there.
+    The aim is the slope of a line in log compute or, given the cost of a `target` run, the forecast there. Only pairs
+    (n, k) are compared: for a target, a small run above `smallest` can do better (see `best_under_sum`).
     To constrain n or k, use `builders.two_level_model`.
     """
     return two_level_model(budget, runs, smallest=smallest, target=target).solve()
