@@ -56,3 +56,11 @@ def test_text_table_and_figure(capsys, tmp_path):
 def test_bad_options_are_named(capsys, options, cause):
     assert main(["compare", "runs.csv", *options]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", [["--model", "params"], ["--features", "params"]])
+def test_a_typo_does_not_turn_a_column_into_categories(capsys, model):
+    pd.DataFrame({"params": ["10M", "20M", "4OM", "80M"], "loss": [4, 3, 2.5, 2.2]}).to_csv("runs.csv", index=False)
+    assert main(["compare", "runs.csv", "--response", "loss", "--model", "1", *model]) == 2
+    assert "'4OM' in row 3" in capsys.readouterr().err
+    assert compare(capsys, "--model", "loss ~ 1", "--model", "loss ~ C(params)")["runs"] == 4

@@ -61,3 +61,21 @@ def test_broken_constraints_are_named(run):
     scored = run("evaluate", "line.toml", "mine.csv")
     assert (scored["status"], scored["violations"]) == ("infeasible", ["runs"])
     assert scored["value"] == pytest.approx(math.log(100))
+
+
+@pytest.mark.parametrize(
+    "candidates",
+    [
+        'candidates = {grid.x = [-1, 0, 0.5, 1], where = "x <= 0.5"}',
+        'candidates = {region.x = {from = -1, to = 1}, where = "x <= 0.5"}',
+        "candidates.region.x = {from = -1, to = 0.5}",
+    ],
+)
+def test_a_run_that_the_candidates_rule_out_is_a_violation(run, candidates):
+    Path("cut.toml").write_text(LINE.replace("candidates.grid.x = [-1, -0.5, 0, 0.5, 1]", candidates))
+    Path("inside.csv").write_text("x\n-1\n-0.123\n0.5\n0.5\n")
+    Path("outside.csv").write_text("x\n-1\n-1\n1\n1\n")
+    assert run("evaluate", "cut.toml", "inside.csv")["violations"] == []
+    scored = run("evaluate", "cut.toml", "outside.csv")
+    assert (scored["status"], scored["violations"]) == ("infeasible", ["runs outside the candidates' limits"])
+    assert scored["value"] == pytest.approx(math.log(16))

@@ -68,7 +68,7 @@ def test_a_budget_goes_to_the_run_that_validates_best(rank):
     ids=range(12),
 )
 def test_other_layouts_give_the_same_ranking(rank, log):
-    assert rank(log) == rank(LONG)
+    assert rank(log) == rank(LONG) and rank(log)["score"] == "validation"
 
 
 def test_logs_of_training_loss_alone(rank):
@@ -124,3 +124,12 @@ def test_text_table_and_figure(tmp_path, capsys, monkeypatch):
     assert "ranked by validation loss at step 3" in capsys.readouterr().out
     assert pd.read_csv("ranks.csv").iloc[0][["run", "action"]].tolist() == ["'=$a_$", "continue"]
     assert "best runs" in (tmp_path / "curves.svg").read_text()
+
+
+def test_run_names_that_look_like_numbers_stay_names(rank):
+    names = {"steady": "7B", "short": "1.10", "fast": "1.1"}
+    assert [row["run"] for row in rank(LONG.replace(names))["runs"]] == list(names.values())
+
+
+def test_an_impossible_perplexity_is_refused_as_in_a_table_of_runs(rank):
+    assert "perplexity is at least 1" in rank(LONG.rename(columns={"train_loss": "train_ppl"}))

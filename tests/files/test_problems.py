@@ -42,7 +42,7 @@ PARTS = [
     ({"criterion": {"type": "c", "vector": {"x": 2}}}, {"criterion": bd.COptimal([0, 2])}),
     ({"criterion": {"type": "LOptimal", "matrix": [[1, 2]]}}, {"criterion": bd.LOptimal([[1, 2]])}),
     ({"criterion": {"type": "G", "points": {"x": [2, 3]}}}, {"criterion": bd.GOptimal({"x": [2, 3]})}),
-    ({"criterion": {"type": "I", "points": [{"x": "2K"}]}}, {"criterion": bd.IOptimal({"x": [2000]})}),
+    ({"criterion": {"type": "I", "points": [{"x": "2 thousand"}]}}, {"criterion": bd.IOptimal({"x": [2000]})}),
     ({"prior": {"sd": [1, float("inf")]}}, {"prior": bd.Prior(sd=[1, np.inf])}),
     ({"prior": [[2, 1], [1, 2]]}, {"prior": [[2, 1], [1, 2]]}),
     (
@@ -113,10 +113,10 @@ def test_every_built_in_can_be_named():
         ({"grid": {"x": {"from": 0, "to": 0.3, "step": 0.1}}}, [0, 0.1, 0.2, 0.3]),
         ({"grid": {"x": {"from": "10M", "to": "1B", "count": 3, "log": True}}}, [1e7, 1e8, 1e9]),
         ({"grid": {"x": {"from": 1, "to": 9, "step": 2, "log": True}}}, [1, 2, 4, 8]),
-        ({"columns": {"x": ["12M", 5], "oven": "gas"}}, [12e6, 5]),
-        ([{"x": 1}, {"x": "2K"}], [1, 2000]),
+        ({"columns": {"x": ["12M", "5K", 5], "oven": "gas"}}, [12e6, 5e3, 5]),
+        ([{"x": 1}, {"x": "2B"}], [1, 2e9]),
         ({"simplex": {"names": ["x", "y"], "steps": 4}, "where": "y < 0.5"}, [1, 0.75]),
-        ({"region": {"x": [1, "2K", 3]}, "where": "y != 6", "derived": {"y": "2 * x"}}, [1, 2000]),
+        ({"region": {"x": [1, "2,000", 3]}, "where": "y != 6", "derived": {"y": "2 * x"}}, [1, 2000]),
         ("table.csv", [1, 2]),
         ({"file": "table.csv", "rename": {"x": "dose"}}, [0.5, 1.5]),
     ],
@@ -211,3 +211,20 @@ def test_any_value_anywhere_gives_a_problem_or_our_error(tmp_path_factory, docum
     node[key] = value
     with contextlib.suppress(bd.BudgetDoeError):
         assert read(tmp_path_factory.getbasetemp(), document).problem.parameters
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'candidates = "a.csv"\nresponse = "T"',
+        'candidates = "a.csv"\nresponse = {type = "Nonlinear", mean = "exp(-E / T)", parameters = {E = 1}}',
+        'candidates.grid.T = ["300K", "350K"]\nresponse = "T"',
+        'candidates.grid.T = {from = "300K", to = "350K", count = 3}\nresponse = "T"',
+        'candidates.region.T = {from = "300K", to = "350K"}\nresponse = "T"',
+    ],
+)
+def test_kelvins_are_not_read_as_thousands(tmp_path, text):
+    (tmp_path / "a.csv").write_text("T\n300K\n350K\n")
+    (tmp_path / "a.toml").write_text(f"version = 1\n{text}")
+    with pytest.raises(bd.InputError, match="Write 350 if K is a unit, or 350e3"):
+        read_problem(tmp_path / "a.toml")

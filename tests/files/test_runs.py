@@ -81,3 +81,8 @@ def test_published_sweeps_read_as_they_stand(real_data):
     for path in (real_data / "runs").glob("[!r]*.csv"):
         names = ["params", "tokens", "flops", "loss"]
         np.testing.assert_allclose(read_runs(path)[names], pd.read_csv(path)[names], rtol=1e-14)
+
+
+def test_a_column_that_is_named_as_a_count_takes_any_suffix(tmp_path):
+    runs = read(tmp_path, "a,d,loss\n70m,300m,3\n160m,600m,2\n", {"params": "a"})
+    assert runs[["params", "tokens"]].to_numpy().tolist() == [[70e6, 3e8], [160e6, 6e8]]

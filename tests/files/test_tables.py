@@ -29,6 +29,9 @@ SAME = {
     "title with a comma, above semicolons": "Sweep, May\n" + CLEAN.replace(",", ";").replace(".", ","),
     "export details": "Exported,2024-05-01\nRuns,3\n" + CLEAN,
     "group names": "run,result,\n" + CLEAN,
+    "comments": "# sweep of May 3, 2024, by Al, draft\n# size, loss\n" + CLEAN,
+    "quoted cells": 'name,params,loss\n"a","802800","3.512"\n\n"b","12000000","3.25"\n"c","1300000000",""\n',
+    "quotes after spaces": 'name, params, loss\n "a", "802800", 3.512\nb, "12000000", 3.25\nc, 1300000000,\n',
     "code fence": f"```csv\n{CLEAN}```\n",
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\nb", "\n  \n\nb") + ",,\n",
@@ -40,6 +43,9 @@ SAME = {
 
 REFUSED = {
     "name;params\na;1,300\n": "line 2: '1,300' in column 'params' could mean 1300 or 1.3",
+    "dose;cost\n1.000;5\n2.500;7\n": "could mean 1 or 1000",
+    "dose;cost\n500;5\n1.255;7\n": "could mean 1.255 or 1255",
+    "a,b\n1,2\n\n\n3,4\nTotal,6\n": "line 6: a row of totals",
     'n,loss\n1,"3,512"\n': "could mean 3512 or 3.512",
     "a;b;c\n1,5;2.5;1.300\n": "could mean 1.3 or 1300",
     "params,loss\n1,300,000,3.5\n": "line 2: '000' lies beyond the last named column",
@@ -156,3 +162,21 @@ def test_numbers_shows_the_cell_that_spoils_a_column(tmp_path):
 def test_any_text_gives_a_table_or_our_error(tmp_path_factory, text):
     with contextlib.suppress(InputError):
         assert len(read(tmp_path_factory.getbasetemp(), text)) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("T", "300K 350K"), ("T", "273 300K"), ("length", "5m 10m"), ("D", "5m 9m"), ("salt", "1M 2M"), ("w", "5g 2t")],
+)
+def test_a_suffix_that_may_be_a_unit_is_never_a_multiplier(tmp_path, name, cells):
+    table = read(tmp_path, "\n".join([name, *cells.split()]))
+    assert table[name].tolist() == cells.split()
+    with pytest.raises(InputError, match="could end in a unit or in a multiplier"):
+        numbers(table, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell"), [("n_params", "2M"), ("Tokens", "2m"), ("N", "2M"), ("cost", "2M"), ("x", "0.002B")]
+)
+def test_a_suffix_is_a_multiplier_in_a_count_or_where_no_unit_fits(tmp_path, name, cell):
+    assert read(tmp_path, f"{name},mixed\n{cell},5K\n{cell},5M\n").to_numpy().tolist() == [[2e6, 5e3], [2e6, 5e6]]

@@ -89,3 +89,28 @@ def test_documents_carry_their_kind_and_version(tmp_path):
     path.write_text(path.read_text().replace('"version": 1', '"version": 2'))
     with pytest.raises(InputError, match=r"version 2.*Upgrade"):
         read_json(path, kind="fit")
+
+
+def test_floats_of_any_size_are_written_exactly_and_whole_ones_plainly(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=500) * 10.0 ** random.integers(-300, 300, 500), "tokens": 2e10})
+    table.loc[:2, "x"] = [np.nan, np.inf, -0.5]
+    write_table(table, tmp_path / "a.csv")
+    assert_frame_equal(read_table(tmp_path / "a.csv"), table, check_exact=True)
+    assert (tmp_path / "a.csv").read_text().split()[:4] == [
+        "x,tokens",
+        *(f"{x},20000000000" for x in ("", "inf", -0.5)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "given"), [("loss", [3.5, 3.25, 3]), ("yield", [80, np.nan, 70]), ("yield", [0, 0, 0])]
+)
+def test_a_column_copied_from_an_input_holds_results_only_once_it_is_edited(tmp_path, name, given):
+    candidates, design, inputs = pd.DataFrame({"x": [1, 2, 3], name: given}), tmp_path / "b.csv", [tmp_path / "a.csv"]
+    write_table(candidates, inputs[0])
+    write_table(candidates[1:], design, inputs=inputs)
+    write_table(candidates[:2], design, inputs=inputs)
+    candidates[:2].assign(**{name: [given[0], 55]}).to_csv(design, index=False)
+    with pytest.raises(InputError, match=f"holds results in column '{name}'.*Choose another name"):
+        write_table(candidates, design, inputs=inputs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 from typing import TYPE_CHECKING
 
 from budgetdoe.cli import options, output
@@ -61,6 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _linear_models(arguments: argparse.Namespace, cheap: float) -> Comparison:
     from budgetdoe import files, selection
+    from budgetdoe.files.names import mentioned
+    from budgetdoe.files.tables import refuse_spoilt
     from budgetdoe.problem.responses import Formula
 
     if arguments.law:
@@ -71,7 +72,8 @@ def _linear_models(arguments: argparse.Namespace, cheap: float) -> Comparison:
     if len(responses) != 1:
         raise InputError('the models must predict one and the same response. Write "y ~ x", or give --response y.')
     features = [[name.strip() for name in text.split(",") if name.strip()] for text in arguments.features]
-    mentioned = re.findall(r"`([^`]+)`|\b([^\W\d]\w*)\b(?!\()", " ".join([*responses, *arguments.model]))
-    names = [*map("".join, mentioned), *(name for listed in features for name in listed), arguments.cost or "cost"]
-    table = files.read_table(arguments.table, arguments.columns, names=names)
+    columns = [*(name for listed in features for name in listed), *responses, arguments.cost or ""]
+    text = " ".join([*responses, *arguments.model, *(f"`{name}`" for name in columns if name)])
+    table = files.read_table(arguments.table, arguments.columns, names=mentioned(text))
+    refuse_spoilt(table, text)
     return selection.compare(table, responses.pop(), [*arguments.model, *features], cost=arguments.cost, cheap=cheap)

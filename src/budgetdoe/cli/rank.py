@@ -38,9 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from budgetdoe import files, plots, selection
-    from budgetdoe.files.curves import read_curves
 
-    curves = read_curves(arguments.curves, arguments.columns)
+    curves = files.read_curves(arguments.curves, arguments.columns)
     choices = {name: getattr(arguments, name) for name in ("score", "at", "budget", "keep", "horizon", "decay")}
     ranking = selection.rank_runs(curves, **choices)
     if arguments.out:

@@ -1,3 +1,4 @@
+from .curves import read_curves as read_curves
 from .designs import read_design as read_design
 from .documents import json_text as json_text
 from .documents import read_json as read_json

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import FilePath
 from budgetdoe.files.formats import TEXT
-from budgetdoe.files.quantities import parse
+from budgetdoe.files.quantities import parse, unit_doubt
 from budgetdoe.inputs import Array
 
 WORDS = dict.fromkeys(["", "-", "–", "—", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"], math.nan)
@@ -26,21 +27,23 @@ FORMULA = r"'*\s*[=+\-@]"
 ESCAPED = f"^'({FORMULA})"
 
 
-def interpret(cells: pd.DataFrame, path: FilePath) -> pd.DataFrame:
-    """The cells as numbers wherever a whole column reads as numbers. Blank cells are NaN."""
+def interpret(cells: pd.DataFrame, path: FilePath, labels: Collection[str]) -> pd.DataFrame:
+    """The cells as numbers wherever a whole column reads as numbers, `labels` apart. Blank cells are NaN."""
     columns = dict(cells.items())
     texts = {name: _text(column) for name, column in columns.items() if column.dtype.kind not in "biufmM"}
-    readings = {name: _readings(text) for name, text in texts.items()}
+    readings = {name: {} if name in labels else _readings(name, text) for name, text in texts.items()}
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     separator = cells.attrs.get("separator")
-    if separator in (",", None) and any(_holding(texts[n], ".") for n in texts if readings[n]):
+    if separator in (",", None) and "." not in marks and any(_has_point(texts[n]) for n in texts if readings[n]):
         marks.add(".")  # where commas part the cells, a point is a decimal mark
     for name, reading in readings.items():
         if not reading:
             columns[name] = _words(texts[name], escaped=bool(separator)).set_axis(cells.index)
         elif len(known := reading.keys() & marks) == 1:  # 1,300 follows the file's other columns
             columns[name] = reading[known.pop()]
-        elif doubtful := texts[name].filter(pc.match_substring_regex(texts[name], "[.,]" if marks else ",")):
+        elif doubtful := texts[name].filter(
+            pc.match_substring_regex(texts[name], _doubtful(texts[name], marks, separator))
+        ):
             row = texts[name].index(doubtful[0]).as_py()
             raise InputError(
                 f"{path}, line {cells.index[row]}: {doubtful[0].as_py()!r} in column {name!r} could mean "
@@ -58,38 +61,49 @@ def cell_number(text: str, mark: str = ".") -> float | None:
     return WORDS.get(text.lower()) if (value := parse(text, mark)) is None else value
 
 
-def _text(column: pd.Series) -> pa.Array:
+def _doubtful(text: pa.ChunkedArray, marks: set[str], separator: str | None) -> str:
+    """The marks that cannot be trusted in a column that reads both ways. Alone, a point is decimal as a rule.
+
+    Semicolons suggest otherwise, if the numbers also look like thousands: 500 and 1.250, or 1.000 and 2.500.
+    """
+    if marks or separator != ";":
+        return "[.,]" if marks else ","
+    cells = [cell for cell in text.unique().to_pylist() if cell.lower() not in WORDS]
+    return "," if all("." in cell for cell in cells) and not all(cell.endswith("0") for cell in cells) else "[.,]"
+
+
+def _text(column: pd.Series) -> pa.ChunkedArray:
     if column.dtype != TEXT:
         column = column.map(str, na_action="ignore").astype(TEXT)
-    text = pa.array(column.array)
-    return pc.utf8_trim_whitespace(text.combine_chunks() if hasattr(text, "chunks") else text).fill_null("")
+    return pc.utf8_trim_whitespace(pa.table({"text": column}).column(0)).fill_null("")
 
 
-def _holding(text: pa.Array, mark: str) -> pa.Array:
-    return text.filter(pc.match_substring(text, mark))
+def _has_point(text: pa.ChunkedArray) -> bool:
+    return any(pc.any(pc.match_substring(part, ".")).as_py() for part in (text[:100], text))
 
 
-def _readings(text: pa.Array) -> dict[str, Array]:
-    """The column's numbers under each decimal mark that reads all of it."""
-    dotted = _holding(text, ".")
+def _readings(name: str, text: pa.ChunkedArray) -> dict[str, Array]:
+    """The column's numbers under each decimal mark that reads all of it. One that may hold units has none."""
+    dotted = _has_point(text)
     if not dotted and pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py():
         return {}  # labels such as 007
     with suppress(pa.ArrowInvalid):  # a clean column is converted in bulk
-        values = pc.if_else(pc.equal(text, ""), "nan", text).cast(pa.float64()).to_numpy()
+        blank = pc.equal(text, "")
+        values = (pc.if_else(blank, "nan", text) if pc.any(blank).as_py() else text).cast(pa.float64()).to_numpy()
         if not dotted:
             return {".": values, ",": values}
-        if any(parse(cell.as_py(), ",") is None for cell in dotted):
+        if any(cell_number(cell.as_py(), ",") is None for cell in text):
             return {".": values}
-    coded, readings = text.dictionary_encode(), {}
+    coded, readings = text.combine_chunks().dictionary_encode(), {}
     for mark in ".,":
         cells = (cell_number(cell.as_py(), mark) for cell in coded.dictionary)
         found = list(itertools.takewhile(lambda value: value is not None, cells))
         if len(found) == len(coded.dictionary):
             readings[mark] = np.array(found)[coded.indices.to_numpy()]
-    return readings
+    return {} if readings and unit_doubt(name, coded.dictionary.to_pylist()) else readings
 
 
-def _words(text: pa.Array, *, escaped: bool) -> pd.Series:
+def _words(text: pa.ChunkedArray, *, escaped: bool) -> pd.Series:
     if set(pc.utf8_lower(text.unique()).to_pylist()) <= {"true", "false"}:
         return pc.equal(pc.utf8_lower(text), "true").to_pandas()
     text = pc.replace_substring_regex(text, r"\p{Zs}", " ")  # a no-break space must not make a second label

@@ -13,23 +13,23 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.files.cells import cell_number
 from budgetdoe.files.disk import FilePath
-from budgetdoe.files.formats import read_cells
-from budgetdoe.files.tables import numbers, read_table, spelling, words
+from budgetdoe.files.names import LOSS, as_loss, missing, only, spelling, words
+from budgetdoe.files.tables import as_table, named_cells, numbers
 from budgetdoe.inputs import Array, unknown
+from budgetdoe.selection.curves import LOSSES
 
-LOSSES = ("train_loss", "val_loss")
-_LOSS, _TRAIN, _HELD_OUT = "(loss|ppl|perplexity|nll)", "train(ing)?", "(validation|valid|val|eval|dev)"
+_TRAIN, _HELD_OUT = "train(ing)?", "(validation|valid|val|eval|dev)"
 
 # For each column, patterns over a name's words, tried in turn until one matches.
 ALIASES = {
     "run": ["run", "run (name|id)|name", "(trial|experiment|model|config|job|arch|architecture)( name| id)?", "id"],
     "step": ["step", "(train |trainer )?(global ?)?steps?", "iters?|iterations?", "(train )?epochs?", "tokens|batch"],
-    "train_loss": [f"{_TRAIN} ?loss|loss {_TRAIN}", "loss", f"{_TRAIN} (.* )?{_LOSS}( .*)?", f"(batch |lm )?{_LOSS}"],
-    "val_loss": [f"{_HELD_OUT} ?loss|loss {_HELD_OUT}", f"(.* )?{_HELD_OUT} (.* )?{_LOSS}( .*)?", f"test ?{_LOSS}"],
+    "train_loss": [f"{_TRAIN} ?loss|loss {_TRAIN}", "loss", f"{_TRAIN} (.* )?{LOSS}( .*)?", f"(batch |lm )?{LOSS}"],
+    "val_loss": [f"{_HELD_OUT} ?loss|loss {_HELD_OUT}", f"(.* )?{_HELD_OUT} (.* )?{LOSS}( .*)?", f"test ?{LOSS}"],
     "metric": ["metric( name)?|key|tag|split|phase"],
 }
 _PART = rf"({_TRAIN}|{_HELD_OUT}|test)"
-_METRIC = re.compile(rf"(?<![a-z\d])({_PART}([\W_]?{_LOSS})?|{_LOSS}([\W_]{_PART})?)(?![a-z\d])", re.IGNORECASE)
+_METRIC = re.compile(rf"(?<![a-z\d])({_PART}([\W_]?{LOSS})?|{LOSS}([\W_]{_PART})?)(?![a-z\d])", re.IGNORECASE)
 _AXIS = "|".join([*ALIASES["step"], "(wall |relative |run)?time(stamp)?|lr|learning rate|column 1|unnamed 0|index"])
 
 
@@ -40,52 +40,54 @@ def read_curves(path: FilePath, columns: Mapping[str, str] | None = None) -> pd.
     else for each step. `columns` gives the file's own column or metric for any name in `ALIASES`; the rest are found
     by their usual names. Perplexity becomes loss.
     """
-    log = _Log(path, columns or {})
-    for name in log.columns.keys() - ALIASES.keys():
+    for name in (columns or {}).keys() - ALIASES.keys():
         raise unknown("name for a column", name, ALIASES)
-    table = read_table(path)
-    run, step = log.find("run", table.columns), log.find("step", table.columns)
+    log = _Log(path, named_cells(path), columns or {})
+    run, step = log.find("run", log.cells.columns), log.find("step", log.cells.columns)
+    table = as_table(log.cells, path, labels=[run] if run else [])  # runs 1.1 and 1.10 differ, and 7B is a name
     if run and table[run].isna().any():
         raise log.blank(table, run)
     if step is None:
         return log.by_step(table, run)
     if table[step].isna().any():
         raise log.blank(table, step)
-    table = table.drop(columns=step).set_axis(pd.Index(numbers(table, step), name="step"))
+    table = table.drop(columns=step).set_axis(pd.Index(numbers(table, step, is_count=True), name="step"))
     return log.long(table, run) if run else log.by_run(table)
 
 
 @dataclass(frozen=True)
 class _Log:
-    """One file, and the names that the user gave for its columns."""
+    """One file's cells as written, and the names that the user gave for its columns."""
 
     path: FilePath
+    cells: pd.DataFrame
     columns: Mapping[str, str]
 
     def long(self, table: pd.DataFrame, run: str) -> pd.DataFrame:
         """A row for each run and step, or for each run, step and metric."""
         self.check_spelling(table[run])
-        metric, value = self.find("metric", table.columns), spelling(table, "value") or spelling(table, "loss")
+        metric = self.find("metric", table.columns)
+        value = spelling(table.columns, "value") or spelling(table.columns, "loss")
         if metric and value and table[metric].nunique() > 1:
             names = table[metric].astype(str) + ("" if words(value) == "value" else " loss")
             found, values = self.losses(names.dropna().unique()), numbers(table, value)
-            losses = {name: _as_loss(np.where(names == old, values, np.nan), old) for name, old in found.items()}
+            losses = {name: as_loss(np.where(names == old, values, np.nan), old) for name, old in found.items()}
             return _tidy(pd.DataFrame({"run": table[run], **losses})[names.isin(found.values())], spare=0)
         found = self.losses(table.columns)
-        losses = {name: _as_loss(numbers(table, old), old) for name, old in found.items()}
+        losses = {name: as_loss(numbers(table, old), old) for name, old in found.items()}
         others = table.drop(columns=[run, *found.values()])
         return _tidy(pd.DataFrame({"run": table[run], **losses}), spare=int(others.shape[1] > 0))
 
     def by_run(self, table: pd.DataFrame) -> pd.DataFrame:
         """A column for each run, or for each run and metric."""
-        beside = rf"{_AXIS}|.*\b{_LOSS} (min|max)"
+        beside = rf"{_AXIS}|.*\b{LOSS} (min|max)"
         names = [old for old in table if not re.fullmatch(beside, words(old)) and _has_numbers(table[old])]
         series = _run_and_metric(names)
         if not series or not all(run for run, _ in series.values()):
-            raise self.missing("run", table.columns)
+            raise missing(table.columns, "run", self.path)
         found = self.losses(list(dict.fromkeys(metric for _, metric in series.values())))
         kinds = {metric: name for name, metric in found.items()}
-        losses = {old: _as_loss(numbers(table, old), metric) for old, (_, metric) in series.items() if metric in kinds}
+        losses = {old: as_loss(numbers(table, old), metric) for old, (_, metric) in series.items() if metric in kinds}
         failed = self.ending_in_nan() if any(np.isnan(values[-1]) for values in losses.values()) else ()
         parts = []
         for old, values in losses.items():
@@ -96,11 +98,11 @@ class _Log:
 
     def by_step(self, table: pd.DataFrame, run: str | None) -> pd.DataFrame:
         """A row for each run, and columns such as 1, 2, 3 or epoch_1, epoch_2, epoch_3."""
-        numbered = {old: re.fullmatch(rf"(epoch|step|iter|{_LOSS})? ?(?P<step>\d+)", words(old)) for old in table}
+        numbered = {old: re.fullmatch(rf"(epoch|step|iter|{LOSS})? ?(?P<step>\d+)", words(old)) for old in table}
         steps = {old: float(match["step"]) for old, match in numbered.items() if match}
         if run is None or len(steps) < 2:
-            raise self.missing("step", table.columns)
-        losses = [_as_loss(numbers(table, old), old) for old in steps]
+            raise missing(table.columns, "step", self.path)
+        losses = [as_loss(numbers(table, old), old) for old in steps]
         wide = pd.DataFrame(losses, pd.Index(steps.values(), name="step"), table[run])
         return _tidy(wide.melt(var_name="run", value_name="train_loss", ignore_index=False).dropna(), spare=0)
 
@@ -115,38 +117,29 @@ class _Log:
     def ending_in_nan(self) -> list[str]:
         """The columns whose numbers give way to the word NaN. Blanks there only mean that the run is shorter."""
         found = []
-        for name, cells in read_cells(self.path).select_dtypes(exclude="number").items():
+        for name, cells in self.cells.select_dtypes(exclude="number").items():
             text = cells.dropna().astype(str).str.strip().str.lower()
             failed = text[text != ""].isin(["nan", "-nan"])
             if failed.any() and failed.is_monotonic_increasing:
-                found.append(" ".join(str(name).split()))
+                found.append(name)
         return found
 
     def find(self, name: str, known: Collection[str]) -> str | None:
         """Which of the `known` columns or metrics is `name`."""
         if name in self.columns:
-            if (chosen := spelling(pd.DataFrame(columns=known), self.columns[name])) is None:
+            if (chosen := spelling(known, self.columns[name])) is None:
                 raise unknown("column", self.columns[name], known)
             return chosen
         free = {old: words(old) for old in known if words(old) not in map(words, self.columns.values())}
         for pattern in ALIASES[name]:
-            if len(found := [old for old in free if re.fullmatch(pattern, free[old])]) > 1:
-                raise InputError(
-                    f"{self.path} has several columns that could be the {name}: {', '.join(found)}. "
-                    f'Choose one with --column {name}="{found[0]}".'
-                )
-            if found:
-                return found[0]
+            if found := only([old for old in free if re.fullmatch(pattern, free[old])], name, self.path):
+                return found
         return None
 
     def losses(self, known: Collection[str]) -> dict[str, str]:
         if found := {name: old for name in LOSSES if (old := self.find(name, known))}:
             return found
-        raise self.missing("train_loss", known)
-
-    def missing(self, name: str, known: Collection[str]) -> InputError:
-        listed = ", ".join(list(known)[:30])
-        return InputError(f"{self.path} has no {name} among: {listed}. Add it, or name it with --column {name}=NAME.")
+        raise missing(known, "train_loss", self.path)
 
     def blank(self, table: pd.DataFrame, name: str) -> InputError:
         row = table[name].isna().argmax() + 1
@@ -162,7 +155,7 @@ def _run_and_metric(names: list[str]) -> dict[str, tuple[str, ...]]:
     for name in names:
         if matches := list(_METRIC.finditer(name)):
             start, end = matches[-1].span()
-            metric = words(name[start:end]) + ("" if re.search(_LOSS, name[start:end].lower()) else " loss")
+            metric = words(name[start:end]) + ("" if re.search(LOSS, name[start:end].lower()) else " loss")
             split[name] = (name[:start] + name[end:]).strip(" _/.-:()"), metric
     runs = [run for run, _ in split.values()]
     # One name such as "focal_loss" proves nothing. A run with several columns does.
@@ -174,13 +167,6 @@ def _run_and_metric(names: list[str]) -> dict[str, tuple[str, ...]]:
 def _has_numbers(values: pd.Series) -> bool:
     """False for a column of remarks. One that mixes numbers and words is a mistake, to be reported."""
     return values.dtype.kind in "iuf" or any(cell_number(str(cell)) is not None for cell in values.dropna().unique())
-
-
-def _as_loss(values: Array, metric: str) -> Array:
-    """A perplexity's logarithm, with anything below 1 as not logged; any other loss as it is."""
-    named = set(words(metric).split())
-    is_perplexity = named & {"ppl", "perplexity"} and not named & {"log", "ln"}
-    return np.log(np.where(values >= 1, values, np.nan)) if is_perplexity else values
 
 
 def _tidy(table: pd.DataFrame, spare: int) -> pd.DataFrame:

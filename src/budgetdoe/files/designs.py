@@ -16,9 +16,10 @@ from budgetdoe.files.layouts import derive, run_counts
 from budgetdoe.files.problems import ProblemFile
 from budgetdoe.files.tables import numbers, read_table
 from budgetdoe.inputs import Array
-from budgetdoe.problem.constraints import MinEfficiency
+from budgetdoe.problem.constraints import MinEfficiency, Quota
 from budgetdoe.problem.criteria import as_criterion
 from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.responses import as_response
 from budgetdoe.search.landscape import Coded, Landscape
@@ -30,7 +31,8 @@ def read_design(
     """The arguments for `evaluate`, from a table with a row for each run or a `count` column.
 
     Rows are matched to candidates on the columns that the problem uses. Any that match none are added to the
-    candidates of the problem that is returned, whose parameters and prediction points stay as declared.
+    candidates of the problem that is returned, whose parameters and prediction points stay as declared. Those
+    outside the candidates' `where` or region break a constraint that is added with them.
     """
     problem = declared.problem
     listed = read_table(path, columns, names=problem.table.columns)
@@ -48,7 +50,7 @@ def read_design(
             )
         unlisted = runs[~_index(runs, keys).isin(_index(problem.table, keys))].drop_duplicates(keys)
         if len(unlisted):
-            problem = _extended(problem, unlisted, declared.factors)
+            problem = _extended(problem, unlisted, declared)
         counts = _counts(runs, repeats[repeats > 0], problem.table, keys, declared.factors)
     return problem, counts if (counts % 1).any() or counts.sum() > 2**53 else counts.astype(int)
 
@@ -93,8 +95,8 @@ def _counts(runs: pd.DataFrame, repeats: Array, table: pd.DataFrame, keys: list[
     return counts
 
 
-def _extended(problem: Problem, unlisted: pd.DataFrame, factors: Sequence[str]) -> Problem:
-    for name in factors:
+def _extended(problem: Problem, unlisted: pd.DataFrame, declared: ProblemFile) -> Problem:
+    for name in declared.factors:
         if name not in unlisted or unlisted[name].isna().any():
             row = unlisted[name].isna().idxmax() if name in unlisted else unlisted.index[0]
             raise InputError(
@@ -102,6 +104,10 @@ def _extended(problem: Problem, unlisted: pd.DataFrame, factors: Sequence[str]) 
                 "Correct that row, or give the missing value."
             )
     with within(f"row {unlisted.index[0] + 1} under the header is not among the candidates, and cannot join them"):
+        outside = np.append(np.zeros(len(problem.table), dtype=bool), ~_allowed(unlisted, declared))
+        limits: list[Any] = (
+            [Quota(outside, at_most=0, name="runs outside the candidates' limits")] if outside.any() else []
+        )
         return replace(
             problem,
             candidates=pd.concat([problem.table, unlisted], ignore_index=True),
@@ -111,9 +117,28 @@ def _extended(problem: Problem, unlisted: pd.DataFrame, factors: Sequence[str]) 
                 replace(rule, criterion=_pinned(rule.criterion, problem.table))
                 if isinstance(rule, MinEfficiency)
                 else rule
-                for rule in problem.constraints
+                for rule in [*problem.constraints, *limits]
             ],
         )
+
+
+def _allowed(runs: pd.DataFrame, declared: ProblemFile) -> Array:
+    """Whether each run meets the candidates' `where`, and lies in their region up to rounding."""
+    region = declared.problem.candidates
+    if not isinstance(region, Region):
+        return Runs(len(runs), lambda: runs).mask(declared.where)
+    checks = [np.ones(len(runs), dtype=bool)]
+    for name, lower, upper in zip(region.names, region.lower, region.upper, strict=True):
+        if name in runs:
+            slack, levels = 1e-9 * (upper - lower), region.levels.get(name)
+            checks.append(
+                runs[name].between(lower - slack, upper + slack) if levels is None else runs[name].isin(levels)
+            )
+    if region.mixed.any():
+        checks.append(np.isclose(runs[np.array(region.names)[region.mixed]].sum(axis=1), 1, atol=0.01))
+    for cut in region.cuts:
+        checks.append((cut.margins(runs) >= -1e-9 * np.abs(cut.margins(region.listed())).max(axis=0)).all(axis=1))
+    return np.all(checks, axis=0)
 
 
 def _pinned(given: Any, table: pd.DataFrame) -> Any:

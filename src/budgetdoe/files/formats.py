@@ -8,9 +8,12 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import MAX_BYTES, FilePath, read_bytes, read_text
@@ -42,27 +45,36 @@ def _check_size(rows: int, columns: int, path: FilePath) -> None:
 
 
 def _delimited(path: FilePath) -> pd.DataFrame:
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    text = re.sub(r"\n```\s*$", "\n", text)  # pasted with its code fence, whose first half passes for a title
-    head = QUOTED.sub("", text[: 2**22]).split("\n", HEAD)[:HEAD]
+    text = read_text(path)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if fence := re.search(r"\n```\s*$", text[-100:]):  # pasted with its code fence, whose first half passes for a title
+        text = text.removesuffix(fence[0])
+    head = QUOTED.sub("", "\n".join(text[: 2**22].split("\n")[: 20 * HEAD])).split("\n", HEAD)[:HEAD]
     widths = {mark: [line.count(mark) + 1 for line in head] for mark in "\t;,|"}
     # The separator is the one that splits the most lines alike. A tie goes against the comma, which numbers hold too.
     separator = max(widths, key=lambda mark: max(Counter(n for n in widths[mark] if n > 1).values(), default=0))
-    width = max(widths[separator]) + 1
-    _check_size(text.count("\n"), width - 1, path)
-    grid = pd.read_csv(
-        io.BytesIO(text.encode()),
-        sep=separator,
-        names=range(width),
-        index_col=False,
-        dtype=TEXT,
-        na_filter=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-    )
-    cells = _below_header(grid, path)
+    _check_size(text.count("\n"), width := max(widths[separator]), path)
+    cells = _below_header(_split(text, separator, width), path)
     cells.attrs["separator"] = separator
     return cells
+
+
+def _split(text: str, separator: str, width: int) -> pd.DataFrame:
+    """Arrow is several times faster than pandas, but takes no ragged lines or loose quotes."""
+    content = text.encode()
+    if '"' not in text or (' "' not in text and text.count('"') % 2 == 0):
+        names = list(map(str, range(width)))
+        with suppress(pa.ArrowInvalid):
+            table = csv.read_csv(
+                pa.BufferReader(content),
+                csv.ReadOptions(column_names=names, use_threads=False),
+                csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text, ignore_empty_lines=False),
+                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )
+            return pd.DataFrame({place: pd.array(cells, dtype=TEXT) for place, cells in enumerate(table.columns)})
+    as_typed = {"dtype": TEXT, "na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
+    return pd.read_csv(io.BytesIO(content), sep=separator, names=range(width + 1), index_col=False, **as_typed)
 
 
 def _workbook(path: FilePath) -> pd.DataFrame:
@@ -141,8 +153,7 @@ def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
 
 
 def _header_line(head: dict[int, list[str]]) -> int:
-    """The first line that is more than a title, unless a wider line of words follows it."""
-
+    """The first line that is more than a title, unless a wider line of words follows it, or it is a # comment."""
     margin = min(next(place for place, cell in enumerate(row) if cell) for row in head.values())
 
     def width(row: Sequence[str]) -> int:
@@ -150,7 +161,9 @@ def _header_line(head: dict[int, list[str]]) -> int:
 
     best = next(iter(head))
     for line, row in head.items():
-        if width(row) > width(head[best]) and not (width(head[best]) and any(map(is_number, row))):
+        is_words = not any(map(is_number, row))
+        is_wider = width(row) > width(head[best]) and (is_words or not width(head[best]))
+        if is_wider or (is_words and width(row) and re.match("# (?!of )", head[best][margin])):
             best = line
         elif line > best and sum(map(is_number, row)) > 1:
             break  # the data have begun

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, within
+from budgetdoe.files.quantities import unit_doubt
 from budgetdoe.files.tables import numbers
 from budgetdoe.inputs import Array, number, positive, whole
 from budgetdoe.problem.expressions import Expression
@@ -50,6 +51,7 @@ def as_region(given: dict[str, Any]) -> Region:
     factors: dict[str, Any] = {}
     for name, values in expect(given.get("region", {}), dict, "a table of factors").items():
         if isinstance(values, dict) and values.keys() == {"from", "to"}:
+            _refuse_units(name, values.values())
             factors[name] = (numeric(values["from"]), numeric(values["to"]))
         else:
             factors[name] = _levels(name, values)
@@ -67,6 +69,7 @@ LAYOUTS: Readers = {
 def _levels(name: str, values: Any) -> Array:
     with within(name):
         if isinstance(values, dict):
+            _refuse_units(name, values.values())
             return _range(values)
         listed = values if isinstance(values, list) else [values]
         for value in listed:
@@ -75,7 +78,15 @@ def _levels(name: str, values: Any) -> Array:
         is_text = [isinstance(value, str) for value in converted]
         if any(is_text) and not all(isinstance(value, str) for value in listed):
             raise InputError(f"{listed[is_text.index(True)]!r} stands among numbers. Correct it, or quote them all.")
-        return np.array(listed if any(is_text) else converted)
+        if any(is_text):
+            return np.array(listed)
+        _refuse_units(name, listed)
+        return np.array(converted)
+
+
+def _refuse_units(name: str, values: Iterable[object]) -> None:
+    if doubt := unit_doubt(name, values):
+        raise doubt
 
 
 def _range(given: dict[str, Any]) -> Array:
@@ -120,7 +131,7 @@ def run_counts(table: pd.DataFrame, factors: Collection[str]) -> Array:
     found = [name for wanted in COUNTS for name in table if name.casefold() == wanted and name not in factors]
     if not found:
         return np.ones(len(table))
-    counts = numbers(table, found[0])
+    counts = numbers(table, found[0], is_count=True)
     if not np.isfinite(counts).all():
         raise InputError(f"column {found[0]!r} has a blank or infinite count. Give a number in every row.")
     return positive(counts, f"column {found[0]!r}", or_zero=True)

@@ -18,6 +18,7 @@ from budgetdoe.files.disk import FilePath, read_text
 from budgetdoe.files.documents import check_version
 from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, read_arguments, within
 from budgetdoe.files.layouts import LAYOUTS, as_region, derive, one_row_a_run
+from budgetdoe.files.names import mentioned
 from budgetdoe.files.tables import read_table, refuse_spoilt
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior
@@ -60,13 +61,17 @@ TYPES: dict[str, list[type]] = {
 
 @dataclass(frozen=True, eq=False)
 class ProblemFile:
-    """`options` are arguments for `solve`, `inputs` the files read, and `factors` the columns that the problem uses."""
+    """`options` are arguments for `solve`, `inputs` the files read, and `factors` the columns that the problem uses.
+
+    `where` is the condition that a table of candidates was cut by, if any.
+    """
 
     problem: Problem
     options: dict[str, Any]
     inputs: tuple[Path, ...]
     factors: tuple[str, ...]
     derived: Mapping[str, Expression]
+    where: Any
 
 
 def read_problem(path: FilePath) -> ProblemFile:
@@ -87,6 +92,7 @@ class _Reader:
         self.names: set[str] = set()
         self.derived: dict[str, Expression] = {}
         self.listed = pd.DataFrame()
+        self.condition: Any = None
         self.blocks: Blocks | None = None
         # Arguments that are more than numbers and names, wherever they occur.
         self.readers: Readers = {
@@ -98,6 +104,7 @@ class _Reader:
             "groups": _each(self.where),
             "constraints": _each(partial(self.typed, "constraint")),
             **dict.fromkeys(("response", "formula"), self.response),
+            "mean": lambda given: self.response(given) if isinstance(given, str) else given,
             "responses": _each(self.response),
             "criterion": self.criterion,
             "criteria": _each(self.criterion),
@@ -119,7 +126,7 @@ class _Reader:
         problem = construct(Problem, document, self.readers)
         used = self.names | self.derived.keys() if problem.response is not None else problem.table.columns
         factors = tuple(name for name in problem.table.columns if name in used)
-        return ProblemFile(problem, options, tuple(self.inputs), factors, self.derived)
+        return ProblemFile(problem, options, tuple(self.inputs), factors, self.derived, self.condition)
 
     def typed(self, kind: str, given: Any) -> Any:
         """An instance of the class that `type` names, whatever its letter case and underscores."""
@@ -147,8 +154,7 @@ class _Reader:
             return _each(self.response)(given)
         if not isinstance(given, str):
             return self.typed("response", given)
-        for name in self.listed.columns.intersection(list(_mentions(re.sub(r"\bC\([^),]*", "", given)))):
-            refuse_spoilt(self.listed, name)  # or the formula would take it for categories
+        refuse_spoilt(self.listed, given)
         return given
 
     def criterion(self, given: Any) -> Any:
@@ -199,7 +205,9 @@ class _Reader:
         with within("where"):
             if "where" in given:
                 self.listed = table if first else self.listed
-                table = table[Runs(len(table), lambda: table).mask(self.where(given["where"]))]
+                condition = self.where(given["where"])
+                self.condition = condition if first else self.condition
+                table = table[Runs(len(table), lambda: table).mask(condition)]
                 if table.empty:
                     raise InputError("no row meets this condition. Loosen it.")
         return table.reset_index(drop=True)
@@ -233,7 +241,7 @@ def _mentions(node: Any, key: str = "") -> Iterator[str]:
             yield from _mentions(item, key)
     elif isinstance(node, str) and not key.startswith("criteri"):
         yield node
-        yield from (word.strip("`") for word in re.findall(r"`[^`]+`|\b[^\W\d]\w*+(?!\s*\()", node))
+        yield from mentioned(node)
 
 
 def _declared(node: Any) -> Iterator[str]:

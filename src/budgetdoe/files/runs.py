@@ -11,12 +11,13 @@ import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import FilePath
+from budgetdoe.files.names import LOSS, PERPLEXITY, as_loss, missing, only, spelling, words
 from budgetdoe.files.quantities import POWERS
-from budgetdoe.files.tables import numbers, read_table, rename, spelling, words
+from budgetdoe.files.tables import numbers, read_table, rename
 from budgetdoe.inputs import Array, unknown
 
 _COUNT = r"(n|num|number of|total|model|train|training|trainable|trained|consumed|seen|input|non embedding)"
-_PERPLEXITY = r"\b(ppl|perplexity)\b"
+_PERPLEXITY = rf"\b{PERPLEXITY}\b"
 
 # For each column, patterns over a name's words, tried in turn until one matches.
 ALIASES = {
@@ -24,7 +25,7 @@ ALIASES = {
     "tokens": [rf"({_COUNT} ?)*tok(en)?s?( count| seen| trained| total)?|data(set)? size", "d"],
     "flops": [rf"({_COUNT} ?)*(flops?|flos|compute|compute flops?)( count| budget)?", "c"],
     "loss": [
-        rf"(?!.*\b(scale|scaler|weight|aux|z|std|sd|fn|type)\b).*(\bloss\b|{_PERPLEXITY}|cross entropy|\bnll\b).*",
+        rf"(?!.*\b(scale|scaler|weight|aux|z|std|sd|fn|type)\b).*\b{LOSS}\b.*",
         "l",
     ],
 }
@@ -45,28 +46,17 @@ def read_runs(
         if difflib.get_close_matches(name.lower(), ALIASES, cutoff=0.8):
             raise unknown("name for a column", name, ALIASES)
     for name in ALIASES:
-        if name not in sources:
-            found = _matches(
-                name, table.drop(columns=[spelling(table, old) for old in sources.values()], errors="ignore")
-            )
-            if len(found) == 1:
-                sources[name] = found[0]
-            elif found:
-                raise InputError(
-                    f"{path} has several columns that could be the {name}: {', '.join(found)}. "
-                    f'Choose one with --column {name}="{found[0]}" (in Python, columns={{"{name}": "{found[0]}"}}).'
-                )
+        free = table.drop(columns=[spelling(table.columns, old) for old in sources.values()], errors="ignore")
+        if name not in sources and (found := only(_matches(name, free), name, path)):
+            sources[name] = found
     runs = rename(table, sources)
     for name in sources.keys() & ALIASES:
-        runs[name] = _values(table, spelling(table, sources[name]) or name, is_loss=name == "loss")
+        runs[name] = (_losses if name == "loss" else _counts)(table, spelling(table.columns, sources[name]) or name)
     _complete_compute(runs)
     for name in required:
         if name not in runs:
             name = next((size for size in ("params", "tokens") if size not in runs), name) if name == "flops" else name
-            raise InputError(
-                f"{path} has no {name} column among: {', '.join(table.columns[:30])}. "
-                f'Add one, or name it with --column {name}=NAME (in Python, columns={{"{name}": "NAME"}}).'
-            )
+            raise missing(table.columns, name, path)
     return runs
 
 
@@ -102,21 +92,16 @@ def _unit(name: str) -> tuple[str, float]:
     return match[1], 10.0 ** POWERS[match[2]]
 
 
-def _values(table: pd.DataFrame, source: str, *, is_loss: bool) -> Array:
+def _counts(table: pd.DataFrame, source: str) -> Array:
+    values, unit = numbers(table, source, is_count=True), _unit(source)[1]
+    if unit > 1 and (values >= max(unit, 1e6)).any():
+        raise InputError(f"column {source!r} names a unit, but its numbers look whole. Drop the unit from the name.")
+    return values * unit
+
+
+def _losses(table: pd.DataFrame, source: str) -> Array:
     values = numbers(table, source)
-    if not is_loss:
-        unit = _unit(source)[1]
-        if unit > 1 and (values >= max(unit, 1e6)).any():
-            raise InputError(
-                f"column {source!r} names a unit, but its numbers look whole. Drop the unit from the name."
-            )
-        return values * unit
-    values = np.where(values == 0, np.nan, values)  # trackers log 0 for a run that has not finished
-    if not re.search(_PERPLEXITY, words(source)) or re.search(r"\b(log|ln)\b", words(source)):
-        return values
-    if (values < 1).any():
-        raise InputError(f"column {source!r} has {np.nanmin(values):g}, but a perplexity is at least 1. Correct it.")
-    return np.log(values)
+    return as_loss(np.where(values == 0, np.nan, values), source)  # trackers log 0 for a run that has not finished
 
 
 def _complete_compute(runs: pd.DataFrame) -> None:

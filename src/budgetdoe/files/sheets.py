@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import json
 import re
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from budgetdoe.errors import InputError
 from budgetdoe.files.cells import FORMULA
@@ -22,31 +24,50 @@ from budgetdoe.inputs import unknown
 def write_table(table: pd.DataFrame, path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:
     """Write `table` in the format that the extension names, whole or not at all.
 
-    An existing file is replaced only if it is none of `inputs` and holds no results: no losses, and no values in a
-    column that `table` lacks or leaves blank.
+    An existing file is replaced only if it is none of `inputs` and holds no results.
     """
-
-    def at_risk() -> str | None:
-        old = read_table(path)
-        filled = {" ".join(str(name).split()) for name in table.dropna(axis=1, how="all")}
-        results = loss_columns(old) or [name for name in old.dropna(axis=1, how="all") if name not in filled]
-        return f"holds results in column {results[0]!r}" if results else None
-
     suffix = Path(path).suffix.lower()
     if suffix not in WRITERS:
         raise unknown(f"table format for {path}:", suffix, WRITERS)
-    write_bytes(WRITERS[suffix](table), path, inputs, at_risk)
+    inputs = list(inputs)
+    write_bytes(WRITERS[suffix](table), path, inputs, lambda: _results(read_table(path), table, inputs))
+
+
+def _results(old: pd.DataFrame, new: pd.DataFrame, inputs: list[FilePath]) -> str | None:
+    """Results are losses, and values in a column that `new` lacks or leaves blank, or that an input left open.
+
+    Values that were only copied from an input are not.
+    """
+    sources = [read_table(path) for path in inputs if Path(path).suffix.lower() in WRITERS]
+    filled = {" ".join(str(name).split()) for name in new.dropna(axis=1, how="all")}
+    losses = loss_columns(old)
+    for name, values in old.dropna(axis=1, how="all").items():
+        origins = [source[name] for source in sources if name in source]
+        was_open = any(origin.hasnans or origin.nunique() == 1 for origin in origins)
+        is_copy = any(values.dropna().isin(origin).all() for origin in origins)
+        if (name in losses or name not in filled or was_open) and not is_copy:
+            return f"holds results in column {name!r}"
+    return None
 
 
 def _delimited(table: pd.DataFrame, separator: str) -> bytes:
-    def shown(cell: object) -> object:
-        if isinstance(cell, str) and re.match(FORMULA, cell):
-            return f"'{cell}"
-        return repr(cell).removesuffix(".0") if type(cell) is float else cell
-
-    cells = table.astype(object).map(shown, na_action="ignore").rename(columns=shown)
-    text = cells.to_csv(sep=separator, index=False, lineterminator="\r\n")
+    columns = [[_as_text(name), *_cells(values)] for name, values in table.items()]
+    csv.writer(buffer := io.StringIO(), delimiter=separator).writerows(zip(*columns, strict=True))
+    text = buffer.getvalue()
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark to read beyond ASCII
+
+
+def _cells(values: pd.Series) -> Iterable[object]:
+    if values.dtype.kind != "f":
+        return map(_as_text, values.to_numpy(object, na_value=None))
+    known, numbers = values.dropna(), pa.array(values, from_pandas=True)
+    is_whole = known.abs().lt(2**53).all() and known.eq(known.round()).all()
+    # Arrow finds the shortest exact digits several times faster than Python.
+    return (numbers.cast(pa.int64()) if is_whole else numbers).cast(pa.string()).to_numpy(zero_copy_only=False)
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and re.match(FORMULA, cell) else cell
 
 
 def _workbook(table: pd.DataFrame) -> bytes:

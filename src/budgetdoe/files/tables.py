@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from budgetdoe.errors import InputError
 from budgetdoe.files.cells import cell_number, interpret
 from budgetdoe.files.disk import FilePath
 from budgetdoe.files.formats import read_cells
-from budgetdoe.files.quantities import is_number
+from budgetdoe.files.names import folded, mentioned, spelling
+from budgetdoe.files.quantities import is_number, unit_doubt
 from budgetdoe.inputs import Array, column, unknown
 
 
@@ -22,6 +23,11 @@ def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, name
     `columns` maps the names you want to the file's. A column that differs from one of `names` only in letter case
     or punctuation takes that spelling.
     """
+    return respell(rename(as_table(named_cells(path), path), columns or {}), names)
+
+
+def named_cells(path: FilePath) -> pd.DataFrame:
+    """The cells as they were written, under distinct names."""
     cells = read_cells(path)
     cells.columns = [" ".join(str(name).split()) or f"column_{place}" for place, name in enumerate(cells.columns, 1)]
     header = cells.columns
@@ -29,17 +35,24 @@ def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, name
         raise InputError(f"{path} has two columns named {header[header.duplicated()][0]!r}. Rename or remove one.")
     # Weights & Biases follows each plotted series with its band.
     bands = [name for name in header if name.endswith(("__MIN", "__MAX")) and name[:-5] in header]
-    table = interpret(cells.drop(columns=bands), path).dropna(how="all")
+    return cells.drop(columns=bands)
+
+
+def as_table(cells: pd.DataFrame, path: FilePath, labels: Collection[str] = ()) -> pd.DataFrame:
+    """The rows that hold anything. Text in the columns `labels` stays text, even if it looks like numbers."""
+    table = interpret(cells, path, labels).dropna(how="all")
     if table.empty:
         raise InputError(f"{path} has no rows of data. Give a header row of column names, then one row for each run.")
     if any(re.fullmatch(r"(grand )?totals?:?", str(cell), re.IGNORECASE) for cell in table.iloc[-1]):
         raise InputError(f"{path}, line {table.index[-1]}: a row of totals is not a run. Delete it.")
-    table = pd.DataFrame({name: _simplest(values) for name, values in table.items()}).reset_index(drop=True)
-    return respell(rename(table, columns or {}), names)
+    return pd.DataFrame({name: _simplest(values) for name, values in table.items()}).reset_index(drop=True)
 
 
-def numbers(table: pd.DataFrame, name: str) -> Array:
-    """A column as floats, NaN where it is blank, or an error that shows the first cell that is not a number."""
+def numbers(table: pd.DataFrame, name: str, *, is_count: bool = False) -> Array:
+    """A column as floats, NaN where it is blank, or an error that shows the first cell that is not a number.
+
+    Unless it `is_count`, a suffix that may be a physical unit is an error too.
+    """
     values = column(table, name)
     if values.dtype.kind in "iuf":
         return values.to_numpy(float, na_value=np.nan)
@@ -52,37 +65,26 @@ def numbers(table: pd.DataFrame, name: str) -> Array:
             f"column {name!r} holds {cells.iloc[row]!r:.60} in row {row + 1} under the header, which is not a "
             "number like the rest. Correct that cell, or remove the row."
         )
+    if not is_count and (doubt := unit_doubt(name, cells)):
+        raise doubt
     return np.array(result)
 
 
-def refuse_spoilt(table: pd.DataFrame, name: str) -> None:
-    """Refuse a column that is text only because of a few of its values."""
-    if table[name].dtype.kind not in "biuf":
-        cells = map(str, table[name].dropna().unique()[:1000])
-        readable = [is_number(cell) for cell in cells]
-        if 2 * sum(readable) > len(readable):
-            numbers(table, name)
-
-
-def words(name: str) -> str:
-    """A column name as lower-case words: "eval/FinalLoss" gives "eval final loss"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold()))
-
-
-def spelling(table: pd.DataFrame, name: str) -> str | None:
-    """The one column that is `name`, letter case and punctuation apart."""
-    alike = [name] if name in table.columns else [other for other in table.columns if _folded(other) == _folded(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_./-]", "", name).casefold()
+def refuse_spoilt(table: pd.DataFrame, formula: str) -> None:
+    """Refuse a column that is text only for a few typos or a doubtful unit, which a formula would take for levels."""
+    for name in table.columns.intersection(mentioned(re.sub(r"\bC\([^),]*", "", formula))):
+        if table[name].dtype.kind not in "biuf":
+            readable = [is_number(str(cell)) for cell in table[name].dropna().unique()[:1000]]
+            if 2 * sum(readable) > len(readable):
+                numbers(table, name)
 
 
 def respell(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     wanted = set(names)
-    if missing := {_folded(name): name for name in sorted(wanted - set(table.columns))}:
-        found = {spelling(table, missing[key]): missing[key] for key in map(_folded, table.columns) if key in missing}
+    if missing := {folded(name): name for name in sorted(wanted - set(table.columns))}:
+        found = {
+            spelling(table.columns, missing[key]): missing[key] for key in map(folded, table.columns) if key in missing
+        }
         return table.rename(columns={old: new for old, new in found.items() if old not in wanted})
     return table
 
@@ -91,7 +93,7 @@ def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     """Give each column its wanted name. One that had that name already is kept, as `original_<name>`."""
     changes: dict[str, str] = {}
     for new, old in columns.items():
-        if (found := spelling(table, old)) is None:
+        if (found := spelling(table.columns, old)) is None:
             raise unknown("column", old, table.columns)
         if changes.setdefault(found, new) != new:
             raise InputError(f"column {found!r} cannot be both {changes[found]} and {new}. Name another for one.")
