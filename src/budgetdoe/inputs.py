@@ -43,7 +43,8 @@ def finite(values: object, name: str, ndim: int | None = None) -> Array:
     if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
         place = np.argwhere(~np.isfinite(array))[0]
         where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
-        raise InputError(f"{name} is {array[tuple(place)]}{where and ' at ' + where}. Give a finite number there.")
+        where = where and f" at {where} (counting from 0)"
+        raise InputError(f"{name} is {array[tuple(place)]}{where}. Give a finite number there.")
     return array
 
 
@@ -85,5 +86,7 @@ def positive(values: Array, name: str, *, or_zero: bool = False) -> Array:
     if bad.any():
         row = int(bad.argmax())
         need = "must not be negative" if or_zero else "must be positive"
-        raise InputError(f"{name} {need}, but row {row} has {values[row]:g}. Correct or remove that row.")
+        raise InputError(
+            f"{name} {need}, but row {row} has {values[row]:g} (rows count from 0). Correct or remove that row."
+        )
     return values

@@ -19,8 +19,6 @@ from budgetdoe.inputs import Array, finite, number, per_row, positive
 from budgetdoe.problem.criteria import Criterion, as_criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import SHOWN_ROWS, Design
-from budgetdoe.problem.responses import as_response
-from budgetdoe.search.landscape import Coded
 from budgetdoe.search.program import prepare
 from budgetdoe.solving.routes import evaluate
 
@@ -154,7 +152,7 @@ def _moved(problem: Problem, candidates: object) -> Problem:
     return replace(
         problem,
         candidates=candidates,
-        response=problem.response and Coded(as_response(problem.response).bind(problem.table)),
+        response=problem.coded_response,
         criterion=replace(criterion, points=problem.table) if getattr(criterion, "points", 0) is None else criterion,
         constraints=(),
     )

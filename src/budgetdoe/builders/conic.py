@@ -12,7 +12,6 @@ import numpy as np
 
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.inputs import Array, unknown
-from budgetdoe.search.certify import snap
 from budgetdoe.search.incumbent import Incumbent, Settings
 from budgetdoe.search.objective import Duals, Objective, Tangent
 from budgetdoe.search.polytope import Prices
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from budgetdoe.builders.convex import Formulation
 
 CLARABEL = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "max_iter": 300}
+STEP_FRACTIONS = (0.99, 0.9, 0.75)  # now and then Clarabel stalls on log det, and shorter steps get it through
 
 
 def solve_whole(model: Formulation, incumbent: Incumbent) -> Array:
@@ -46,17 +46,21 @@ def failure(model: Formulation, incumbent: Incumbent) -> Exception:
 
 def solve_part(model: Formulation, incumbent: Incumbent, index: Array) -> Prices | None:
     """Solve a model over the candidates `index`, offer its design, and bound the problem over all of them."""
-    if not run(model.problem, incumbent.settings, "CLARABEL" if model.elfving is None else "HIGHS"):
-        return None
-    program, raw = incumbent.program, np.zeros(incumbent.program.problem.rules.size)
-    shares = model.shares.value.clip(0, 1)
-    # An interior point leaves dust on every candidate. Sweep it away, unless that costs more than rounding would.
-    for dust in (1e-6, 1e-8, 0):
-        swept = np.where(shares < dust * shares.max(), 0, np.where(shares > 1 - dust, 1, shares))
-        raw[index] = model.polytope.least + model.room * swept
-        counts = snap(program.polytope, raw)
-        if _meets_curved(model, counts[index]) and program.objective.rescore(counts) < incumbent.loss - 1e-8:
-            incumbent.offer(counts)
+    prices, whole = None, len(index) == incumbent.program.problem.rules.size
+    for step in STEP_FRACTIONS:
+        if run(model.problem, incumbent.settings, "CLARABEL" if model.elfving is None else "HIGHS", step):
+            prices = _check(model, incumbent, index) or prices
+        if incumbent.closed or incumbent.late or (prices and not whole) or model.problem.status == cp.INFEASIBLE:
+            break
+    return prices
+
+
+def _check(model: Formulation, incumbent: Incumbent, index: Array) -> Prices | None:
+    program = incumbent.program
+    raw = np.bincount(
+        index, model.polytope.least + model.room * model.shares.value.clip(0, 1), program.problem.rules.size
+    )
+    incumbent.offer_relaxed(raw, lambda counts: _meets_curved(model, counts[index]))
 
     def planes(whole: Objective, part: Objective) -> list[Tangent]:
         duals: Duals = {term: _dual(model, twin) for term, twin in zip(whole.terms(), part.terms(), strict=True)}
@@ -80,12 +84,14 @@ def solve_part(model: Formulation, incumbent: Incumbent, index: Array) -> Prices
     return best[1]
 
 
-def run(problem: Any, settings: Settings, default: str) -> bool:
+def run(problem: Any, settings: Settings, default: str, step: float) -> bool:
     """Whether the solver returned numbers. Its status is not taken as a verdict on them."""
     solver = (settings.solver or default).upper()
     if solver not in cp.installed_solvers():
         raise unknown("installed cvxpy solver", settings.solver, cp.installed_solvers())
-    options: dict[str, Any] = dict(CLARABEL) if solver == "CLARABEL" else {}
+    options: dict[str, Any] = (
+        {**CLARABEL, "max_step_fraction": step, "accept_unknown": True} if solver == "CLARABEL" else {}
+    )
     if settings.remaining is not None and solver in {"CLARABEL", "HIGHS"}:
         options["time_limit"] = max(settings.remaining, 0.01)
     try:
@@ -97,7 +103,7 @@ def run(problem: Any, settings: Settings, default: str) -> bool:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            problem.solve(solver=solver, **options, **({"accept_unknown": True} if solver == "CLARABEL" else {}))
+            problem.solve(solver=solver, **options)
         except BaseException as error:  # a panic in Clarabel is not an Exception
             if not isinstance(error, cp.SolverError) and type(error).__name__ != "PanicException":
                 raise

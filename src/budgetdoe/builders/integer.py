@@ -61,7 +61,7 @@ class PyomoModel:
         return solve_model(self.model, self._problem, settings)
 
     def write(self, path: str | Path) -> None:
-        """Save as .mps or .lp, with the cuts so far. Its optimum is a bound, which is tight after `solve`."""
+        """Save as .mps or .lp, with the cuts so far. Its optimum is a bound, which `solve` tightens."""
         from budgetdoe.builders.extended import refresh
         from budgetdoe.builders.highs import Milp
 

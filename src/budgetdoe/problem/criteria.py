@@ -40,7 +40,7 @@ class OnTerms(Criterion):
         identity = np.eye(len(problem.parameters))
         if self.terms is None:
             return identity
-        terms = [self.terms] if isinstance(self.terms, str | int) else self.terms
+        terms = [self.terms] if np.ndim(self.terms) == 0 else self.terms
         return identity[sorted({index for term in terms for index in _positions(term, problem.parameters)})]
 
 
@@ -137,7 +137,7 @@ class CustomCriterion(Criterion, ABC):
 
     def expression(self, covariance: Any) -> Any:
         """`size` as a convex cvxpy expression. Only the cvxpy model needs it."""
-        raise InputError(f"{type(self).__name__} has no cvxpy form. Define `expression`, or use method='auto'.")
+        raise InputError(f"{type(self).__name__} has no cvxpy form. Define `expression`; only relaxed solves need it.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +173,7 @@ def as_criterion(criterion: Criterion | str) -> Criterion:
     return LETTERS[letter]()
 
 
-def _positions(term: str | int, names: Sequence[str]) -> list[int]:
+def _positions(term: object, names: Sequence[str]) -> list[int]:
     """The parameter with this name or number, or all the contrasts of a categorical factor."""
     if isinstance(term, int | np.integer) and 0 <= term < len(names):
         return [int(term)]

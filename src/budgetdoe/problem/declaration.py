@@ -18,7 +18,7 @@ from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.criteria import Criterion, as_criterion
 from budgetdoe.problem.goals import Goal, efficiency_goal, make_goal
 from budgetdoe.problem.linear import Runs
-from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.problem.regressors import Coded, Linearise, Regressors
 from budgetdoe.problem.rules import Rules, compile_rules
 
 MAX_PARAMETERS = 2000
@@ -88,6 +88,11 @@ class Problem:
     def parameters(self) -> tuple[str, ...]:
         """The parameters' names, without nuisance effects."""
         return self.regressors.names[: len(self.regressors.names) - len(self.regressors.nuisance_sd)]
+
+    @property
+    def coded_response(self) -> Coded | None:
+        """The response for a problem with other candidates and the same parameters."""
+        return self._linearise and Coded(self.response, self._linearise)
 
     def gradient(self, points: Any = None) -> Array:
         """How the mean at `points` (default: the candidates) moves: (draws, points, outputs, parameters)."""

@@ -169,12 +169,11 @@ class Runs:
     def levels(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Array]:
         """A mask for each distinct value of these columns, by its label. With None, each candidate is a level."""
         chosen = self.mask(where)
-        if by is None:
+        names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+        if not names:
             codes = np.arange(self.size)
-            names: list[str] = []
         else:
-            names = [by] if isinstance(by, str) else list(by)
-            keys = [column(self._table(), name) for name in names]
+            keys = [column(self._table(), str(name)) for name in names]
             codes = self._table().groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
         distinct, first = np.unique(codes[chosen], return_index=True)
         check_size(len(distinct), self.size)

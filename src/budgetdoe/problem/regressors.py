@@ -39,3 +39,14 @@ Linearise = Callable[["pd.DataFrame"], Regressors]
 class Response(Protocol):
     def bind(self, candidates: pd.DataFrame) -> Linearise:
         """Learn any coding, such as a factor's levels, from the candidates. The result applies it to any table."""
+
+
+@dataclass(frozen=True)
+class Coded:
+    """`response` with the coding that it has already learnt, whichever candidates it is given."""
+
+    response: object
+    linearise: Linearise
+
+    def bind(self, candidates: pd.DataFrame) -> Linearise:
+        return self.linearise

@@ -62,9 +62,7 @@ class Branching:
         self.polytope = program.polytope.take(index)
         self.objective = program.objective.take(index).padded(1e-6 if program.objective.partial else 1e-10)
         self.extra = max(self.objective.width, 8)
-        self.step_cost = 1.2e-4 * len(list(self.objective.terms())) + len(index) * (
-            4e-8 + 5e-11 * self.objective.row_cost
-        )
+        self.step_cost = self.objective.overhead + len(index) * (4e-8 + 5e-11 * self.objective.row_cost)
         counts = relaxation.counts[index]
         tangent = self.objective.padded(1e-4).tangent(counts)
         heap = [Node(incumbent.bound, 0, least[index], most[index], counts, tangent, relaxation.prices.duals)]

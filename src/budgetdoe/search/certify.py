@@ -77,11 +77,10 @@ def _usage(program: Program, counts: Array, gains: Array | None) -> dict[str, Us
     return usage
 
 
-def snap(polytope: Polytope, counts: Array) -> Array:
+def snap(polytope: Polytope, support: Array, values: Array) -> Array:
     """Remove a solver's tolerance from relaxed counts by the least relative change, leaving limits just unspent."""
-    counts = counts.clip(polytope.least, polytope.most)
-    support = (counts > 0).nonzero()[0]
-    part, values = polytope.take(support), counts[support]
+    part, counts = polytope.take(support), np.zeros(len(polytope.most))
+    values = values.clip(part.least, part.most)
     inset = np.where(part.lower < part.upper, 1e-14, 0) * (np.abs(part.matrix) @ values)
     held = np.zeros(len(inset), dtype=bool)
     for _ in range(6):

@@ -12,7 +12,7 @@ import numpy as np
 
 from budgetdoe.inputs import Array, number, whole
 from budgetdoe.problem.design import Design
-from budgetdoe.search.certify import certify, value_of, violations
+from budgetdoe.search.certify import certify, snap, value_of, violations
 from budgetdoe.search.program import Program
 
 WORK = 2.0  # reckoned seconds of search when there is no time limit
@@ -85,6 +85,20 @@ class Incumbent:
         full = np.zeros(self.program.problem.rules.size)
         full[index] = counts
         self.offer(full, admitted=admitted)
+
+    def offer_relaxed(self, counts: Array, allowed: Callable[[Array], bool] = lambda counts: True) -> None:
+        """Offer a solver's answer without its tolerances, and without dust on unused candidates if that is free."""
+        polytope, support = self.program.polytope, np.flatnonzero(counts > 0)
+        least, most, values = polytope.least[support], polytope.most[support], counts[support]
+        shares, previous = (values - least) / np.maximum(most - least, 1e-200), None
+        for dust in (1e-6, 1e-8, 0):
+            swept = np.where(shares < dust * shares.max(initial=0), least, np.where(shares > 1 - dust, most, values))
+            if previous is None or (swept != previous).any():
+                tidy = snap(polytope, support, previous := swept)
+                if allowed(tidy) and (
+                    self.counts is None or self.program.objective.rescore(tidy) < self.loss - self.settings.gap / 20
+                ):
+                    self.offer(tidy)
 
     def prove(self, bound: float) -> None:
         self.bound = max(self.bound, bound)

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import MinEfficiency
 from budgetdoe.problem.criteria import Criterion, GOptimal, IOptimal, Weighted, WorstCase, as_criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.regions import Region
-from budgetdoe.problem.regressors import Linearise
-from budgetdoe.problem.responses import as_response
 from budgetdoe.problem.rules import RELAXED_ROUNDING, ROUNDING
 from budgetdoe.search.objective import Objective
 from budgetdoe.search.program import Program, prepare
@@ -35,16 +32,6 @@ class Support(NamedTuple):
         return cls(distinct, np.bincount(places.ravel(), counts[counts > 0], len(distinct)))
 
 
-@dataclass(frozen=True)
-class Coded:
-    """A response that keeps the coding it has learnt, whichever points are listed."""
-
-    linearise: Linearise
-
-    def bind(self, candidates: pd.DataFrame) -> Linearise:
-        return self.linearise
-
-
 class Landscape:
     """The coding and the targets are fixed once, so that losses at different points can be compared."""
 
@@ -53,7 +40,7 @@ class Landscape:
         self.problem = replace(
             problem,
             candidates=problem.table,
-            response=problem.response and Coded(as_response(problem.response).bind(problem.table)),
+            response=problem.coded_response,
             criterion=self._fixed(problem.criterion),
             constraints=[
                 replace(rule, criterion=self._fixed(rule.criterion)) if isinstance(rule, MinEfficiency) else rule

@@ -135,7 +135,7 @@ class Relaxation:
         work, tolerance = np.union1d(self.work, np.flatnonzero(self.counts > 0)), 0.05
         for _ in range(MAX_PASSES):
             before = self.loss - self.bound
-            yield from self._descend(work, gap / 2 if len(work) == size else tolerance, gap)
+            yield from self._descend(work, gap / 1000 if len(work) == size else tolerance, gap)
             self.tangent = self.objective.padded(self.pad).tangent(self.counts)
             self.prices = polytope.price(self.tangent.scores, self.duals)
             self.loss = self.tangent.loss - math.log(max(1 - self.tangent.padding, 1e-100))  # at least, with no pad
@@ -161,7 +161,7 @@ class Relaxation:
         """Newton steps on the working set."""
         polytope, part, counts = self.polytope.take(work), self.objective.take(work), self.counts[work]
         objective = part.padded(self.pad)
-        tangent, ridge, terms = objective.tangent(counts), 1.0, len(list(part.terms()))
+        tangent, ridge = objective.tangent(counts), 1.0
         for _ in range(MAX_STEPS):
             prices = polytope.price(tangent.scores, self.duals)
             left = tangent.offset + tangent.padding + prices.ceiling - 1
@@ -184,7 +184,7 @@ class Relaxation:
             self.extra = max(self.extra, min(int(flipped), 30))  # under tight caps, many must change places
             counts, tangent = found
             self.counts[work], self.duals = counts, step[1]
-            yield 1e-4 + 1.5e-4 * terms + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3
+            yield 1e-4 + objective.overhead + 3e-11 * len(work) * objective.row_cost + 3e-10 * len(moving) ** 3
 
     def _smaller_pad(self, part: Objective, counts: Array, tangent: Tangent, left: float, gap: float) -> float | None:
         """The pad goes as soon as the design is safely regular, and otherwise shrinks as the design settles."""

@@ -101,6 +101,11 @@ class Objective(ABC):
         return max(len(term.base) for term in self.terms())
 
     @property
+    def overhead(self) -> float:
+        """Reckoned seconds for a Newton step, apart from scoring and the QP."""
+        return sum(term.step_cost for term in self.terms())
+
+    @property
     def row_cost(self) -> int:
         """Multiplications to score one candidate."""
         return sum(term.rows.shape[1] * len(term.base) ** 2 for term in self.terms())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from budgetdoe.inputs import Array
-from budgetdoe.problem.rules import Rules
+from budgetdoe.problem.rules import ROUNDING, Rules
 
 
 class Prices(NamedTuple):
@@ -99,13 +99,8 @@ def make_polytope(rules: Rules, *, integer: bool) -> Polytope:
     if integer:
         least, stated = np.ceil(least * (1 - 1e-12)), np.floor(stated * (1 + 1e-12))
     lower, upper = rules.lower.copy(), rules.upper.copy()
-    for row in range(len(lower) * integer):
-        if not (rules.matrix[row] % 1).any() and not (rules.switches[row] % 1).any():  # so the total is whole
-            low, high = lower[row], upper[row]
-            lower[row], upper[row] = (
-                np.ceil(low * (1 - np.sign(low) * 1e-13)),
-                np.floor(high * (1 + np.sign(high) * 1e-13)),
-            )
+    for row in range(len(lower) if integer else 0):
+        lower[row], upper[row] = _reachable(np.append(rules.matrix[row], rules.switches[row]), lower[row], upper[row])
     widest = lower - np.maximum(rules.switches, 0).sum(axis=1), upper - np.minimum(rules.switches, 0).sum(axis=1)
     polytope = Polytope(rules.matrix, *widest, least, stated)
     most = _implied_limits(polytope)
@@ -121,6 +116,21 @@ def make_polytope(rules: Rules, *, integer: bool) -> Polytope:
     if len(packing := polytope.packing) and np.isfinite(most).all():
         polytope.main = int(packing[np.argmax((polytope.matrix @ most)[packing] / polytope.upper[packing])])
     return polytope
+
+
+def _reachable(coefficients: Array, lower: float, upper: float) -> tuple[float, float]:
+    """Where all the coefficients are multiples of one unit, so is the total, and its limits can be rounded inward."""
+    sizes = np.abs(coefficients)
+    for unit in (sizes.min(initial=np.inf, where=sizes > 0), 1.0):
+        multiples = sizes / unit
+        if (
+            unit < np.inf
+            and multiples.max() < 1e9
+            and (np.abs(multiples - multiples.round()) <= 1e-15 * multiples).all()
+        ):
+            low, high = (side / unit * (1 + way * np.sign(side) * ROUNDING) for side, way in ((lower, -1), (upper, 1)))
+            return np.ceil(low) * unit, np.floor(high) * unit
+    return lower, upper
 
 
 def _implied_limits(polytope: Polytope) -> Array:

@@ -191,9 +191,15 @@ def _mean_root(points: Array, weights: Array) -> Array:
 
 
 class Custom(Term):
+    step_cost = 2e-3
+
     def __init__(self, frame: Frame, wanted: Array, criterion: criteria.CustomCriterion) -> None:
         super().__init__(frame, wanted)
         self.criterion, self.smooth = criterion, criterion.smooth
+
+    @property
+    def after_cost(self) -> float:
+        return super().after_cost + 1e-5
 
     def size(self, root: Array) -> float:
         return math.log(self.criterion.size(root.T @ root))

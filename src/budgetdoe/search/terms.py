@@ -33,6 +33,7 @@ class Term(Objective):
 
     power = 1.0
     smooth = True
+    step_cost = 1.3e-4  # reckoned seconds for a tangent and a Hessian on a few candidates
     closed_form = False  # whether `exchanges` is exact for runs with one output
 
     def __init__(self, frame: Frame, wanted: Array) -> None:

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from budgetdoe.inputs import Array
-from budgetdoe.search.certify import snap
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import top
@@ -26,17 +25,17 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
     relaxation = Relaxation(program.objective.smoothed(), program.polytope)
     if not relaxation.start():
         raise program.infeasible()
-    interrupted = True
+    draft, interrupted = Incumbent(program, settings), True
     with contextlib.suppress(KeyboardInterrupt):
         for _ in relaxation.improve(settings.gap / 2 if direct else 1e-3):
-            if settings.progress:
-                incumbent.offer(relaxation.counts.copy())
-                incumbent.prove(relaxation.bound)
-                incumbent.charge(0)
+            if settings.progress:  # a draft, so that watching cannot change the answer
+                draft.offer(relaxation.counts.copy())
+                draft.prove(relaxation.bound)
+                draft.charge(0)
             if incumbent.late:
                 break
         interrupted = False
-    incumbent.offer(snap(program.polytope, relaxation.counts))
+    incumbent.offer_relaxed(relaxation.counts)
     incumbent.prove(relaxation.bound)
     if incumbent.closed or ((interrupted or incumbent.late) and incumbent.counts is not None):
         return relaxation.prices.duals
@@ -72,12 +71,12 @@ def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
             before, found = incumbent.loss - incumbent.bound, conic.solve_part(model, incumbent, index)
             incumbent.charge(0)
             stalls = stalls + 1 if not incumbent.loss - incumbent.bound < 0.99 * before else 0
-            if incumbent.closed or incumbent.late or stalls > 4 or (len(index) == size and not watched):
-                break
             if found:
                 prices, latest = found, np.bincount(index, model.counts.value.clip(0), size)
             else:
                 batch *= 4
+            if incumbent.closed or incumbent.late or stalls > 4 or (len(index) == size and not watched):
+                break
             reduced = prices.reduced * program.polytope.most
             reduced[index] = -np.inf
             index = np.union1d(index, top(reduced, batch))
