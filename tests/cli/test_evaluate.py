@@ -68,6 +68,7 @@ def test_broken_constraints_are_named(run):
     [
         'candidates = {grid.x = [-1, 0, 0.5, 1], where = "x <= 0.5"}',
         'candidates = {region.x = {from = -1, to = 1}, where = "x <= 0.5"}',
+        "candidates = {grid.x = [-1, -0.123, 0.5, 1], where.x = [-1, -0.123, 0.5]}",
         "candidates.region.x = {from = -1, to = 0.5}",
     ],
 )

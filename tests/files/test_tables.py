@@ -54,6 +54,7 @@ REFUSED = {
     "1,2\n3,4\n": "Add a row of column names",
     "a,a\n1,2\n": "two columns named 'a'",
     "a,b\n": "no rows",
+    'a,b\n1,5"\n2,"\n3,4\n': "is malformed",
     "": "empty",
     'a,b\n"1,2\n': "malformed",
     CLEAN + "Total,1312802800,6.762\n": "line 5: a row of totals",

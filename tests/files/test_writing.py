@@ -114,3 +114,9 @@ def test_a_column_copied_from_an_input_holds_results_only_once_it_is_edited(tmp_
     candidates[:2].assign(**{name: [given[0], 55]}).to_csv(design, index=False)
     with pytest.raises(InputError, match=f"holds results in column '{name}'.*Choose another name"):
         write_table(candidates, design, inputs=inputs)
+
+
+def test_whatever_is_missing_is_written_as_a_blank(tmp_path):
+    table = pd.DataFrame({"n": pd.array([1, None]), "day": pd.to_datetime(["2024-05-01", None]), "oven": ["gas", None]})
+    write_table(table, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().splitlines()[-1] == ",,"

@@ -21,8 +21,7 @@ from budgetdoe.problem.criteria import as_criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regions import Region
-from budgetdoe.problem.responses import as_response
-from budgetdoe.search.landscape import Coded, Landscape
+from budgetdoe.search.landscape import Landscape
 
 
 def read_design(
@@ -104,14 +103,15 @@ def _extended(problem: Problem, unlisted: pd.DataFrame, declared: ProblemFile) -
                 "Correct that row, or give the missing value."
             )
     with within(f"row {unlisted.index[0] + 1} under the header is not among the candidates, and cannot join them"):
-        outside = np.append(np.zeros(len(problem.table), dtype=bool), ~_allowed(unlisted, declared))
+        table = pd.concat([problem.table, unlisted], ignore_index=True)
+        outside = ~_allowed(table, declared) & (table.index >= len(problem.table))
         limits: list[Any] = (
             [Quota(outside, at_most=0, name="runs outside the candidates' limits")] if outside.any() else []
         )
         return replace(
             problem,
-            candidates=pd.concat([problem.table, unlisted], ignore_index=True),
-            response=problem.response and Coded(as_response(problem.response).bind(problem.table)),
+            candidates=table,
+            response=problem.coded_response,
             criterion=_pinned(problem.criterion, problem.table),
             constraints=[
                 replace(rule, criterion=_pinned(rule.criterion, problem.table))
@@ -127,17 +127,16 @@ def _allowed(runs: pd.DataFrame, declared: ProblemFile) -> Array:
     region = declared.problem.candidates
     if not isinstance(region, Region):
         return Runs(len(runs), lambda: runs).mask(declared.where)
-    checks = [np.ones(len(runs), dtype=bool)]
+    checks = []
     for name, lower, upper in zip(region.names, region.lower, region.upper, strict=True):
-        if name in runs:
-            slack, levels = 1e-9 * (upper - lower), region.levels.get(name)
-            checks.append(
-                runs[name].between(lower - slack, upper + slack) if levels is None else runs[name].isin(levels)
-            )
+        slack, levels = 1e-9 * (upper - lower), region.levels.get(name)
+        inside = runs[name].between(lower - slack, upper + slack) if levels is None else runs[name].isin(levels)
+        checks.append(inside | runs[name].isna())  # a factor that the problem does not use may be left out
     if region.mixed.any():
         checks.append(np.isclose(runs[np.array(region.names)[region.mixed]].sum(axis=1), 1, atol=0.01))
     for cut in region.cuts:
-        checks.append((cut.margins(runs) >= -1e-9 * np.abs(cut.margins(region.listed())).max(axis=0)).all(axis=1))
+        margins = cut.margins(runs)
+        checks.append((margins >= -1e-9 * np.nanmax(np.abs(margins), axis=0)).all(axis=1))
     return np.all(checks, axis=0)
 
 

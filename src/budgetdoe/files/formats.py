@@ -61,15 +61,15 @@ def _delimited(path: FilePath) -> pd.DataFrame:
 
 
 def _split(text: str, separator: str, width: int) -> pd.DataFrame:
-    """Arrow is several times faster than pandas, but takes no ragged lines or loose quotes."""
+    """Arrow is several times faster than pandas, but takes no ragged lines, and misses a quote left open."""
     content = text.encode()
-    if '"' not in text or (' "' not in text and text.count('"') % 2 == 0):
+    if '"' not in text:
         names = list(map(str, range(width)))
         with suppress(pa.ArrowInvalid):
             table = csv.read_csv(
                 pa.BufferReader(content),
                 csv.ReadOptions(column_names=names, use_threads=False),
-                csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text, ignore_empty_lines=False),
+                csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
                 csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
             return pd.DataFrame({place: pd.array(cells, dtype=TEXT) for place, cells in enumerate(table.columns)})

@@ -59,7 +59,7 @@ def _delimited(table: pd.DataFrame, separator: str) -> bytes:
 
 def _cells(values: pd.Series) -> Iterable[object]:
     if values.dtype.kind != "f":
-        return map(_as_text, values.to_numpy(object, na_value=None))
+        return map(_as_text, values.astype(object).where(values.notna(), None))
     known, numbers = values.dropna(), pa.array(values, from_pandas=True)
     is_whole = known.abs().lt(2**53).all() and known.eq(known.round()).all()
     # Arrow finds the shortest exact digits several times faster than Python.
