@@ -79,8 +79,10 @@ class Formulation:
         self.define_counts()
         self.curved = [divided(constraint) for constraint in curved(self.counts)]
         self.region = self.constraints + self.curved
-        goal = self.define_elfving()
-        if goal is None:
+        self.elfving: Any = None
+        if isinstance(objective, Trace) and not floors and not self.curved and _is_elfvings(objective, polytope):
+            goal = self.define_elfving(objective)
+        else:
             goal = self.define_loss(objective, -objective.typical_loss(), logarithm=objective.power == 0)
         for floor in floors:
             loss = self.define_loss(floor, 0, logarithm=floor.power == 0)
@@ -88,26 +90,29 @@ class Formulation:
         self.problem = cp.Problem(cp.Minimize(goal), self.constraints + self.curved)
 
     def define_counts(self) -> None:
+        """The counts, as shares of the room that each has, and the linear constraints on them."""
         polytope = self.polytope
         self.shares = cp.Variable(len(polytope.most), nonneg=True, name="shares")
         self.room = polytope.most - polytope.least
         self.counts = polytope.least + cp.multiply(self.room, self.shares)
         self.constraints.append(self.shares <= 1)
         spent = polytope.matrix @ polytope.least
-        for row, low, high in zip(
-            polytope.matrix * self.room, polytope.lower - spent, polytope.upper - spent, strict=True
-        ):
-            if size := np.abs(row).max():
-                total = row / size @ self.shares
-                if low == high:
-                    self.constraints.append(total == high / size)
-                    continue
-                if high < row.clip(min=0).sum():  # a limit that cannot be reached only harms the solver
-                    self.constraints.append(total <= high / size)
-                if low > row.clip(max=0).sum():
-                    self.constraints.append(total >= low / size)
+        for index, row in enumerate(polytope.matrix * self.room):
+            size, low, high = (
+                np.abs(row).max(),
+                polytope.lower[index] - spent[index],
+                polytope.upper[index] - spent[index],
+            )
+            if size and low == high:
+                self.constraints.append(row / size @ self.shares == high / size)
+                continue
+            if size and high < row.clip(min=0).sum():  # a limit that cannot be reached only harms the solver
+                self.constraints.append(row / size @ self.shares <= high / size)
+            if size and low > row.clip(max=0).sum():
+                self.constraints.append(row / size @ self.shares >= low / size)
 
     def define_information(self, term: Term) -> Any:
+        """M = M₀ + Σ countsᵢ fᵢfᵢᵀ, as the stacked outer products times the shares."""
         rows = term.white(np.arange(len(self.room)))
         size = rows.shape[2]
         outer = (rows.swapaxes(1, 2) @ rows).reshape(len(rows), -1).T * self.room
@@ -152,19 +157,23 @@ class Formulation:
             return largest
         return term.criterion.expression(covariance) if isinstance(term, Custom) else cp.trace(covariance)
 
-    def define_elfving(self) -> Any:
-        """One target, one budget and nothing known: write the target as the cheapest signed sum of regressors."""
-        term, polytope = self.objective, self.polytope
-        self.elfving = None
-        if not isinstance(term, Trace) or term.targets.shape[1] > 1 or term.rows.shape[1] > 1 or term.base.any():
-            return None
-        if self.floors or self.curved or len(polytope.matrix) > 1 or polytope.main is None or polytope.least.any():
-            return None
-        fractions = polytope.matrix[0] * self.room / polytope.upper[0]  # of the budget, at a share of one
-        if fractions.min() < 1:
-            return None
+    def define_elfving(self, term: Trace) -> Any:
+        """An LP: the largest multiple of the target that is a signed sum of regressors within the budget."""
+        fractions = _budget_fractions(self.polytope)
         rows = term.white(np.arange(len(self.room)))[:, 0] * np.sqrt(self.room / fractions)[:, None]
-        signed, gain = cp.Variable(len(rows), name="signed_weights"), cp.Variable(name="gain")
-        self.elfving = rows.T @ signed == gain * term.targets[:, 0] / np.linalg.norm(term.targets)
+        signed, multiple = cp.Variable(len(rows), name="signed_weights"), cp.Variable(name="multiple")
+        self.elfving = rows.T @ signed == multiple * term.targets[:, 0] / np.linalg.norm(term.targets)
         self.constraints += [self.elfving, cp.abs(signed) <= cp.multiply(fractions, self.shares)]
-        return -gain
+        return -multiple
+
+
+def _budget_fractions(polytope: Polytope) -> Array:
+    """How much of the one budget each candidate takes at a share of one."""
+    return polytope.matrix[0] * polytope.most / polytope.upper[0]
+
+
+def _is_elfvings(term: Trace, polytope: Polytope) -> bool:
+    """One target, one output, nothing known, and one budget that any candidate may take whole."""
+    single = term.targets.shape[1] == term.rows.shape[1] == len(polytope.matrix) == 1
+    blank = not term.base.any() and not polytope.least.any()
+    return single and blank and polytope.main is not None and _budget_fractions(polytope).min() >= 1

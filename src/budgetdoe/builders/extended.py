@@ -44,7 +44,7 @@ def solve_model(model: Any, problem: Problem, settings: Settings) -> Design:
     if incumbent.counts is None:
         raise no_design(incumbent, foreign)
     approximation.load(incumbent.counts)
-    approximation.criterion.cut(incumbent.counts)
+    approximation.tangents.cut(incumbent.counts)
     if incumbent.admits:
         incumbent.admits(incumbent.counts)  # so that the user's variables hold the answer too
     return incumbent.design()

@@ -75,16 +75,14 @@ def pyomo_model(problem: Problem) -> PyomoModel:
     if problem.rules.size > MAX_CANDIDATES:
         raise InputError(f"a Pyomo model takes at most {MAX_CANDIDATES:,} candidates. Use method='auto'.")
     model = constrained_counts(problem.rules, program.polytope.most)
-    Criterion(model, program, np.arange(problem.rules.size))
+    Tangents(model, program, np.arange(problem.rules.size))
     return PyomoModel(model, model.counts, problem)
 
 
 def constrained_counts(rules: Rules, most: Array) -> Any:
     """A model with the variables and the linear constraints, and no objective yet."""
     model = pyo.ConcreteModel("design")
-    limits = [
-        (low, None if high == math.inf else high) for low, high in np.c_[rules.box.lower, rules.box.upper].tolist()
-    ]
+    limits = [(_side(low), _side(high)) for low, high in zip(rules.box.lower, rules.box.upper, strict=True)]
     model.counts = pyo.Var(range(rules.size), domain=pyo.NonNegativeIntegers, bounds=lambda _, index: limits[index])
     model.used = pyo.Var(range(len(rules.groups)), domain=pyo.Binary)
     define_rules(model, rules, most)
@@ -95,18 +93,16 @@ def define_rules(model: Any, rules: Rules, most: Array) -> None:
     """The problem's linear constraints. `most` bounds each count."""
     block, counts, used = new_block(model, "rules"), list(model.counts.values()), list(model.used.values())
     block.rows, block.links = pyo.Constraint(rules.names), pyo.ConstraintList()
-    for name, row, switches, low, high in zip(
-        rules.names, rules.matrix, rules.switches, rules.lower, rules.upper, strict=True
-    ):
-        total = weighted_sum(np.append(row, switches), counts + used)
-        block.rows[name] = (None if low == -math.inf else low, total, None if high == math.inf else high)
+    for row, name in enumerate(rules.names):
+        total = weighted_sum(np.append(rules.matrix[row], rules.switches[row]), counts + used)
+        block.rows[name] = (_side(rules.lower[row]), total, _side(rules.upper[row]))
     for group, switch in zip(rules.groups, used, strict=True):
         block.links.add(switch <= weighted_sum(1.0 * group, counts))
         for index in np.flatnonzero(group & (most < math.inf)):
             block.links.add(counts[index] <= most[index] * switch)
 
 
-class Criterion:
+class Tangents:
     """The objective and any efficiency floors as a block of the model, where the counts are those of `index`."""
 
     def __init__(self, model: Any, program: Program, index: Array) -> None:
@@ -163,6 +159,10 @@ class Criterion:
     def loss(self, objective: float) -> float:
         """The loss that a value of the model's objective stands for."""
         return self.shift + (objective if self.logarithm else math.log(objective) if objective > 0 else -math.inf)
+
+
+def _side(limit: float) -> float | None:
+    return float(limit) if math.isfinite(limit) else None
 
 
 def _tangents(objective: Objective, counts: Array, in_pieces: bool) -> list[Tangent]:

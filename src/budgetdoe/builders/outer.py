@@ -11,7 +11,7 @@ import numpy as np
 import pyomo.core as pyo
 
 from budgetdoe.builders.highs import Milp
-from budgetdoe.builders.integer import Criterion, constrained_counts, new_block, weighted_sum
+from budgetdoe.builders.integer import PAD, Tangents, constrained_counts, new_block, weighted_sum
 from budgetdoe.errors import BudgetDoeError, Infeasible
 from budgetdoe.inputs import Array
 from budgetdoe.problem.linear import Bounds
@@ -20,11 +20,12 @@ from budgetdoe.search import diagnosis
 from budgetdoe.search.branching import narrowed
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
-from budgetdoe.search.polytope import make_polytope
+from budgetdoe.search.polytope import make_polytope, top
 from budgetdoe.search.schedule import Wait
 from budgetdoe.search.terms import flat
 
 MAX_CANDIDATES = 20_000  # left after removal by reduced cost, for a model that the user did not ask for
+SMALL = 80  # candidates up to which extra cuts save more solves than they slow
 NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
 
 
@@ -33,16 +34,17 @@ class Approximation:
 
     def __init__(self, model: Any, index: Array, incumbent: Incumbent) -> None:
         self.model, self.incumbent, self.variables = model, incumbent, list(model.counts.values())
-        self.criterion = Criterion(model, incumbent.program, index)
+        self.tangents = Tangents(model, incumbent.program, index)
         self.milp = Milp(model, incumbent.settings.solver)
+        self.removed = 0
         self.seen: set[bytes] = set()
         excluded = new_block(model, "excluded")
         excluded.rows, excluded.ways = pyo.ConstraintList(), pyo.VarList(domain=pyo.Binary)
 
     def load(self, counts: Array) -> None:
         """Make a design the model's values, and so the solver's warm start."""
-        self.learn(counts[self.criterion.index])
-        for variable, count in zip(self.variables, counts[self.criterion.index].tolist(), strict=True):
+        self.learn(counts[self.tangents.index])
+        for variable, count in zip(self.variables, counts[self.tangents.index].tolist(), strict=True):
             variable.set_value(round(count), skip_validation=True)
         for variable, group in zip(self.model.used.values(), self.incumbent.program.problem.rules.groups, strict=True):
             if not variable.fixed:
@@ -53,33 +55,47 @@ class Approximation:
         if counts.tobytes() in self.seen:
             return False
         self.seen.add(counts.tobytes())
-        self.criterion.cut(counts)
-        index, program = self.criterion.index, self.incumbent.program
+        index, program, leaving = self.tangents.index, self.incumbent.program, counts.nonzero()[0]
+        if len(leaving) and len(index) - self.removed <= SMALL:  # the solver's next answers tend to be neighbours
+            changes = program.objective.take(index).padded(PAD).exchanges(counts, leaving)[1]
+            changes[np.arange(len(leaving)), leaving] = np.inf
+            for source, target in zip(*np.unravel_index(top(-changes.ravel(), 3), changes.shape), strict=True):
+                self.tangents.cut(counts + np.bincount([leaving[source], target], [-1, 1], len(counts)))
+        self.tangents.cut(counts)
         for term in program.objective.terms():
             span = term.span(np.bincount(index, counts, program.problem.rules.size))
             if not span.determines(term.wanted).all():  # then every useful design has a run outside this span
                 inside = span.determines(flat(term.frame.rows[index])).reshape(len(index), -1).all(axis=1)
-                self.criterion.block.cuts.add(weighted_sum(np.where(inside, 0.0, 1.0), self.variables) >= 1)
+                self.tangents.block.cuts.add(weighted_sum(np.where(inside, 0.0, 1.0), self.variables) >= 1)
         return True
 
     def exclude(self, counts: Array) -> None:
         """Every other design has more runs in all, or fewer at some candidate."""
-        block, most, support = self.model.excluded, self.criterion.most, counts.nonzero()[0]
+        block, most, support = self.model.excluded, self.tangents.most, counts.nonzero()[0]
         ways = [block.ways.add() for _ in range(len(support) + 1)]
         block.rows.add(sum(ways) >= 1)
         block.rows.add(weighted_sum(np.ones(len(counts)), self.variables) >= (counts.sum() + 1) * ways[-1])
         for index, way in zip(support, ways, strict=False):
             block.rows.add(self.variables[index] <= most[index] - (most[index] - counts[index] + 1) * way)
 
+    def narrow(self, relaxation: Relaxation) -> None:
+        """Forbid the candidates that reduced costs rule out."""
+        incumbent, index = self.incumbent, self.tangents.index
+        most = _box(incumbent, relaxation)[1][index]
+        if (removed := int(np.count_nonzero(most == 0))) > self.removed:
+            self.model.excluded.rows.add(weighted_sum(np.where(most == 0, 1.0, 0.0), self.variables) <= 0)
+            self.removed = removed
+
     def solves(self, relaxation: Relaxation) -> Iterator[float]:
         """Yields reckoned seconds, for ever."""
-        incumbent, criterion, nodes = self.incumbent, self.criterion, NODES
-        criterion.cut(relaxation.counts[criterion.index])
+        incumbent, tangents, nodes = self.incumbent, self.tangents, NODES
+        tangents.cut(relaxation.counts[tangents.index])
         while True:
-            per_pivot = 4e-5 + 5e-9 * (criterion.entries + 10 * len(self.variables))
+            per_pivot = 4e-5 + 5e-9 * (tangents.entries + 10 * len(self.variables))
             if incumbent.counts is not None:
                 yield Wait(per_pivot * min(10 * len(self.variables), 20 * nodes))
                 self.load(incumbent.counts)
+                self.narrow(relaxation)
             gap = min(max(incumbent.settings.gap, (incumbent.loss - incumbent.bound) / 5) / 4, 0.02)
             outcome = self.milp.solve(
                 gap=gap, time_limit=incumbent.settings.remaining, node_limit=nodes, heuristics=incumbent.counts is None
@@ -88,7 +104,7 @@ class Approximation:
                 nodes *= 2
             else:
                 counts = np.array([variable.value for variable in self.variables], dtype=float)
-                incumbent.offer_sparse(criterion.index, counts, admitted=True)
+                incumbent.offer_sparse(tangents.index, counts, admitted=True)
                 solved = (
                     outcome.bound is not None
                     and outcome.objective - outcome.bound <= 2 * gap * abs(outcome.objective) + 1e-6
@@ -101,18 +117,23 @@ class Approximation:
             if outcome.interrupted:
                 raise KeyboardInterrupt
             if outcome.infeasible or outcome.bound is not None:
-                bound = math.inf if outcome.bound is None or outcome.infeasible else criterion.loss(outcome.bound)
+                bound = math.inf if outcome.bound is None or outcome.infeasible else tangents.loss(outcome.bound)
                 incumbent.prove(min(bound, incumbent.cutoff))
             yield 0.005 + per_pivot * (outcome.pivots or 100)
+
+
+def _box(incumbent: Incumbent, relaxation: Relaxation) -> tuple[Array, Array]:
+    """Limits on the counts that hold the incumbent and every better design."""
+    least, most = narrowed(incumbent.program.polytope, relaxation.tangent, relaxation.prices, incumbent.cutoff)
+    best = least if incumbent.counts is None else incumbent.counts
+    return np.minimum(least, best), np.maximum(most, best)
 
 
 def prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
     """Outer approximation on a private model, without the candidates that reduced costs rule out."""
     program, rules = incumbent.program, incumbent.program.problem.rules
     while True:
-        least, most = narrowed(program.polytope, relaxation.tangent, relaxation.prices, incumbent.cutoff)
-        if incumbent.counts is not None:
-            least, most = np.minimum(least, incumbent.counts), np.maximum(most, incumbent.counts)
+        least, most = _box(incumbent, relaxation)
         if (left := np.count_nonzero(most)) <= MAX_CANDIDATES:
             break
         yield Wait(0.05)  # a better incumbent may yet remove enough

@@ -8,49 +8,48 @@ from budgetdoe.inputs import Array
 from budgetdoe.problem.rules import ROUNDING
 from budgetdoe.search.program import Program
 
-ADAPT = 1.3
+ADAPT = 1.3  # the factor by which a price rises or falls at each move
 
 
 class Penalties:
+    """One price for each row, then one for each efficiency floor."""
+
     def __init__(self, program: Program) -> None:
         rules = self.rules = program.problem.rules
         self.floors = [floor.padded(1e-7) for floor in program.floors.values()]
+        exact, switched = rules.lower == rules.upper, bool(len(rules.groups))
         # An exact run count is kept by the moves themselves, unless groups must be emptied and refilled.
-        counting = (rules.lower == rules.upper) & (rules.matrix == 1).all(axis=1) & (not len(rules.groups))
-        self.fixed_count = bool(counting.any())
-        self.rows = np.flatnonzero(~counting)
-        self.switches = rules.switches[self.rows]
-        self.lower, self.upper = rules.lower[self.rows], rules.upper[self.rows]
-        # Exact sizes for disjoint sets, such as blocks, can be kept by moves within each set. They get a firm price.
-        sets = rules.matrix[self.rows[self.lower == self.upper]]
-        disjoint = np.isin(sets, (0, 1)).all() and sets.sum(axis=0).max(initial=0) <= 1
-        self.firm = np.append(
-            (self.lower == self.upper) & ~self.switches.any(axis=1) & disjoint, [False] * len(self.floors)
-        ).astype(bool)
-        depth = np.count_nonzero(rules.matrix[:, :1000][self.rows]) / min(rules.size, 1000) + bool(len(rules.groups))
-        self.move_cost = 6e-9 * depth + 2e-8 * len(self.floors)
-        self.overhead = (
-            3e-5 * bool(len(self.rows))
-            + 5e-9 * len(self.rows) * min(rules.size, 600)
-            + 4e-5 * (len(self.floors) + bool(len(rules.groups)))
+        counting = exact & (rules.matrix == 1).all(axis=1) & (not switched)
+        self.fixed_count, self.rows = bool(counting.any()), np.flatnonzero(~counting)
+        self.switches, self.lower, self.upper = (
+            rules.switches[self.rows],
+            rules.lower[self.rows],
+            rules.upper[self.rows],
         )
+        # Exact sizes for disjoint sets, such as blocks, can be kept by moves within each set. They get a firm price.
+        sets = rules.matrix[exact & ~counting]
+        disjoint = np.isin(sets, (0, 1)).all() and sets.sum(axis=0).max(initial=0) <= 1
+        self.firm = np.flatnonzero(exact[self.rows] & ~self.switches.any(axis=1) & disjoint)
+        # Reckoned seconds for each entry of a table of moves, and for each table.
+        depth = np.count_nonzero(rules.matrix[self.rows, :1000]) / min(rules.size, 1000) + switched
+        self.move_cost = 6e-9 * depth + 2e-8 * len(self.floors)
+        tables = bool(len(self.rows)) + len(self.floors) + switched
+        self.overhead = 3.5e-5 * tables + 5e-9 * len(self.rows) * min(rules.size, 600)
 
     def reset(self, universe: Array, counts: Array) -> None:
         """Start each price at what a typical run is worth."""
-        runs = max(counts.sum(), 1)
-        sizes = np.abs(self.rules.matrix[self.rows][:, universe])
-        typical = np.maximum(
-            sizes @ counts / np.maximum((sizes > 0) @ counts, 1), np.abs(self.switches).max(axis=1, initial=0)
-        )
-        self.usual = np.append(
-            1 / runs / np.where(typical > 0, typical, sizes.max(axis=1, initial=1e-100)), np.ones(len(self.floors))
-        )
-        self.usual[self.firm] *= 100
-        self.prices, self.lowest = self.usual.copy(), np.where(self.firm, self.usual, self.usual / 30)
+        sizes = np.abs(self.rules.matrix[np.ix_(self.rows, universe)])
+        typical = sizes @ counts / np.maximum((sizes > 0) @ counts, 1)
+        typical = np.maximum(typical, np.abs(self.switches).max(axis=1, initial=0))
+        typical = np.where(typical > 0, typical, sizes.max(axis=1, initial=1e-100))
+        self.usual = np.append(1 / max(counts.sum(), 1) / typical, np.ones(len(self.floors)))
+        self.lowest = self.usual / 30
+        self.usual[self.firm] = self.lowest[self.firm] = 100 * self.usual[self.firm]
+        self.prices = self.usual
 
     def focus(self, index: Array) -> None:
         """Look only at these candidates, the last of which is the blank."""
-        self.matrix = self.rules.matrix[:, index][self.rows] * (index >= 0)
+        self.matrix = self.rules.matrix[np.ix_(self.rows, index)] * (index >= 0)
         self.groups = 1.0 * self.rules.groups[:, index] * (index >= 0)
         self.parts = [floor.take(index) for floor in self.floors]
 
@@ -63,39 +62,38 @@ class Penalties:
         """Whether `counts` are feasible, and the priced violation after each exchange (None if nothing can break)."""
         if not len(self.prices):
             return True, None
+        prices = self.prices if adapt or amount > 1 else self.usual
+        broken, penalty = self._rows_after(counts, leaving, amount, prices[: len(self.rows)])
+        for part, price in zip(self.parts, prices[len(self.rows) :], strict=True):
+            loss, changes = part.exchanges(counts, leaving)
+            penalty += price * (changes + (loss - 1e-9)).clip(0)
+            broken = np.append(broken, loss > 1e-9)
+        if adapt:
+            self.prices = (self.prices * np.where(broken, ADAPT, 1 / ADAPT)).clip(self.lowest, self.usual * 1e4)
+        return not broken.any(), penalty
+
+    def _rows_after(self, counts: Array, leaving: Array, amount: int, prices: Array) -> tuple[Array, Array]:
         totals, entering, freed = self.matrix @ counts, amount * self.matrix, amount * self.matrix[:, leaving]
-        slack = ROUNDING / 2 * (np.abs(self.matrix) @ counts)
-        if len(self.groups):
-            members = self.groups @ counts
-            last = self.groups[
-                members == amount
-            ]  # groups that close when their last runs leave, unless those move within them
-            totals = totals + self.switches @ (members > 0)
-            entering = entering + self.switches[:, members == 0] @ self.groups[members == 0]
-            closing = self.switches[:, None, members == amount] * last[:, leaving].T
-            freed = freed + closing.sum(axis=2)
-        lower, upper = self.lower - slack, self.upper + slack
-        prices = (self.prices if adapt or amount > 1 else self.usual)[: len(totals)]
-        # One term for each pair of a row and a leaving run that the row feels. All other pairs share the row's term
-        # for a run that comes from nowhere, which keeps large sets of small rows cheap.
         felt = freed != 0
         if len(self.groups):
+            members = self.groups @ counts
+            last = self.groups[members == amount]  # these close when their runs leave, unless those move within them
+            closing = self.switches[:, None, members == amount] * last[:, leaving].T
+            totals += self.switches @ (members > 0)
+            entering += self.switches[:, members == 0] @ self.groups[members == 0]
+            freed += closing.sum(axis=2)
             felt |= closing.any(axis=2)
+        slack = ROUNDING / 2 * (np.abs(self.matrix) @ counts)
+        lower, upper = self.lower - slack, self.upper + slack
+        # One line for each pair of a row and a leaving run that the row feels. The other pairs share the row's line
+        # for a run that comes from nowhere, which keeps large sets of small rows cheap.
         rows, sources = felt.nonzero()
-        after = (totals[rows] - freed[rows, sources])[:, None] + entering[rows]
+        paired, alone = (totals[rows] - freed[rows, sources])[:, None] + entering[rows], totals[:, None] + entering
         if len(self.groups):
-            after += closing[rows, sources] @ last
-        alone = totals[:, None] + entering
-        after -= after.clip(lower[rows, None], upper[rows, None])
+            paired += closing[rows, sources] @ last
+        paired -= paired.clip(lower[rows, None], upper[rows, None])
         alone -= alone.clip(lower[:, None], upper[:, None])
         weights = np.zeros((len(leaving), len(rows)))
         weights[sources, np.arange(len(rows))] = prices[rows]
-        penalty = weights @ np.abs(after, out=after) + (~felt.T * prices) @ np.abs(alone, out=alone)
-        broken = list((totals < lower) | (totals > upper))
-        for part, price in zip(self.parts, self.prices[len(totals) :], strict=True):
-            loss, changes = part.exchanges(counts, leaving)
-            penalty += price * (changes + (loss - 1e-9)).clip(0)
-            broken.append(loss > 1e-9)
-        if adapt:
-            self.prices = (self.prices * np.where(broken, ADAPT, 1 / ADAPT)).clip(self.lowest, self.usual * 1e4)
-        return not any(broken), penalty
+        penalty = weights @ np.abs(paired, out=paired) + (~felt.T * prices) @ np.abs(alone, out=alone)
+        return (totals < lower) | (totals > upper), penalty

@@ -1,12 +1,12 @@
 """Share the work between finding designs and proving them.
 
-Shares depend on the work done and never on the time left, so a longer search passes through the same designs as a
-shorter one and cannot end with a worse.
+Each side is a generator that yields the seconds its last step is reckoned to take, from its size and not from the
+clock. Shares depend on that work alone, so a seed fixes the path, and a longer search passes through the same designs
+as a shorter one and cannot end with a worse.
 """
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable, Iterator
 
@@ -21,7 +21,7 @@ class Wait(float):
 
 
 Prover = Callable[[Incumbent, Relaxation], Iterator[float]]
-HEAD_START = 0.01  # reckoned seconds of exchange before any proof
+HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof
 
 
 def search(incumbent: Incumbent, prover: Prover, *, eager: bool = False) -> None:
@@ -29,67 +29,71 @@ def search(incumbent: Incumbent, prover: Prover, *, eager: bool = False) -> None
 
     An `eager` prover gets most of the work from the start.
     """
-    program = incumbent.program
-    relaxation = Relaxation(program.objective.smoothed(), program.polytope)
-    if not relaxation.start():
-        raise program.infeasible()
-    incumbent.prove(relaxation.bound)
-    with contextlib.suppress(KeyboardInterrupt):
-        _alternate(incumbent, relaxation, prover, eager)
-        return
-    if incumbent.counts is None:
-        raise KeyboardInterrupt
+    try:
+        _Schedule(incumbent, prover, eager).run()
+    except KeyboardInterrupt:
+        if incumbent.counts is None:
+            raise
 
 
-def _alternate(incumbent: Incumbent, relaxation: Relaxation, prover: Prover, eager: bool) -> None:
-    program, exchange = incumbent.program, Exchange(incumbent, relaxation)
-    relaxing = _relaxing(incumbent, relaxation)
-    for work in relaxing:  # a rough relaxation is enough to start from
-        incumbent.charge(work)
-        if incumbent.work > HEAD_START or incumbent.spent:
-            break
-    walks, proofs = exchange.walks(), None
-    walked, proved, due, root = 0.0, HEAD_START, 0.0, -math.inf
-    stranded = False  # the walks have had their chance to find a first design
-    while not incumbent.closed and not (incumbent.spent and (incumbent.counts is not None or _hopeless(incumbent))):
-        if incumbent.counts is None and exchange.finished and walked > HEAD_START and not stranded:
-            check_affordable(program.problem, program.objective, program.polytope)
-            stranded = True
-        # Proving gets most of the work once it looks able to finish, or once the walks keep finding the same value.
-        closing = proofs is not None and incumbent.bound - root > 0.3 * (incumbent.loss - root)
-        share = 0.7 if exchange.repeats >= 2 else 0.25 if proofs is None else 0.1
-        if eager or closing or incumbent.counts is None:
-            share = 0.88 if stranded or incumbent.counts is not None else 0
-        if walked * share <= max(proved, due) * (1 - share):
-            work = next(walks)
-            walked += work
-        else:
-            work = next(relaxing, 0.0)
-            if not work:
-                if proofs is None:
-                    proofs, root = prover(incumbent, relaxation), incumbent.bound
-                work = next(proofs, Wait(math.inf))
-            if isinstance(work, Wait):
+class _Schedule:
+    def __init__(self, incumbent: Incumbent, prover: Prover, eager: bool) -> None:
+        self.incumbent, self.prover, self.eager = incumbent, prover, eager
+        self.relaxation = Relaxation(incumbent.program.objective.smoothed(), incumbent.program.polytope)
+        self.exchange = Exchange(incumbent, self.relaxation)
+        self.root: float | None = None  # the bound when the relaxation was finished and the prover took over
+        self.stranded = False  # the walks have had their chance to find a first design
+
+    def run(self) -> None:
+        incumbent, program = self.incumbent, self.incumbent.program
+        if not self.relaxation.start():
+            raise program.infeasible()
+        incumbent.prove(self.relaxation.bound)
+        relaxing = self._relaxing()
+        while incumbent.work < HEAD_START and not incumbent.spent and (work := next(relaxing, 0.0)):
+            incumbent.charge(work)
+        walks, proofs = self.exchange.walks(), self._proving(relaxing)
+        walked, proved, due = 0.0, HEAD_START, 0.0
+        while not self._over():
+            if incumbent.counts is None and self.exchange.finished and walked > HEAD_START and not self.stranded:
+                check_affordable(program.problem, program.objective, program.polytope)
+                self.stranded = True
+            if walked * (share := self._share()) <= max(proved, due) * (1 - share):
+                walked += (work := next(walks))
+            elif isinstance(work := next(proofs, Wait(math.inf)), Wait):
                 due, work = max(proved, due) + work, 0.0
-            proved += work
-        incumbent.charge(work)
+            else:
+                proved += work
+            incumbent.charge(work)
 
+    def _over(self) -> bool:
+        incumbent, settings = self.incumbent, self.incumbent.settings
+        if incumbent.counts is None and incumbent.work < (0.1 if settings.time_limit else 10 * max(settings.effort, 1)):
+            return incumbent.closed  # with nothing to show, go on past the limit for a while
+        return incumbent.closed or incumbent.spent
 
-def _hopeless(incumbent: Incumbent) -> bool:
-    """With no design yet, a search goes a little past its limit."""
-    return (
-        incumbent.work > 0.1
-        if incumbent.settings.time_limit
-        else incumbent.work > 10 * max(incumbent.settings.effort, 1)
-    )
+    def _share(self) -> float:
+        """The prover's: most of the work once it looks able to finish, or once the walks keep finding one value."""
+        incumbent = self.incumbent
+        if incumbent.counts is None:
+            return 0.88 if self.stranded else 0.0
+        if self.eager or (self.root is not None and incumbent.bound - self.root > 0.3 * (incumbent.loss - self.root)):
+            return 0.88
+        return 0.7 if self.exchange.repeats >= 2 else 0.25 if self.root is None else 0.1
 
-
-def _relaxing(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
-    for work in relaxation.improve(min(incumbent.settings.gap / 10, 1e-5)):
+    def _relaxing(self) -> Iterator[float]:
+        """Until the relaxation's own gap is small beside the incumbent's."""
+        incumbent, relaxation = self.incumbent, self.relaxation
+        for work in relaxation.improve(min(incumbent.settings.gap / 10, 1e-5)):
+            incumbent.prove(relaxation.bound)
+            yield work
+            enough = min((incumbent.loss - incumbent.bound) / 50, 2e-3)
+            if incumbent.counts is not None and relaxation.loss - relaxation.bound < enough:
+                break
         incumbent.prove(relaxation.bound)
-        yield work
-        if relaxation.loss - relaxation.bound < min(
-            (incumbent.loss - incumbent.bound) / 50, 2e-3 * (incumbent.loss < math.inf)
-        ):
-            return
-    incumbent.prove(relaxation.bound)
+
+    def _proving(self, relaxing: Iterator[float]) -> Iterator[float]:
+        yield from relaxing
+        self.root = self.incumbent.bound
+        yield 0.0  # the relaxation alone may have closed the gap
+        yield from self.prover(self.incumbent, self.relaxation)
