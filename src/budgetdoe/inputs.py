@@ -80,6 +80,18 @@ def per_row(values: object, size: int, name: str) -> Array:
     return np.broadcast_to(array, (size,))
 
 
+def check_order(values: object, table: object, name: str) -> None:
+    """Refuse a Series with a table's labels in another order: it could be meant by label or by position."""
+    own, theirs = getattr(values, "index", None), getattr(table, "index", None)
+    if not (hasattr(own, "equals") and hasattr(theirs, "equals")) or own is None or theirs is None:
+        return
+    if len(own) == len(theirs) and not own.equals(theirs) and own.isin(theirs).all():
+        raise InputError(
+            f"{name} is a Series whose index is in another order than the candidates'. Pass "
+            "`series.loc[candidates.index]` to match by label, or `series.to_numpy()` to match by position."
+        )
+
+
 def positive(values: Array, name: str, *, or_zero: bool = False) -> Array:
     """`values`, a vector, after checking their sign."""
     bad = values < 0 if or_zero else values <= 0

@@ -19,6 +19,7 @@ from budgetdoe.inputs import Array, finite, number, per_row, positive
 from budgetdoe.problem.criteria import Criterion, as_criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import SHOWN_ROWS, Design
+from budgetdoe.problem.relisting import relisted
 from budgetdoe.search.program import prepare
 from budgetdoe.solving.routes import evaluate
 
@@ -148,14 +149,7 @@ def _moved(problem: Problem, candidates: object) -> Problem:
             "noise given as a vector, Weighted and WorstCase are tied to one list of candidates. "
             "Put the runs of both designs on one list, and `evaluate` them there."
         )
-    criterion: Any = problem.criterion
-    return replace(
-        problem,
-        candidates=candidates,
-        response=problem.coded_response,
-        criterion=replace(criterion, points=problem.table) if getattr(criterion, "points", 0) is None else criterion,
-        constraints=(),
-    )
+    return relisted(problem, candidates, constraints=())
 
 
 def _loss(problem: Problem, counts: Array) -> float:

@@ -25,6 +25,7 @@ from budgetdoe.search.schedule import Wait
 from budgetdoe.search.terms import flat
 
 MAX_CANDIDATES = 20_000  # left after removal by reduced cost, for a model that the user did not ask for
+MAX_COUNT = 1e9  # HiGHS can crash on integers with wider ranges, so those keep the relaxation's bound
 SMALL = 80  # candidates up to which extra cuts save more solves than they slow
 NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
 
@@ -87,10 +88,10 @@ class Approximation:
             self.removed = removed
 
     def solves(self, relaxation: Relaxation) -> Iterator[float]:
-        """Yields reckoned seconds, for ever."""
+        """Yields the reckoned seconds of each solve."""
         incumbent, tangents, nodes = self.incumbent, self.tangents, NODES
         tangents.cut(relaxation.counts[tangents.index])
-        while True:
+        while tangents.most.max() <= MAX_COUNT:
             per_pivot = 4e-5 + 5e-9 * (tangents.entries + 10 * len(self.variables))
             if incumbent.counts is not None:
                 yield Wait(per_pivot * min(10 * len(self.variables), 20 * nodes))
@@ -151,7 +152,10 @@ def no_design(incumbent: Incumbent, foreign: list[str]) -> BudgetDoeError:
     """The reason why a search found nothing. `foreign` names rules that only the user's model holds."""
 
     def impossible(rules: Rules) -> bool:
-        model = constrained_counts(rules, make_polytope(rules, integer=True).most)
+        most = make_polytope(rules, integer=True).most
+        if most.max(initial=0, where=most < np.inf) > MAX_COUNT:
+            return False
+        model = constrained_counts(rules, most)
         model.objective = pyo.Objective(expr=0 * model.counts[0])
         return Milp(model).solve(gap=0, time_limit=incumbent.settings.time_limit, node_limit=2000).infeasible
 

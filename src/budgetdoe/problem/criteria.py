@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, per_row, positive, unknown
+from budgetdoe.inputs import Array, check_order, finite, per_row, positive, unknown
 
 if TYPE_CHECKING:
     from budgetdoe.problem.declaration import Problem
@@ -86,6 +86,7 @@ class IOptimal(Criterion):
 
     def targets(self, problem: Problem) -> Array:
         gradient = problem.gradient(self.points)
+        check_order(self.weights, problem.candidates if self.points is None else self.points, "weights")
         weights = per_row(1 if self.weights is None else self.weights, gradient.shape[1], "weights")
         total = positive(weights, "weights", or_zero=True).sum() or 1
         return (gradient * np.sqrt(weights / total)[:, None, None]).reshape(len(gradient), -1, gradient.shape[-1])
@@ -113,7 +114,7 @@ class COptimal(Criterion):
     meaning = "variance of the target"
 
     def targets(self, problem: Problem) -> Array:
-        if not isinstance(self.vector, Mapping):
+        if not hasattr(self.vector, "items"):
             return finite(self.vector, "the criterion's vector", ndim=1)[None]
         row = np.zeros((1, len(problem.parameters)))
         for term, coefficient in self.vector.items():

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, column, finite, per_row, positive
+from budgetdoe.inputs import Array, check_order, column, finite, per_row, positive
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.criteria import Criterion, as_criterion
@@ -71,7 +71,7 @@ class Problem:
         keep(constraints=tuple(constraints), rows=self._over_noise(self.regressors, listed, "noise_sd"))
         if self.completed is not None:
             keep(completed=_own(self.completed, "completed", may_be_empty=True))
-        keep(known=self._known(), rules=compile_rules(self.constraints, Runs(len(listed), lambda: self.table)))
+        keep(known=self._known(), rules=compile_rules(self.constraints, Runs(len(listed), lambda: self.table, listed)))
         keep(goal=make_goal(self.criterion, self), _checksum=_checksum(self.candidates))
         keep(floors={name: efficiency_goal(rule.criterion, self) for name, rule in self.rules.efficiencies.items()})
         if hasattr(self.candidates, "listed"):
@@ -133,6 +133,7 @@ class Problem:
             if not isinstance(runs, pd.DataFrame):
                 raise InputError(f"noise_sd names the column {noise!r}, but a matrix has none. Pass a table.")
             noise, name = column(runs, noise), f"{name} (column {noise!r})"
+        check_order(noise, runs, name)
         sd = positive(per_row(noise, len(runs), name), name)
         if (sd == 1).all() and (regressors.noise_sd == 1).all():
             return np.ascontiguousarray(regressors.gradient)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, column, number, per_row
+from budgetdoe.inputs import Array, check_order, column, number, per_row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,9 +115,10 @@ class Bounds:
 class Runs:
     """The handle that a constraint receives."""
 
-    def __init__(self, size: int, table: Callable[[], pd.DataFrame]) -> None:
+    def __init__(self, size: int, table: Callable[[], pd.DataFrame], labelled: object = None) -> None:
         self.size = size
         self._table = table
+        self._labelled = labelled  # the candidates as given, if their index means something
 
     @property
     def table(self) -> pd.DataFrame:
@@ -146,6 +147,7 @@ class Runs:
         """One number for each candidate, from a number, a vector or a column's name."""
         if isinstance(of, str):
             return per_row(column(self._table(), of), self.size, f"column {of!r}")
+        check_order(of, self._labelled, name)
         return per_row(of, self.size, name)
 
     def mask(self, where: Where) -> Array:
@@ -158,6 +160,7 @@ class Runs:
             from budgetdoe.problem.expressions import Expression
 
             where = Expression(where).evaluate(self._table())
+        check_order(where, self._labelled, "`where`")
         mask = np.array(where)
         if mask.dtype != bool or mask.shape != (self.size,):
             raise InputError(

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from budgetdoe.inputs import Array
-from budgetdoe.problem.constraints import MinEfficiency
-from budgetdoe.problem.criteria import Criterion, GOptimal, IOptimal, Weighted, WorstCase, as_criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.regions import Region
+from budgetdoe.problem.relisting import relisted
 from budgetdoe.problem.rules import RELAXED_ROUNDING, ROUNDING
 from budgetdoe.search.objective import Objective
 from budgetdoe.search.program import Program, prepare
@@ -37,30 +36,8 @@ class Landscape:
 
     def __init__(self, problem: Problem, *, integer: bool) -> None:
         self.region: Region = problem.candidates
-        self.problem = replace(
-            problem,
-            candidates=problem.table,
-            response=problem.coded_response,
-            criterion=self._fixed(problem.criterion),
-            constraints=[
-                replace(rule, criterion=self._fixed(rule.criterion)) if isinstance(rule, MinEfficiency) else rule
-                for rule in problem.constraints
-            ],
-        )
+        self.problem = relisted(problem, problem.table)
         self.program = prepare(self.problem, integer=integer)
-
-    def _fixed(self, criterion: Criterion | str) -> Criterion:
-        match criterion := as_criterion(criterion):
-            case IOptimal(points=None):
-                points, weights = self.region.spread()
-                return replace(criterion, points=self.region.table(points), weights=weights)
-            case GOptimal(points=None):
-                return replace(criterion, points=self.region.listed())
-            case WorstCase():
-                return replace(criterion, criterion=self._fixed(criterion.criterion))
-            case Weighted():
-                return replace(criterion, criteria=[self._fixed(part) for part in criterion.criteria])
-        return criterion
 
     def listed(self, points: Array) -> Problem:
         """The problem with these points as its candidates."""

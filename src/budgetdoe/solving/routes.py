@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from budgetdoe import builders
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
-from budgetdoe.inputs import finite, per_row, positive, unknown
+from budgetdoe.inputs import check_order, finite, per_row, positive, unknown
 from budgetdoe.problem.constraints import RunCount
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
@@ -82,6 +82,7 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
     The bound compares it with the best relaxed design. If the problem has no limit on the runs, that is the best
     with as many runs.
     """
+    check_order(counts, problem.candidates, "counts")
     counts = per_row(finite(counts, "counts", ndim=1), problem.rules.size, "counts")
     counts = np.array(positive(counts, "counts", or_zero=True))
     integer = not (counts % 1).any()
