@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from budgetdoe.errors import InputError
-from budgetdoe.problem.expressions import FUNCTIONS, Expression
+from budgetdoe.problem.expressions import Expression
+from budgetdoe.problem.syntax import FUNCTIONS
 
 TABLE = pd.DataFrame({"x": [0, 1, 2], "kind": ["a", "b^c", None], "total/tokens": [1e9, 2e9, 3e9], "on": [True] * 3})
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,11 @@ from budgetdoe.files.layouts import derive, run_counts
 from budgetdoe.files.problems import ProblemFile
 from budgetdoe.files.tables import numbers, read_table
 from budgetdoe.inputs import Array
-from budgetdoe.problem.constraints import MinEfficiency, Quota
-from budgetdoe.problem.criteria import as_criterion
+from budgetdoe.problem.constraints import Quota
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regions import Region
-from budgetdoe.search.landscape import Landscape
+from budgetdoe.problem.relisting import relisted
 
 
 def read_design(
@@ -38,7 +36,7 @@ def read_design(
     with within(path):
         repeats = run_counts(listed, problem.table.columns)
         if isinstance(problem.candidates, Region) and not problem.candidates.is_listed:
-            problem = Landscape(problem, integer=not (repeats % 1).any()).problem  # as `solve` scores it
+            problem = relisted(problem, problem.table)  # as `solve` scores it
         runs = _snapped(listed[repeats > 0], problem.table, declared.factors)
         runs = _snapped(derive(runs, declared.derived), problem.table, declared.factors)
         keys = [name for name in declared.factors if name in runs] or list(runs.columns)
@@ -108,18 +106,7 @@ def _extended(problem: Problem, unlisted: pd.DataFrame, declared: ProblemFile) -
         limits: list[Any] = (
             [Quota(outside, at_most=0, name="runs outside the candidates' limits")] if outside.any() else []
         )
-        return replace(
-            problem,
-            candidates=table,
-            response=problem.coded_response,
-            criterion=_pinned(problem.criterion, problem.table),
-            constraints=[
-                replace(rule, criterion=_pinned(rule.criterion, problem.table))
-                if isinstance(rule, MinEfficiency)
-                else rule
-                for rule in [*problem.constraints, *limits]
-            ],
-        )
+        return relisted(problem, table, [*problem.constraints, *limits])
 
 
 def _allowed(runs: pd.DataFrame, declared: ProblemFile) -> Array:
@@ -138,13 +125,3 @@ def _allowed(runs: pd.DataFrame, declared: ProblemFile) -> Array:
         margins = cut.margins(runs)
         checks.append((margins >= -1e-9 * np.nanmax(np.abs(margins), axis=0)).all(axis=1))
     return np.all(checks, axis=0)
-
-
-def _pinned(given: Any, table: pd.DataFrame) -> Any:
-    """The criterion, predicting at `table` wherever it would predict at the candidates."""
-    criterion: Any = as_criterion(given)
-    if hasattr(criterion, "criteria"):
-        return replace(criterion, criteria=[_pinned(part, table) for part in criterion.criteria])
-    if hasattr(criterion, "criterion"):
-        return replace(criterion, criterion=_pinned(criterion.criterion, table))
-    return replace(criterion, points=table) if getattr(criterion, "points", True) is None else criterion

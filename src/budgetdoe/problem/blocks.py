@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import column, number
+from budgetdoe.inputs import Array, column, number
 from budgetdoe.problem.constraints import Budget, Constraint
 from budgetdoe.problem.factors import level_codes, levels_of
 from budgetdoe.problem.linear import Row, Runs, Values
@@ -48,14 +49,9 @@ class Blocks:
         """The constraint that every block has `exactly` so many runs, or `at_most` so many."""
         if (exactly is None) == (at_most is None):
             raise InputError("give the blocks either an exact size or at_most.")
+        return BlockSize(self, exactly, at_most)
 
-        def size(runs: Runs) -> Iterator[Row]:
-            for label, members in runs.levels(self.columns).items():
-                yield self._sized(runs, members, exactly, at_most).named(f"runs with {label}")
-
-        return size
-
-    def _sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
+    def sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
         return runs.total(where=members).between(exactly, at_most if exactly is None else exactly)
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
@@ -69,21 +65,20 @@ class Blocks:
         levels = levels_of(pd.concat(map(self._labels, tables)))
         # Fixed effects that sum to zero leave the intercept estimable, as the mean over the blocks.
         coding = np.eye(len(levels)) if self.sd else np.vstack([np.eye(len(levels) - 1), -np.ones(len(levels) - 1)])
+        return partial(self._linearise, inner, levels, coding)
+
+    def _linearise(self, inner: Linearise, levels: pd.Index, coding: Array, table: pd.DataFrame) -> Regressors:
         names = tuple(f"{':'.join(self.columns)}[{level}]" for level in levels[: coding.shape[1]])
-
-        def linearise(table: pd.DataFrame) -> Regressors:
-            found = inner(table)
-            draws, runs, outputs, _ = found.gradient.shape
-            if outputs > 1:
-                raise InputError("Blocks cannot wrap this response of several outputs. Wrap each, and list them.")
-            effects = np.full((runs, len(names)), np.nan)  # a point to predict at is in no block
-            if all(name in table.columns for name in self.columns):
-                effects = coding[self._codes(table, levels)]
-            gradient = np.concatenate([found.gradient, np.tile(effects[:, None], (draws, 1, 1, 1))], axis=3)
-            nuisance_sd = found.nuisance_sd + (self.sd or np.inf,) * len(names)
-            return Regressors(found.names + names, gradient, found.noise_sd, nuisance_sd)
-
-        return linearise
+        found = inner(table)
+        draws, runs, outputs, _ = found.gradient.shape
+        if outputs > 1:
+            raise InputError("Blocks cannot wrap this response of several outputs. Wrap each, and list them.")
+        effects = np.full((runs, len(names)), np.nan)  # a point to predict at is in no block
+        if all(name in table.columns for name in self.columns):
+            effects = coding[self._codes(table, levels)]
+        gradient = np.concatenate([found.gradient, np.tile(effects[:, None], (draws, 1, 1, 1))], axis=3)
+        nuisance_sd = found.nuisance_sd + (self.sd or np.inf,) * len(names)
+        return Regressors(found.names + names, gradient, found.noise_sd, nuisance_sd)
 
     def _labels(self, table: pd.DataFrame) -> pd.Series:
         parts = []
@@ -126,10 +121,21 @@ class SplitPlots(Blocks):
         """The constraint that the plots used and the runs made cost at most `limit`."""
         return Budget(per_run, limit, setup=per_plot, per=self.columns)
 
-    def _sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
+    def sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
         if exactly is None:
-            return super()._sized(runs, members, exactly, at_most)
+            return super().sized(runs, members, exactly, at_most)
         return runs.total(where=members) == exactly * runs.any(members)  # a plot may go unused
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSize:
+    blocks: Blocks
+    exactly: int | None
+    at_most: int | None
+
+    def __call__(self, runs: Runs) -> Iterator[Row]:
+        for label, members in runs.levels(self.blocks.columns).items():
+            yield self.blocks.sized(runs, members, self.exactly, self.at_most).named(f"runs with {label}")
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,7 +96,10 @@ class Factor:
             raise
         except (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"cannot compute {self.name}: {error}. Check its arguments.") from None
-        return Coding([self.name], lambda table: self._numbers(table)[:, None] ** self.power)
+        return Coding([self.name], self._powers)
+
+    def _powers(self, table: pd.DataFrame) -> Array:
+        return self._numbers(table)[:, None] ** self.power
 
     def _numbers(self, table: pd.DataFrame) -> Array:
         values = self.expression.evaluate(table)
@@ -130,31 +134,34 @@ class Factor:
         matrix = contrasts.get_coding_matrix(list(levels), reduced_rank=reduced)
         template = contrasts.get_factor_format(list(levels), reduced_rank=reduced)
         names, rows = [template.format(name=self.name, field=field) for field in matrix], matrix.to_numpy(float)
-        return Coding(names, lambda table: rows[level_codes(self._labels(table), levels)])
+        return Coding(names, partial(self._contrast_rows, rows, levels))
+
+    def _contrast_rows(self, rows: Array, levels: pd.Index, table: pd.DataFrame) -> Array:
+        return rows[level_codes(self._labels(table), levels)]
 
     def _basis(self, candidates: pd.DataFrame) -> Coding:
-        from formulaic.transforms import TRANSFORMS
-
         arguments, keywords = _literals(self.options)
         sizes = [*arguments[:1], keywords.get("df"), keywords.get("degree"), *arguments[2:3]]
         if self.transform in BASES[:4] and any(isinstance(size, int | float) and size > MAX_DEGREE for size in sizes):
             raise InputError(f"{self.name} is past the limit of {MAX_DEGREE} degrees. Use fewer.")
-        state: dict[str, Any] = {}  # filled by the first call, and reused by the rest
-
-        def columns(table: pd.DataFrame) -> Array:
-            values = finite(self._numbers(table), self.expression.text)
-            try:
-                result = TRANSFORMS[self.transform](values, *arguments, **keywords, _state=state)
-            except ValueError as error:
-                raise InputError(f"cannot compute {self.name}: {error}") from None
-            result = getattr(result, "__wrapped__", result)
-            return np.column_stack(list(result.values()) if isinstance(result, dict) else [result]) ** self.power
-
+        columns = partial(self._basis_columns, {})
         count = columns(candidates).shape[1]
         if self.transform == "poly" and count >= (rank := len(np.unique(self._numbers(candidates)))):
             # Orthogonalising would scale rounding error up into columns that look independent.
             raise NotEstimable(f"{self.name} needs {count + 1} levels, but has {rank}. Add levels or lower its degree.")
         return Coding([f"{self.name}[{index + 1}]" for index in range(count)] if count > 1 else [self.name], columns)
+
+    def _basis_columns(self, state: dict[str, Any], table: pd.DataFrame) -> Array:
+        """`state` is filled by the first call, and reused by the rest."""
+        from formulaic.transforms import TRANSFORMS
+
+        values, (arguments, keywords) = finite(self._numbers(table), self.expression.text), _literals(self.options)
+        try:
+            result = TRANSFORMS[self.transform](values, *arguments, **keywords, _state=state)
+        except ValueError as error:
+            raise InputError(f"cannot compute {self.name}: {error}") from None
+        result = getattr(result, "__wrapped__", result)
+        return np.column_stack(list(result.values()) if isinstance(result, dict) else [result]) ** self.power
 
 
 def _split_first(arguments: str) -> tuple[str, str]:

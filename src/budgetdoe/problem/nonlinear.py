@@ -50,7 +50,11 @@ class Nonlinear:
             slopes = partial(_function_slopes, self.mean, draws)
         else:
             slopes = partial(_expression_slopes, Expression(self.mean), draws)
-        return lambda table: checked(Regressors(tuple(draws), slopes(table)[:, :, None, :]), table)
+        return partial(_linearise, tuple(draws), slopes)
+
+
+def _linearise(names: tuple[str, ...], slopes: Callable[[pd.DataFrame], Array], table: pd.DataFrame) -> Regressors:
+    return checked(Regressors(names, slopes(table)[:, :, None, :]), table)
 
 
 def _expression_slopes(mean: Expression, draws: dict[str, Array], table: pd.DataFrame) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,17 +106,16 @@ class GLM:
         linear = as_response(self.formula).bind(candidates)
         sample = linear(candidates)
         draws = self._draws(sample.names[: len(sample.names) - len(sample.nuisance_sd)])
+        return partial(self._linearise, linear, draws)
 
-        def linearise(table: pd.DataFrame) -> Regressors:
-            regressors = linear(table)
-            rows = regressors.gradient[0, :, 0]
-            with np.errstate(all="ignore"):
-                log_slope, log_variance = FAMILIES[self.family.lower()](draws @ rows[:, : draws.shape[1]].T)
-                gradient = np.exp(log_slope)[:, :, None, None] * rows[:, None]
-                noise_sd = np.exp(np.maximum(log_variance, -690) / 2)[:, :, None]  # a sure outcome tells 0, not 0/0
-            return checked(replace(regressors, gradient=gradient, noise_sd=noise_sd), table)
-
-        return linearise
+    def _linearise(self, linear: Linearise, draws: Array, table: pd.DataFrame) -> Regressors:
+        regressors = linear(table)
+        rows = regressors.gradient[0, :, 0]
+        with np.errstate(all="ignore"):
+            log_slope, log_variance = FAMILIES[self.family.lower()](draws @ rows[:, : draws.shape[1]].T)
+            gradient = np.exp(log_slope)[:, :, None, None] * rows[:, None]
+            noise_sd = np.exp(np.maximum(log_variance, -690) / 2)[:, :, None]  # a sure outcome tells 0, not 0/0
+        return checked(replace(regressors, gradient=gradient, noise_sd=noise_sd), table)
 
     def _draws(self, terms: tuple[str, ...]) -> Array:
         if isinstance(self.coefficients, Mapping | pd.DataFrame | pd.Series):
@@ -177,13 +177,13 @@ class MultiResponse:
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
         bound = [as_response(response).bind(candidates) for response in self.responses]
-        prefixes, whitening = self._prefixes(), self._whitening()
+        return partial(self._linearise, bound, self._prefixes(), self._whitening())
 
-        def linearise(table: pd.DataFrame) -> Regressors:
-            joined = _side_by_side([part(table) for part in bound], prefixes)
-            return joined if whitening is None else _decorrelated(joined, whitening)
-
-        return linearise
+    def _linearise(
+        self, bound: list[Linearise], prefixes: list[str], whitening: Array | None, table: pd.DataFrame
+    ) -> Regressors:
+        joined = _side_by_side([part(table) for part in bound], prefixes)
+        return joined if whitening is None else _decorrelated(joined, whitening)
 
 
 def _side_by_side(parts: list[Regressors], prefixes: list[str]) -> Regressors:
