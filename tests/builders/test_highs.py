@@ -170,7 +170,7 @@ def test_every_kind_of_edit_is_seen_by_the_next_solve():
 def test_infeasible_leaves_the_values_alone(solver):
     model = knapsack(1e20)
     model.many = pyo.Constraint(expr=sum(model.x.values()) >= 4)
-    assert Milp(model, solver).solve(gap=0) == (False, None, None, True, False)
+    assert Milp(model, solver).solve(gap=0)[:5] == (False, None, None, True, False)
     assert values(model) == [None] * 3
 
 

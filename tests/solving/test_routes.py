@@ -177,6 +177,12 @@ def test_evaluate_scores_a_design_under_impossible_constraints():
     assert (design.violations, design.value) == (("runs",), pytest.approx(1 / 3 + 1 / 2))
 
 
+def test_evaluate_scores_a_design_that_uses_forbidden_candidates():
+    problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", constraints=[bd.RunCount(8), bd.MaxRepeats([9, 0, 9])])
+    design = bd.evaluate(problem, [2, 4, 2])
+    assert (design.violations, design.value) == (("MaxRepeats",), pytest.approx(1))
+
+
 def test_a_design_prints_its_runs_and_keeps_text_as_text():
     table = {"x": [-1.0, 1.0], "count": [7, 8], "note": ["<b>low</b>", "high"]}
     design = bd.solve(bd.Problem(table, "x", constraints=[bd.RunCount(4)]))

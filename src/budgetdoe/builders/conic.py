@@ -60,7 +60,7 @@ def _check(model: Formulation, incumbent: Incumbent, index: Array) -> Prices | N
     raw = np.bincount(
         index, model.polytope.least + model.room * model.shares.value.clip(0, 1), program.problem.rules.size
     )
-    incumbent.offer_relaxed(raw, lambda counts: _meets_curved(model, counts[index]))
+    incumbent.offer_relaxed(raw, dusty=True, allowed=lambda counts: _meets_curved(model, counts[index]))
 
     def planes(whole: Objective, part: Objective) -> list[Tangent]:
         duals: Duals = {term: _dual(model, twin) for term, twin in zip(whole.terms(), part.terms(), strict=True)}

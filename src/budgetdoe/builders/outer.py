@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -27,6 +28,7 @@ from budgetdoe.search.terms import flat
 MAX_CANDIDATES = 20_000  # left after removal by reduced cost, for a model that the user did not ask for
 MAX_COUNT = 1e9  # HiGHS can crash on integers with wider ranges, so those keep the relaxation's bound
 SMALL = 80  # candidates up to which extra cuts save more solves than they slow
+GUARD = 10.0  # seconds for one solve when there is no time limit, since HiGHS has no other limit on its root node
 NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
 
 
@@ -90,6 +92,7 @@ class Approximation:
     def solves(self, relaxation: Relaxation) -> Iterator[float]:
         """Yields the reckoned seconds of each solve."""
         incumbent, tangents, nodes = self.incumbent, self.tangents, NODES
+        settings = incumbent.settings
         tangents.cut(relaxation.counts[tangents.index])
         while tangents.most.max() <= MAX_COUNT:
             per_pivot = 4e-5 + 5e-9 * (tangents.entries + 10 * len(self.variables))
@@ -97,10 +100,10 @@ class Approximation:
                 yield Wait(per_pivot * min(10 * len(self.variables), 20 * nodes))
                 self.load(incumbent.counts)
                 self.narrow(relaxation)
-            gap = min(max(incumbent.settings.gap, (incumbent.loss - incumbent.bound) / 5) / 4, 0.02)
-            outcome = self.milp.solve(
-                gap=gap, time_limit=incumbent.settings.remaining, node_limit=nodes, heuristics=incumbent.counts is None
-            )
+            gap = min(max(settings.gap, (incumbent.loss - incumbent.bound) / 5) / 4, 0.02)
+            started, guard = time.perf_counter(), GUARD * max(settings.effort, 1)
+            limit = guard if settings.remaining is None else settings.remaining
+            outcome = self.milp.solve(gap=gap, time_limit=limit, node_limit=nodes, heuristics=incumbent.counts is None)
             if outcome.objective is None:
                 nodes *= 2
             else:
@@ -120,7 +123,7 @@ class Approximation:
             if outcome.infeasible or outcome.bound is not None:
                 bound = math.inf if outcome.bound is None or outcome.infeasible else tangents.loss(outcome.bound)
                 incumbent.prove(min(bound, incumbent.cutoff))
-            yield 0.005 + per_pivot * (outcome.pivots or 100)
+            yield guard if time.perf_counter() - started >= guard else 0.005 + per_pivot * (outcome.pivots or 100)
 
 
 def _box(incumbent: Incumbent, relaxation: Relaxation) -> tuple[Array, Array]:
@@ -150,14 +153,16 @@ def prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
 
 def no_design(incumbent: Incumbent, foreign: list[str]) -> BudgetDoeError:
     """The reason why a search found nothing. `foreign` names rules that only the user's model holds."""
+    remaining = incumbent.settings.remaining
+    deadline = time.perf_counter() + (GUARD / 2 if remaining is None else max(remaining, 0.1))
 
     def impossible(rules: Rules) -> bool:
         most = make_polytope(rules, integer=True).most
-        if most.max(initial=0, where=most < np.inf) > MAX_COUNT:
+        if most.max(initial=0, where=most < np.inf) > MAX_COUNT or (left := deadline - time.perf_counter()) <= 0:
             return False
         model = constrained_counts(rules, most)
         model.objective = pyo.Objective(expr=0 * model.counts[0])
-        return Milp(model).solve(gap=0, time_limit=incumbent.settings.time_limit, node_limit=2000).infeasible
+        return Milp(model).solve(gap=0, time_limit=left, node_limit=2000).infeasible
 
     rules, proved = incumbent.program.problem.rules, incumbent.bound == math.inf
     if not incumbent.feasible and rules.size <= MAX_CANDIDATES and impossible(rules):

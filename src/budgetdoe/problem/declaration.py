@@ -173,6 +173,12 @@ class Problem:
         return places
 
 
+def as_problem(problem: object) -> Problem:
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a Problem, not a {type(problem).__name__}. Declare one with budgetdoe.Problem.")
+    return problem
+
+
 def _checksum(runs: Any) -> str:
     """Products of neighbours, which change with the order of the rows too. Rounded, as sums differ by machine."""
     if not isinstance(runs, np.ndarray) or runs.size <= MAX_COPIED:
@@ -198,10 +204,10 @@ def _own(runs: Any, name: str, *, may_be_empty: bool = False) -> Any:
                 f"{name} has two columns called {runs.columns[runs.columns.duplicated()][0]!r}. Rename one."
             )
     else:
-        runs = finite(runs, name)
+        runs = finite(runs.toarray() if hasattr(runs, "toarray") else runs, name)
         runs = finite(runs, name, ndim=2) if runs.ndim != 2 and runs.size else runs
         runs = np.array(runs, order="C", copy=True if runs.size <= MAX_COPIED else None).view()
         runs.flags.writeable = False
-    if not len(runs) and not may_be_empty:
-        raise InputError(f"{name} has no rows. Give at least one.")
+    if not runs.size and not may_be_empty:
+        raise InputError(f"{name} has no {'columns' if len(runs) else 'rows'}. Give at least one.")
     return runs

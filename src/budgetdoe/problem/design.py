@@ -30,6 +30,10 @@ class Usage(NamedTuple):
     gain: float | None = None
 
 
+def _plain(cell: object) -> object:
+    return cell if cell is None or isinstance(cell, str | int | float) else None if cell is pd.NA else str(cell)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
     """Run counts, checked and rescored.
@@ -90,7 +94,7 @@ class Design:
             "violations": list(self.violations),
             "usage": {name: usage._asdict() for name, usage in self.usage.items()},
             "candidates": np.flatnonzero(self.counts).tolist(),
-            "runs": self.runs.to_dict("records"),
+            "runs": [{str(key): _plain(cell) for key, cell in run.items()} for run in self.runs.to_dict("records")],
         }
 
     def __str__(self) -> str:

@@ -47,7 +47,8 @@ class Rules:
     def totals(self, counts: Array) -> tuple[Array, Array]:
         """Each row's value, and the sum of its terms' sizes, which sets the scale of its rounding error."""
         support = np.flatnonzero(counts > 0)
-        terms = np.hstack([self.matrix[:, support] * counts[support], self.switches * self.groups[:, support].any(1)])
+        used = self.groups[:, support].any(axis=1)
+        terms = np.hstack([self.matrix[:, support] * counts[support], self.switches[:, used]])
         return terms.sum(axis=1), np.abs(terms).sum(axis=1)
 
     def broken(self, counts: Array, tolerance: float = ROUNDING) -> list[str]:

@@ -51,7 +51,7 @@ def value_of(program: Program, loss: float) -> tuple[float, float]:
     if goal.targets is None:
         return math.exp(-loss), -math.exp(-loss)
     if isinstance(goal.criterion, DOptimal):
-        return -goal.targets.shape[1] * float(loss), -goal.targets.shape[1]
+        return 0 - goal.targets.shape[1] * float(loss), -goal.targets.shape[1]
     return math.exp(loss), math.exp(loss)
 
 

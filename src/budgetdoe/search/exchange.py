@@ -110,14 +110,16 @@ class Exchange:
 
     def _close_groups(self, universe: Array, polytope: Polytope, counts: Array) -> None:
         """Empty groups, the small ones first, while their indicators help to break a row."""
-        rules = self.rules
-        groups, matrix = rules.groups[:, universe], rules.matrix[:, universe] if len(rules.groups) else None
+        rules, support = self.rules, counts.nonzero()[0]
+        groups = rules.groups[:, universe[support]]
+        used = groups.any(axis=1)
+        groups, switches, matrix = groups[used], rules.switches[:, used], rules.matrix[:, universe[support]]
         for _ in range(len(groups)):
-            runs = groups @ counts
-            totals = matrix @ counts + rules.switches @ (runs > 0)
+            runs, spare = groups @ counts[support], groups @ (counts - polytope.least)[support]
+            totals = matrix @ counts[support] + switches @ (runs > 0)
             side = 1.0 * (totals > rules.upper) - (totals < rules.lower)
-            blamed = (side[:, None] * rules.switches > 0).any(axis=0) & (groups @ (counts - polytope.least) > 0)
+            blamed = (side[side != 0, None] * switches[side != 0] > 0).any(axis=0) & (spare > 0)
             if not blamed.any():
                 return
-            closing = groups[np.where(blamed, runs * self.random.uniform(0.3, 1, len(runs)), np.inf).argmin()]
+            closing = support[groups[np.where(blamed, runs * self.random.uniform(0.3, 1, len(runs)), np.inf).argmin()]]
             counts[closing] = polytope.least[closing]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, whole
 from budgetdoe.problem.design import Design
 from budgetdoe.search.certify import certify, snap, value_of, violations
@@ -39,11 +40,14 @@ class Settings:
     started: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
-        number(1 - number(self.gap, "gap", at_least=0), "1 - gap", above=0)
-        number(1 if self.time_limit is None else self.time_limit, "time_limit", above=0)
-        number(self.effort, "effort", above=0)
-        object.__setattr__(self, "seed", whole(self.seed, "seed"))
-        object.__setattr__(self, "gap", max(self.gap, 1e-9))  # what double precision can certify
+        gap = max(number(self.gap, "gap", at_least=0), 1e-9)  # what double precision can certify
+        if gap >= 1:
+            raise InputError(f"gap must be below 1, not {gap:g}. Write 1% as 0.01.")
+        if self.progress is not None and not callable(self.progress):
+            raise InputError("progress must be a function of one argument, such as `print`.")
+        limit = None if self.time_limit is None else number(self.time_limit, "time_limit", above=0)
+        effort = number(self.effort, "effort", above=0)
+        self.__dict__.update(gap=gap, time_limit=limit, effort=effort, seed=whole(self.seed, "seed"))
 
     @property
     def elapsed(self) -> float:
@@ -86,12 +90,14 @@ class Incumbent:
         full[index] = counts
         self.offer(full, admitted=admitted)
 
-    def offer_relaxed(self, counts: Array, allowed: Callable[[Array], bool] = lambda counts: True) -> None:
+    def offer_relaxed(
+        self, counts: Array, *, dusty: bool, allowed: Callable[[Array], bool] = lambda counts: True
+    ) -> None:
         """Offer a solver's answer without its tolerances, and without dust on unused candidates if that is free."""
         polytope, support = self.program.polytope, np.flatnonzero(counts > 0)
         least, most, values = polytope.least[support], polytope.most[support], counts[support]
         shares, previous = (values - least) / np.maximum(most - least, 1e-200), None
-        for dust in (1e-6, 1e-8, 0):
+        for dust in (1e-6, 1e-8, 0) if dusty else (0,):
             swept = np.where(shares < dust * shares.max(initial=0), least, np.where(shares > 1 - dust, most, values))
             if previous is None or (swept != previous).any():
                 tidy = snap(polytope, support, previous := swept)

@@ -133,15 +133,16 @@ class Relaxation:
         """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck."""
         polytope, stuck, size = self.polytope, 0, len(self.counts)
         work, tolerance = np.union1d(self.work, np.flatnonzero(self.counts > 0)), 0.05
+        left = math.inf
         for _ in range(MAX_PASSES):
-            before = self.loss - self.bound
             yield from self._descend(work, gap / 1000 if len(work) == size else tolerance, gap)
-            self.tangent = self.objective.padded(self.pad).tangent(self.counts)
+            previous, self.tangent = self.loss, self.objective.padded(self.pad).tangent(self.counts)
             self.prices = polytope.price(self.tangent.scores, self.duals)
             self.loss = self.tangent.loss - math.log(max(1 - self.tangent.padding, 1e-100))  # at least, with no pad
             self.bound = max(self.bound, self.tangent.bound(self.prices.ceiling))
-            left = self.loss - self.bound
-            stuck = stuck + 1 if left > 0.9 * before else 0
+            # The design's own gap, so that anyone can confirm it from the equivalence theorem.
+            before, left = left, self.loss - self.tangent.bound(self.prices.ceiling)
+            stuck = stuck + 1 if left > 0.9 * before and self.loss > previous - 0.1 * gap else 0
             if left <= gap or stuck > 3:
                 return
             yield 1e-4 + size * (1e-8 + 3e-11 * self.objective.row_cost)

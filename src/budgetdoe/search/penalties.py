@@ -21,26 +21,22 @@ class Penalties:
         # An exact run count is kept by the moves themselves, unless groups must be emptied and refilled.
         counting = exact & (rules.matrix == 1).all(axis=1) & (not switched)
         self.fixed_count, self.rows = bool(counting.any()), np.flatnonzero(~counting)
-        self.switches, self.lower, self.upper = (
-            rules.switches[self.rows],
-            rules.lower[self.rows],
-            rules.upper[self.rows],
-        )
+        self.switch_sizes = np.abs(rules.switches[self.rows]).max(axis=1, initial=0)
         # Exact sizes for disjoint sets, such as blocks, can be kept by moves within each set. They get a firm price.
         sets = rules.matrix[exact & ~counting]
         disjoint = np.isin(sets, (0, 1)).all() and sets.sum(axis=0).max(initial=0) <= 1
-        self.firm = np.flatnonzero(exact[self.rows] & ~self.switches.any(axis=1) & disjoint)
+        self.firm = np.flatnonzero(exact[self.rows] & (self.switch_sizes == 0) & disjoint)
         # Reckoned seconds for each entry of a table of moves, and for each table.
         depth = np.count_nonzero(rules.matrix[self.rows, :1000]) / min(rules.size, 1000) + switched
         self.move_cost = 6e-9 * depth + 2e-8 * len(self.floors)
         tables = bool(len(self.rows)) + len(self.floors) + switched
-        self.overhead = 3.5e-5 * tables + 5e-9 * len(self.rows) * min(rules.size, 600)
+        self.overhead = 3.5e-5 * tables + 5e-9 * min(len(self.rows), 600) * min(rules.size, 600)
 
     def reset(self, universe: Array, counts: Array) -> None:
         """Start each price at what a typical run is worth."""
         sizes = np.abs(self.rules.matrix[np.ix_(self.rows, universe)])
         typical = sizes @ counts / np.maximum((sizes > 0) @ counts, 1)
-        typical = np.maximum(typical, np.abs(self.switches).max(axis=1, initial=0))
+        typical = np.maximum(typical, self.switch_sizes)
         typical = np.where(typical > 0, typical, sizes.max(axis=1, initial=1e-100))
         self.usual = np.append(1 / max(counts.sum(), 1) / typical, np.ones(len(self.floors)))
         self.lowest = self.usual / 30
@@ -48,9 +44,15 @@ class Penalties:
         self.prices = self.usual
 
     def focus(self, index: Array) -> None:
-        """Look only at these candidates, the last of which is the blank."""
-        self.matrix = self.rules.matrix[np.ix_(self.rows, index)] * (index >= 0)
-        self.groups = 1.0 * self.rules.groups[:, index] * (index >= 0)
+        """Look only at these candidates, which hold all the runs and end with the blank, and at the rows they touch."""
+        matrix, groups = self.rules.matrix[np.ix_(self.rows, index)], self.rules.groups[:, index]
+        matrix[:, index < 0], groups[:, index < 0] = 0, False
+        met = groups.any(axis=1)
+        switches = self.rules.switches[np.ix_(self.rows, met)]
+        lower, upper = self.rules.lower[self.rows], self.rules.upper[self.rows]
+        self.live = live = np.flatnonzero(matrix.any(axis=1) | switches.any(axis=1) | (lower > 0) | (upper < 0))
+        self.matrix, self.switches, self.groups = matrix[live], switches[live], 1.0 * groups[met]
+        self.lower, self.upper, self.opening = lower[live], upper[live], self.switches @ self.groups
         self.parts = [floor.take(index) for floor in self.floors]
 
     def batches(self, counts: Array) -> Array:
@@ -63,7 +65,8 @@ class Penalties:
         if not len(self.prices):
             return True, None
         prices = self.prices if adapt or amount > 1 else self.usual
-        broken, penalty = self._rows_after(counts, leaving, amount, prices[: len(self.rows)])
+        broken = np.zeros(len(self.rows), dtype=bool)
+        broken[self.live], penalty = self._rows_after(counts, leaving, amount, prices[self.live])
         for part, price in zip(self.parts, prices[len(self.rows) :], strict=True):
             loss, changes = part.exchanges(counts, leaving)
             penalty += price * (changes + (loss - 1e-9)).clip(0)
@@ -80,7 +83,7 @@ class Penalties:
             last = self.groups[members == amount]  # these close when their runs leave, unless those move within them
             closing = self.switches[:, None, members == amount] * last[:, leaving].T
             totals += self.switches @ (members > 0)
-            entering += self.switches[:, members == 0] @ self.groups[members == 0]
+            entering += self.opening - self.switches[:, members > 0] @ self.groups[members > 0]
             freed += closing.sum(axis=2)
             felt |= closing.any(axis=2)
         slack = ROUNDING / 2 * (np.abs(self.matrix) @ counts)

@@ -56,9 +56,9 @@ class Polytope:
         limits = np.where(duals > 0, self.upper, self.lower)
         duals = np.where(np.isfinite(limits), duals, 0.0)
         if self.main is not None:
-            duals[self.main] = 0
+            given, duals[self.main] = duals[self.main], 0
             rest = scores - duals @ self.matrix if len(duals) > 1 else scores
-            duals[self.main] = multiplier = self._multiplier(rest, self.main)
+            duals[self.main] = multiplier = self._multiplier(rest, self.main) or min(given, 0)
             limits[self.main] = self.upper[self.main] if multiplier > 0 else self.lower[self.main]
             reduced = self.matrix[self.main] * -multiplier
             reduced += rest
@@ -69,7 +69,7 @@ class Polytope:
         return Prices(ceiling + duals @ np.where(duals, limits, 0.0), duals, reduced)
 
     def _multiplier(self, scores: Array, row: int) -> float:
-        """The best price for one row: the score for each unit of the last candidate that fits."""
+        """The best price for one row: the score for each unit of the last candidate that fits, or 0 if all do."""
         cost = self.matrix[row]
         room = self.upper[row] - cost @ self.least
         ratios = np.maximum(cost, 1e-250)
@@ -137,7 +137,7 @@ def _implied_limits(polytope: Polytope) -> Array:
     """Each count can at most use what a row has left when all the others use the least they can."""
     most = np.array(polytope.most)
     for _ in range(3):
-        mixed = False
+        mixed, before = False, most.copy() if len(polytope.matrix) > 1 else most
         for row, low, high in zip(polytope.matrix, polytope.lower, polytope.upper, strict=True):
             for sign, limit in ((1, high), (-1, -low)):
                 if limit == np.inf or (row.max() if sign > 0 else -row.min()) <= 0:
@@ -151,7 +151,7 @@ def _implied_limits(polytope: Polytope) -> Array:
                 reach = np.divide(room, cost, out=np.full(len(cost), np.inf), where=cost > 0)
                 reach += polytope.least
                 np.minimum(most, reach, out=most)
-        if not mixed:
+        if not mixed or (most == before).all():
             break
     return most
 
@@ -163,12 +163,15 @@ def _without_indicators(polytope: Polytope, rules: Rules) -> Polytope:
         cheapest = np.array([rules.matrix[row, group].min(initial=np.inf) for group in rules.groups])
         capacity = np.minimum(capacity, np.floor(polytope.upper[row] / np.maximum(cheapest, 1e-250) * (1 + 1e-11)))
     switched = rules.switches.any(axis=1)
-    matrix, limits = [rules.matrix[~switched]], [polytope.upper[~switched]]
-    for sign, limit in ((1, polytope.upper), (-1, -polytope.lower)):
-        rows = switched & (limit < np.inf)
-        weights = sign * rules.switches[rows]
-        matrix.append(sign * rules.matrix[rows] + np.maximum(weights, 0) / np.maximum(capacity, 1) @ rules.groups)
-        limits.append(limit[rows] - np.minimum(weights, 0).sum(axis=1))
-    upper = np.concatenate(limits)
-    lower = np.append(polytope.lower[~switched], np.full(len(upper) - len(limits[0]), -np.inf))
-    return Polytope(np.vstack(matrix), lower, upper, polytope.least, polytope.most)
+    matrix, upper = [rules.matrix[~switched]], list(polytope.upper[~switched])
+    for row in np.flatnonzero(switched):
+        for sign, limit in ((1, polytope.upper[row]), (-1, -polytope.lower[row])):
+            weights = sign * rules.switches[row]
+            paid = weights > 0
+            cost = sign * rules.matrix[row] + weights[paid] / np.maximum(capacity[paid], 1) @ rules.groups[paid]
+            room = limit - weights[~paid].sum()
+            if room < 0 or (room < np.inf and cost.max() > 0):
+                matrix.append(cost[None])
+                upper.append(room)
+    lower = np.append(polytope.lower[~switched], np.full(len(matrix) - 1, -np.inf))
+    return Polytope(np.vstack(matrix), lower, np.array(upper), polytope.least, polytope.most)

@@ -13,7 +13,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem.constraints import RunCount
 from budgetdoe.problem.criteria import WorstCase
-from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.declaration import Problem, as_problem
 from budgetdoe.problem.goals import Goal
 from budgetdoe.search import diagnosis
 from budgetdoe.search.newton import relax
@@ -43,9 +43,7 @@ class Program:
 
 def prepare(problem: Problem, *, integer: bool, limited: bool = True) -> Program:
     """With `limited` false, as for a model that is still being written, the runs may be without limit."""
-    if not isinstance(problem, Problem):
-        raise InputError(f"expected a Problem, not a {type(problem).__name__}. Declare one with budgetdoe.Problem.")
-    problem.check_unchanged()
+    as_problem(problem).check_unchanged()
     if not integer and len(problem.rules.groups):
         raise InputError(
             "constraints on `runs.any` (set-up costs, MaxLevels, MinBatch, OneOf) need whole runs. "
@@ -143,6 +141,9 @@ def _frame(problem: Problem, draw: int, weights: Array, goals: list[Goal], integ
             if values[0] > 1e-8 * values[-1]:
                 return Frame(rows, known, vectors / np.sqrt(values) / scale[:, None], scale)
     span = Span(np.vstack([known, *(triangle(weighted(block)) for block in blocks)]))
+    if not 1e-140 < span.scale.min() <= span.scale.max() < 1e140:
+        term = problem.regressors.names[np.abs(np.log(span.scale)).argmax()]
+        raise InputError(f"the variance of {term} would be beyond floating point. Express it in other units.")
     if not all(span.determines(targets[draw]).all() for goal in goals for targets in goal.all_targets()):
         raise _not_estimable(problem, draw, span, weights, integer)
     return Frame(rows, known, span.whitening, span.scale)

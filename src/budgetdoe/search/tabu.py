@@ -23,6 +23,7 @@ from budgetdoe.search.polytope import top
 POOL = 400  # candidates that a run may move to until the pool is next drawn
 LEAVING = 80  # candidates that a run may move from
 SHORTLIST = 24  # moves scored exactly, where the table of changes is only a guide
+PRICED = 1_000_000  # rows times candidates, past which the pool is drawn without regard to the constraints
 BARRED = 1e3  # added to the loss of a tabu move, which is then made only when there is no other
 
 
@@ -83,9 +84,10 @@ class Walk:
             frozen, work = frozen[frozen < size - 1], self.overhead + 5e-11 * size * self.objective.row_cost
         if size <= POOL * 3 // 2 or not len(leaving):
             return np.arange(size), frozen, work
-        self.penalties.focus(self.index)
-        changes = self.objective.exchanges(counts, leaving)[1]
-        penalty = self.penalties.after(counts, leaving, adapt=False)[1]
+        changes, penalty = self.objective.exchanges(counts, leaving)[1], None
+        if len(self.penalties.rows) * size <= PRICED:
+            self.penalties.focus(self.index)
+            penalty = self.penalties.after(counts, leaving, adapt=False)[1]
         wish = -(changes if penalty is None else changes + penalty).min(axis=0)
         wish[counts > 0] = -np.inf
         work += 2 * self.overhead + len(leaving) * size * self.move_cost

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,9 +17,9 @@ from budgetdoe.errors import BudgetDoeError, Infeasible, NotEstimable
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
-from budgetdoe.search.certify import certify, violations
+from budgetdoe.search.certify import certify, value_of, violations
 from budgetdoe.search.coordinates import Annealing, climbed, neighbours
-from budgetdoe.search.incumbent import Settings
+from budgetdoe.search.incumbent import Progress, Settings
 from budgetdoe.search.landscape import Landscape, Support
 from budgetdoe.search.newton import relax
 from budgetdoe.search.penalties import Penalties
@@ -39,33 +41,66 @@ def solve_region(
     time_limit: float | None,
     seed: int,
     effort: float,
+    progress: Callable[[Progress], object] | None = None,
 ) -> Design:
     """`solve` takes a problem over a plain table. The design's `problem` lists the points that its bound covers."""
-    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, effort=effort)
+    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, None, progress, effort)
     if problem.candidates.is_listed:
         return replace(solve(replace(problem, candidates=problem.table)), scope="all designs in the region")
     try:
-        design = (_Whole if integer else _Relaxed)(problem, solve, settings).design()
+        with _noting_ctrl_c() as pressed:
+            design = (_Whole if integer else _Relaxed)(problem, solve, settings, pressed).design()
     except (Infeasible, NotEstimable) as error:
         raise type(error)(f"among {len(problem.table):,} points spread over the region, {error}") from None
     return replace(design, scope=f"all designs on these {len(design.counts):,} points, not of the whole region")
 
 
+@contextlib.contextmanager
+def _noting_ctrl_c() -> Iterator[threading.Event]:
+    """A solve on a list answers Ctrl-C by returning its best design. The search round it must learn of it too."""
+    pressed, usual = threading.Event(), signal.default_int_handler
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGINT) is not usual:
+        yield pressed
+        return
+
+    def handle(*_: object) -> None:
+        pressed.set()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
 class _Search:
     integer: ClassVar[bool]
 
-    def __init__(self, problem: Problem, solve: Callable[..., Design], settings: Settings) -> None:
+    def __init__(
+        self, problem: Problem, solve: Callable[..., Design], settings: Settings, pressed: threading.Event
+    ) -> None:
         self.problem, self.solve, self.settings, self.region = problem, solve, settings, problem.candidates
         self.landscape = Landscape(problem, integer=self.integer)
         self.size = float(np.clip((self.landscape.program.objective.width / 40) ** 2, 1, 10))  # scales the work
         self.slowest = 0.0  # seconds that a solve on a list has taken
+        self.pressed, self.shown = pressed, -math.inf
+        if settings.progress:
+            self.solve = partial(solve, progress=self.show)
+
+    def show(self, state: Progress | tuple[float, float]) -> None:
+        """Report a value and its bound, on the clock of the whole search."""
+        if self.settings.progress and self.settings.elapsed >= self.shown + 0.1:
+            self.shown = self.settings.elapsed
+            self.settings.progress(Progress(state[0], state[1], self.shown))
 
     def late(self) -> bool:
         """Whether there is only time for one more solve."""
-        return (remaining := self.settings.remaining) is not None and remaining <= 1.5 * self.slowest
+        remaining = self.settings.remaining
+        return self.pressed.is_set() or (remaining is not None and remaining <= 1.5 * self.slowest)
 
     def spent(self, work: float) -> bool:
-        return self.late() if self.settings.time_limit else work >= self.settings.effort * self.size
+        return self.late() or (not self.settings.time_limit and work >= self.settings.effort * self.size)
 
 
 class _Relaxed(_Search):
@@ -90,22 +125,25 @@ class _Relaxed(_Search):
         random, points, continuous = np.random.default_rng(self.settings.seed), region.start, region.continuous.any()
         design, found = self.on(points, gap)
         work = 0.0
-        for step in 0.3 ** np.arange(1, rounds + 1):
-            work += 0.05 + 2e-9 * len(found.points) ** 3
-            if self.spent(work / 2) or not len(found.points):
-                break
-            loss, (tidy, polished) = landscape.loss(found), self._tidied(found)
-            if len(tidy) > MANY_POINTS:
-                prices = np.array(
-                    [getattr(design.usage.get(name), "gain", 0) or 0 for name in design.problem.rules.names]
-                )
-                moved = climbed(landscape, found, prices, random)
-            else:
-                moved = neighbours(region, tidy, step, random)[0]
-            points = np.unique(np.vstack([region.start, found.points, tidy, moved]), axis=0)
-            design, found = self.on(points, gap)
-            if (polished or step < 1e-4 or not continuous) and loss - landscape.loss(found) <= gap:
-                break
+        with contextlib.suppress(KeyboardInterrupt):
+            for step in 0.3 ** np.arange(1, rounds + 1):
+                work += 0.05 + 2e-9 * len(found.points) ** 3
+                if self.spent(work / 2) or not len(found.points):
+                    break
+                loss, (tidy, polished) = landscape.loss(found), self._tidied(found)
+                if len(tidy) > MANY_POINTS:
+                    prices = np.array(
+                        [getattr(design.usage.get(name), "gain", 0) or 0 for name in design.problem.rules.names]
+                    )
+                    moved = climbed(landscape, found, prices, random)
+                else:
+                    moved = neighbours(region, tidy, step, random)[0]
+                longer = np.unique(np.vstack([region.start, found.points, tidy, moved]), axis=0)
+                latest, found = self.on(longer, gap)
+                if landscape.loss(found) <= loss + gap:  # a solve that was cut short may be worse
+                    design, points = latest, longer
+                if (polished or step < 1e-4 or not continuous) and loss - landscape.loss(found) <= gap:
+                    break
         return design, points
 
     def design(self) -> Design:
@@ -113,9 +151,9 @@ class _Relaxed(_Search):
         landscape, found, gap = self.landscape, Support.of(points, design.counts), self.settings.gap
         if self.region.continuous.any() and len(found.points) and not self.late():
             # With no near twins on the list, the solver cannot split one point's runs among them.
-            tidy, polished = self._tidied(found)
-            fewer = np.vstack([tidy, points[~near(tidy, scales(landscape, tidy), points, MERGED).any(axis=0)]])
-            with contextlib.suppress(BudgetDoeError):
+            with contextlib.suppress(BudgetDoeError, KeyboardInterrupt):
+                tidy, polished = self._tidied(found)
+                fewer = np.vstack([tidy, points[~near(tidy, scales(landscape, tidy), points, MERGED).any(axis=0)]])
                 cleaner, support = self.on(fewer, 1e-9 if polished else gap)
                 if landscape.loss(support) <= landscape.loss(found) + gap:
                     design = cleaner
@@ -132,16 +170,19 @@ class _Whole(_Search):
         """
         landscape, settings, points = self.landscape, self.settings, self.region.start
         fine = settings.gap / 10 if self.size == 1 else 0.02
-        guide, ideal, promising = None, -math.inf, points[:0]
+        guide, ideal, floor, promising = None, -math.inf, -math.inf, points[:0]
         if not len(self.problem.rules.groups):
-            share = replace(settings, gap=fine, time_limit=settings.time_limit and settings.time_limit / 3)
+            share = replace(
+                settings, gap=fine, time_limit=settings.time_limit and settings.time_limit / 3, progress=None
+            )
             automatic = partial(self.solve, method="auto", solver=None, progress=None)
-            guide = _Relaxed(self.problem, automatic, share)
+            guide = _Relaxed(self.problem, automatic, share, self.pressed)
             relaxed, points = guide.refined(rounds=1)
             ideal, promising = landscape.loss(Support.of(points, relaxed.counts)), points[relaxed.counts > 0]
+            floor = ideal + math.log(max(relaxed.efficiency_bound, 1e-300))
             self.slowest, guide.settings = guide.slowest, settings
         first, best = self._first(promising, points)
-        best = self._roam(best, ideal - math.log1p(-settings.gap))
+        best = self._roam(best, ideal, floor)
         points, places = np.unique(np.vstack([best.points, points]), axis=0, return_inverse=True)
         program = prepare(landscape.listed(points), integer=True)
         counts = np.bincount(places.ravel()[: len(best.points)], best.counts, len(points))
@@ -174,14 +215,18 @@ class _Whole(_Search):
                 return design, found
         return on(points)
 
-    def _roam(self, best: Support, enough: float) -> Support:
-        """Cycles of annealing, each longer than the last and each polished, until the work or the time is spent."""
+    def _roam(self, best: Support, ideal: float, floor: float) -> Support:
+        """Cycles of annealing, each longer than the last and each polished, until the work or the time is spent.
+
+        `ideal` is the loss of the relaxed design on the latest list, and `floor` the bound on it.
+        """
         landscape, annealing = self.landscape, Annealing(self.landscape, self.settings.seed)
-        least, work, sweeps = landscape.loss(best), 0.0, 0
+        least, enough, work, sweeps = landscape.loss(best), ideal - math.log1p(-self.settings.gap), 0.0, 0
         with contextlib.suppress(KeyboardInterrupt):
             while len(best.points) and least > enough and not self.spent(work):
                 for cost in annealing.cycle(best, sweeps):
                     work += cost
+                    self.show((value_of(landscape.program, least)[0], math.exp(min(floor - least, 0))))
                     if self.late():
                         break
                 found = [annealing.best]

@@ -35,7 +35,7 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
             if incumbent.late:
                 break
         interrupted = False
-    incumbent.offer_relaxed(relaxation.counts)
+    incumbent.offer_relaxed(relaxation.counts, dusty=program.objective.partial)
     incumbent.prove(relaxation.bound)
     if incumbent.closed or ((interrupted or incumbent.late) and incumbent.counts is not None):
         return relaxation.prices.duals

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe import builders
-from budgetdoe.errors import Infeasible, InputError, SolverFailed
+from budgetdoe.errors import Infeasible, InputError, NotEstimable, SolverFailed
 from budgetdoe.inputs import check_order, finite, per_row, positive, unknown
 from budgetdoe.problem.constraints import RunCount
-from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.declaration import Problem, as_problem
 from budgetdoe.problem.design import Design
 from budgetdoe.search.certify import describe
 from budgetdoe.search.diagnosis import check_estimable
@@ -55,7 +55,7 @@ def solve(
             "the cvxpy model gives relaxed designs (integer=False), and the Pyomo model whole runs (integer=True). "
             "Change one of `method` and `integer`."
         )
-    if hasattr(getattr(problem, "candidates", None), "listed"):
+    if hasattr(as_problem(problem).candidates, "listed"):
         from budgetdoe.solving.generation import solve_region
 
         options: dict[str, Any] = {
@@ -65,9 +65,8 @@ def solve(
             "seed": seed,
             "effort": effort,
         }
-        return solve_region(
-            problem, partial(solve, method=method, solver=solver, progress=progress, **options), **options
-        )
+        on_a_list = partial(solve, method=method, solver=solver, **options)
+        return solve_region(problem, on_a_list, progress=progress, **options)
     if method == "auto" and solver is None:
         incumbent = Incumbent(prepare(problem, integer=integer), settings)
         return solve_whole(incumbent) if integer else incumbent.design(bound_relaxed(incumbent))
@@ -82,18 +81,22 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
     The bound compares it with the best relaxed design. If the problem has no limit on the runs, that is the best
     with as many runs.
     """
+    size = as_problem(problem).rules.size
     check_order(counts, problem.candidates, "counts")
-    counts = per_row(finite(counts, "counts", ndim=1), problem.rules.size, "counts")
-    counts = np.array(positive(counts, "counts", or_zero=True))
-    integer = not (counts % 1).any()
-    compared, scope = problem, Design.scope
-    if make_polytope(problem.rules, integer=False).most.max() == math.inf:
-        compared = replace(problem, constraints=[*problem.constraints, RunCount(at_most=counts.sum())])
-        scope = "all designs of as many runs on the listed candidates"
+    counts = np.array(positive(per_row(finite(counts, "counts", ndim=1), size, "counts"), "counts", or_zero=True))
     check_estimable(problem, counts)
-    program = prepare(compared, integer=bool(len(problem.rules.groups)) and integer)
-    incumbent = Incumbent(program, Settings(1e-6))
-    with contextlib.suppress(Infeasible, SolverFailed):  # the design is scored all the same, with no bound
-        bound_relaxed(incumbent)
-    design = describe(replace(program, problem=problem, integer=integer), counts, incumbent.bound, 1e-4)
-    return replace(design, scope=scope)
+    integer, as_many = not (counts % 1).any(), RunCount(at_most=counts.sum())
+    compared, scope, bound = problem, Design.scope, -math.inf
+    if make_polytope(problem.rules, integer=False).most.max() == math.inf:
+        compared = replace(problem, constraints=[*problem.constraints, as_many])
+        scope = "all designs of as many runs on the listed candidates"
+    try:
+        program = prepare(compared, integer=integer and bool(len(problem.rules.groups)))
+    except (Infeasible, NotEstimable):  # no design meets the constraints, this one included; it is scored all the same
+        program = prepare(replace(problem, constraints=[as_many]), integer=False)
+    else:
+        relaxed = Incumbent(replace(program, integer=False), Settings(1e-6))
+        with contextlib.suppress(Infeasible, SolverFailed):
+            bound_relaxed(relaxed)
+        bound = relaxed.bound
+    return replace(describe(replace(program, problem=problem, integer=integer), counts, bound, 1e-4), scope=scope)
