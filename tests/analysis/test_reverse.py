@@ -170,3 +170,13 @@ def test_the_curve_never_worsens_though_short_searches_do():
     table = bd.precision_curve(problem, budgets, cost=cost, effort=0.002).table
     np.testing.assert_allclose(table["value"], np.maximum.accumulate(alone))
     assert (table["cost"] <= table["budget"]).all()
+
+
+@pytest.mark.parametrize("known", [{}, {"prior": np.eye(3)}, {"constraints": [bd.MaxRepeats(4000)]}])
+def test_one_relaxed_budget_bounds_the_cost_of_far_more_precision(known, monkeypatch):
+    problem = bd.Problem(TABLE, "1 + x + x**2", **known)
+    relaxed = bd.cheapest(problem, 0.001, cost="cost", integer=False)
+    monkeypatch.setattr("budgetdoe.analysis.cost_search.CostSearch._past", lambda self, share: True)
+    hurried = bd.cheapest(problem, 0.001, cost="cost")
+    assert hurried.value <= 0.001
+    assert (0.5 if known else 0.9999) * relaxed.cost <= hurried.cost_bound <= np.ceil(relaxed.cost)

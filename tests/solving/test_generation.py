@@ -1,3 +1,7 @@
+import contextlib
+import pkgutil
+import signal
+
 import numpy as np
 import pytest
 from numpy.polynomial import Legendre
@@ -142,3 +146,27 @@ def test_a_seed_fixes_the_design_and_more_effort_is_never_worse():
     short, again, long = (whole(region, "quadratic(x, y, z)", bd.RunCount(11), effort=e) for e in (0.05, 0.05, 0.3))
     assert short.runs.equals(again.runs)
     assert long.value >= short.value
+
+
+@pytest.mark.parametrize("integer", [True, False])
+@pytest.mark.parametrize(
+    "place", ["budgetdoe.search.incumbent.Incumbent.design", "budgetdoe.solving.generation.polish"]
+)
+def test_one_ctrl_c_ends_the_whole_search_with_a_design(integer, place, monkeypatch):
+    """Whether a solve on a list answers it, or it arrives between two such solves."""
+    original, calls = pkgutil.resolve_name(place), []
+
+    def interrupted(*arguments):
+        calls.append(1)
+        if len(calls) == 1:
+            with contextlib.suppress(*[KeyboardInterrupt] * place.endswith("design")):
+                signal.raise_signal(signal.SIGINT)
+        return original(*arguments)
+
+    monkeypatch.setattr(place, interrupted)
+    region = bd.Region(a=(-1, 1), b=(-1, 1))
+    problem = bd.Problem(region, "quadratic(a, b)", criterion="D", constraints=[bd.RunCount(7)])
+    design = bd.solve(problem, integer=integer, effort=100)
+    assert design.counts.sum() == pytest.approx(7)
+    assert 1 <= len(calls) <= 3
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

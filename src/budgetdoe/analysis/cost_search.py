@@ -89,6 +89,8 @@ class CostSearch:
             return 0.0
         ceiling, prices = self.spending.ceiling, self.spending.prices
         low, high, growth = 0.0, min(len(self.spending.problem.parameters) * prices[-1], ceiling), 2.0
+        if self.integer and self.spending.proportional and self.surplus(high) > -1 and 0 < self.bound < ceiling:
+            return self.bound
         while (surplus := self.surplus(high)) < 0:
             if high >= ceiling:
                 if self.integer and self.bound < ceiling:  # a tie, which whole runs may yet meet
@@ -133,6 +135,9 @@ class CostSearch:
             self._refused(limit, error)
             return -1.0
         self._missed(limit, program, bound)
+        if self.spending.proportional or (self.spending.shrinks and bound >= self.target + MARGIN):
+            # A design for k times the budget, shrunk to fit this one, has at most k times the size.
+            self._too_little(min(limit * math.exp(min(bound - self.target - MARGIN, 50)), self.spending.ceiling))
         return math.expm1(self.target - loss)
 
     def _reaches(self, limit: float, allowance: float) -> bool:
@@ -213,4 +218,7 @@ class CostSearch:
     def _refused(self, limit: float, error: BudgetDoeError) -> None:
         self.failure = error
         if not isinstance(error, SolverFailed):
-            self.bound = max(self.bound, self._on_grain(limit) + self.grain)
+            self._too_little(limit)
+
+    def _too_little(self, limit: float) -> None:
+        self.bound = max(self.bound, self._on_grain(limit) + self.grain)

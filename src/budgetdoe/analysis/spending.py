@@ -58,6 +58,18 @@ class Spending:
         return float(f"{np.gcd.reduce(multiples.astype(np.int64)) * unit:.12g}")
 
     @cached_property
+    def shrinks(self) -> bool:
+        """Whether any fraction of a design is allowed too. It keeps at least that fraction of the precision."""
+        rules = self.problem.rules
+        plain = not (len(rules.groups) or len(self._row.groups) or rules.efficiencies)
+        return plain and not rules.broken(np.zeros(rules.size))
+
+    @property
+    def proportional(self) -> bool:
+        """Whether the precision of the best relaxed design is in proportion to the budget."""
+        return self.shrinks and not (self.problem.constraints or self.problem.known.any())
+
+    @cached_property
     def ceiling(self) -> float:
         """A cost past which the other constraints allow nothing more, or else that of `MAX_RUNS`."""
         most = make_polytope(self.problem.rules, integer=False).most.clip(max=MAX_RUNS)
