@@ -156,6 +156,35 @@ def test_users_own_pyomo_variables_and_a_second_solve():
     assert np.exp(built.solve().value) == pytest.approx(enumerated(8, lambda counts: counts[2] == 1))
 
 
+def test_a_budget_through_a_users_own_variable():
+    cost = np.array([1, 2, 3, 4, 5]) * 1e19
+    built = builders.pyomo_model(bd.Problem(QUADRATIC, criterion="D"))
+    built.model.spent = pyo.Var(bounds=(0, 2e20))
+    built.model.bill = pyo.Constraint(expr=sum(cost[i] * built.counts[i] for i in range(5)) == built.model.spent)
+    design = built.solve()
+    assert design.value == pytest.approx(
+        bd.solve(bd.Problem(QUADRATIC, criterion="D", constraints=[bd.Budget(cost, 2e20)])).value
+    )
+    assert pyo.value(built.model.spent) == pytest.approx(cost @ design.counts)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda model: model.add_component("pair", pyo.SOSConstraint(var=model.counts, sos=2)), "SOSConstraint"),
+        (lambda model: model.add_component("both", pyo.Constraint(expr=model.counts[0] ** 2 <= 1)), "not linear"),
+        (lambda model: model.add_component("goal", pyo.Objective(expr=model.counts[0])), "objective of your own"),
+        (lambda model: model.rules.rows.deactivate(), "would be lost"),
+        (lambda model: model.criterion.cuts.add(model.counts[0] <= 1), "would be lost"),
+    ],
+)
+def test_nothing_on_a_pyomo_model_is_ignored(change, words):
+    built = builders.pyomo_model(bd.Problem(QUADRATIC, criterion="D", constraints=[bd.RunCount(9)]))
+    change(built.model)
+    with pytest.raises(bd.InputError, match=words):
+        built.solve()
+
+
 def test_impossible_pyomo_rows_are_named():
     built = builders.pyomo_model(bd.Problem(QUADRATIC, constraints=[bd.RunCount(8)]))
     built.model.many = pyo.Constraint(expr=built.counts[0] >= 9)

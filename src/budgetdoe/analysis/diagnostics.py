@@ -16,10 +16,10 @@ from budgetdoe.analysis.freedom import degrees_of_freedom
 from budgetdoe.analysis.terms import per_term
 from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array, finite, number, per_row, positive
-from budgetdoe.problem.criteria import Criterion, as_criterion
+from budgetdoe.problem.criteria import Criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import SHOWN_ROWS, Design
-from budgetdoe.problem.relisting import relisted
+from budgetdoe.problem.relisting import pinned, relisted
 from budgetdoe.search.program import prepare
 from budgetdoe.solving.routes import evaluate
 
@@ -110,8 +110,14 @@ def _power(shift: Array, freedom: Array, alpha: float) -> Array:
     return np.where(freedom > 1e8, normal, 1 - np.where(np.isnan(missed) & (shift > 30) & (freedom >= 1), 0, missed))
 
 
+def _under(design: Design, criterion: Criterion | str) -> Problem:
+    """The design's problem with another criterion, which predicts over the region if the design came from one."""
+    region = getattr(design, "region", None)
+    return replace(design.problem, criterion=criterion if region is None else pinned(criterion, region))
+
+
 def _efficiency(design: Design, criterion: Criterion | str) -> float:
-    problem = replace(design.problem, criterion=criterion)
+    problem = _under(design, criterion)
     try:
         return math.nan if design.violations else evaluate(problem, design.counts).efficiency_bound
     except NotEstimable:
@@ -126,9 +132,7 @@ def relative_efficiency(
     Both are scored under the model of `design`, and by default its criterion. `reference` is a design, on any
     candidates with the same columns, or counts.
     """
-    problem = checked(design).problem
-    criterion = as_criterion(problem.criterion if criterion is None else criterion)
-    problem = other = replace(problem, criterion=criterion)
+    problem = other = checked(design).problem if criterion is None else _under(checked(design), criterion)
     if isinstance(reference, Design):
         if not reference.problem.table.equals(problem.table):
             other = _moved(problem, reference.problem.candidates)

@@ -147,9 +147,12 @@ class Formulation:
                 self.constraints.append(information >> term.targets @ left @ term.targets.T)
                 information = left
             return -cp.log_det(information) / term.count + term.constant + shift
-        covariance = self.define_covariance(term, term.targets * math.exp(shift / 2))
+        targets = term.targets * math.exp(shift / 2)
         if isinstance(term, Eigenvalue):
-            return cp.lambda_max(covariance)
+            least = cp.Variable(name="least_information")
+            self.constraints.append(self.define_information(term) >> least * (targets @ targets.T))
+            return cp.inv_pos(least)
+        covariance = self.define_covariance(term, targets)
         if isinstance(term, LargestVariance):
             largest, points = cp.Variable(name="largest_variance"), term.points
             self.hints[term] = cp.sum(cp.multiply(points @ covariance, points), axis=1) <= largest

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from budgetdoe.builders.highs import Milp, linear_rows
-from budgetdoe.builders.integer import define_rules
+from budgetdoe.builders.highs import Milp, check_components, linear_rows
+from budgetdoe.builders.integer import define_rules, own_rows
 from budgetdoe.builders.outer import Approximation, no_design
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
@@ -28,23 +28,25 @@ def refresh(model: Any, problem: Problem) -> tuple[Program, list[str]]:
     extended = replace(problem, constraints=[*problem.constraints, lambda runs: rules]) if rules else problem
     program = prepare(extended, integer=True)
     define_rules(model, problem.rules, program.polytope.most)
+    model.own_rows = own_rows(model)
     return program, foreign
 
 
 def solve_model(model: Any, problem: Problem, settings: Settings) -> Design:
     program, foreign = refresh(model, problem)
     incumbent = Incumbent(program, settings)
-    approximation = Approximation(model, np.arange(problem.rules.size), incumbent)
-    if foreign:  # only the solver can tell whether a design meets rows with the user's own variables
-        incumbent.admits = partial(_admits, model, Milp(model, settings.solver))
     try:
+        approximation = Approximation(model, np.arange(problem.rules.size), incumbent)
+        if foreign:  # only the solver can tell whether a design meets rows with the user's own variables
+            incumbent.admits = partial(_admits, model, Milp(model, settings.solver))
         search(incumbent, lambda _, relaxation: approximation.solves(relaxation), eager=True)
+        if incumbent.counts is None:
+            raise no_design(incumbent, foreign)
+        approximation.load(incumbent.counts)
+        approximation.tangents.cut(incumbent.counts)
     finally:
         model.del_component("excluded")
-    if incumbent.counts is None:
-        raise no_design(incumbent, foreign)
-    approximation.load(incumbent.counts)
-    approximation.tangents.cut(incumbent.counts)
+        model.own_rows = own_rows(model)
     if incumbent.admits:
         incumbent.admits(incumbent.counts)  # so that the user's variables hold the answer too
     return incumbent.design()
@@ -52,13 +54,17 @@ def solve_model(model: Any, problem: Problem, settings: Settings) -> Design:
 
 def _additions(model: Any, stated: Bounds) -> tuple[list[Row | Bounds], list[str]]:
     """What users added on the counts alone, as ordinary rows, and the names of whatever involves other variables."""
+    check_components(model)
+    if model.own_rows != own_rows(model):
+        raise InputError(
+            "model.rules and model.criterion are rebuilt at each solve, so changes to them would be lost. "
+            "Add constraints to the model itself, and remove one by declaring the problem without it."
+        )
     objectives = model.component_data_objects(pyo.Objective, active=True)
     if any(objective.parent_block() is not model.criterion for objective in objectives):
         raise InputError("the model has an objective of your own. Remove it, and declare the goal as the criterion.")
-    limits = np.array([(v.value, v.value) if v.fixed else v.bounds for v in model.counts.values()], dtype=float)
-    box = Bounds(
-        np.nan_to_num(limits[:, 0]), np.where(np.isnan(limits[:, 1]), np.inf, limits[:, 1]), "bounds on counts"
-    )
+    least, most = np.array([_range(variable) for variable in model.counts.values()]).T
+    box = Bounds(least.clip(0), most, "bounds on counts")
     unchanged = np.array_equal(box.lower, stated.lower) and np.array_equal(box.upper, stated.upper)
     rules: list[Row | Bounds] = [] if unchanged else [box]
     foreign = [variable.name for variable in model.used.values() if variable.fixed or variable.bounds != (0, 1)]
@@ -66,13 +72,24 @@ def _additions(model: Any, stated: Bounds) -> tuple[list[Row | Bounds], list[str
     constraints = model.component_data_objects(pyo.Constraint, active=True)
     ours = id(model.rules), id(model.criterion)
     for row in linear_rows(constraint for constraint in constraints if id(constraint.parent_block()) not in ours):
-        if all(id(variable) in place for variable in row.variables):
-            coefficients = np.zeros(len(place))
-            coefficients[[place[id(variable)] for variable in row.variables]] = row.coefficients
-            rules.append(Row(coefficients, (), row.lower, row.upper, row.name))
-        else:
+        # A row with other variables still limits the counts, through those variables' own bounds.
+        coefficients, lower, upper = np.zeros(len(place)), row.lower, row.upper
+        for variable, weight in zip(row.variables, row.coefficients.tolist(), strict=True):
+            if id(variable) in place:
+                coefficients[place[id(variable)]] = weight
+            elif weight:
+                reach = weight * _range(variable)
+                lower, upper = lower - reach.max(), upper - reach.min()
+        if any(id(variable) not in place for variable in row.variables):
             foreign.append(row.name)
+        if row.name not in foreign[-1:] or (coefficients.any() and np.isfinite([lower, upper]).any()):
+            rules.append(Row(coefficients, (), lower, upper, row.name))
     return rules, foreign
+
+
+def _range(variable: Any) -> Array:
+    least, most = (variable.value, variable.value) if variable.fixed else variable.bounds
+    return np.array([-np.inf if least is None else least, np.inf if most is None else most], dtype=float)
 
 
 def _admits(model: Any, milp: Milp, counts: Array) -> bool:

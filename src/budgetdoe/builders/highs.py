@@ -48,6 +48,14 @@ class Outcome(NamedTuple):
     pivots: int = 0  # simplex iterations, a measure of work that does not depend on the clock
 
 
+def check_components(model: Any) -> None:
+    """Refuse what would otherwise be ignored: special ordered sets, disjunctions and logical constraints."""
+    for kind in model.collect_ctypes(active=True) - {pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix}:
+        if issubclass(kind, ActiveComponent):
+            name = next(model.component_objects(kind, active=True)).name
+            raise InputError(f"{name!r} is a {kind.__name__}. Write it as linear constraints on binary variables.")
+
+
 def linear_rows(constraints: Iterable[Any]) -> list[LinearRow]:
     """Pyomo constraints, as from `model.component_data_objects(Constraint, active=True)`, as plain data."""
     rows = []
@@ -188,10 +196,7 @@ class Milp:
         return known[:2]
 
     def _form(self) -> MatrixForm:
-        for kind in self.model.collect_ctypes(active=True) - {pyo.Block, pyo.Constraint, pyo.Objective, pyo.Suffix}:
-            if issubclass(kind, ActiveComponent):
-                name = next(self.model.component_objects(kind, active=True)).name
-                raise InputError(f"{name!r} is a {kind.__name__}. Write it as linear constraints on binary variables.")
+        check_components(self.model)
         objectives = list(self.model.component_data_objects(pyo.Objective, active=True))
         if len(objectives) != 1:
             raise InputError(f"the model has {len(objectives)} active objectives. Leave exactly one active.")

@@ -76,6 +76,7 @@ def pyomo_model(problem: Problem) -> PyomoModel:
         raise InputError(f"a Pyomo model takes at most {MAX_CANDIDATES:,} candidates. Use method='auto'.")
     model = constrained_counts(problem.rules, program.polytope.most)
     Tangents(model, program, np.arange(problem.rules.size))
+    model.own_rows = own_rows(model)
     return PyomoModel(model, model.counts, problem)
 
 
@@ -159,6 +160,12 @@ class Tangents:
     def loss(self, objective: float) -> float:
         """The loss that a value of the model's objective stands for."""
         return self.shift + (objective if self.logarithm else math.log(objective) if objective > 0 else -math.inf)
+
+
+def own_rows(model: Any) -> int:
+    """How many active constraints the two blocks of ours hold, which shows whether a user has changed them."""
+    blocks = model.rules, model.criterion
+    return sum(1 for block in blocks for _ in block.component_data_objects(pyo.Constraint, active=True))
 
 
 def _side(limit: float) -> float | None:

@@ -53,7 +53,11 @@ def _linear(constraint: Any, probe: Any, name: str) -> LinearConstraint:
     probe.value = np.zeros(probe.size)
     limit, slope = -np.ravel(constraint.expr.value, order="F"), constraint.expr.grad[probe]
     matrix = slope.T if hasattr(slope, "toarray") else np.reshape(slope, (probe.size, -1)).T
-    return LinearConstraint(matrix, limit if isinstance(constraint, Equality) else None, limit, name=name)
+    if isinstance(constraint, Equality):
+        return LinearConstraint(matrix, limit, limit, name=name)
+    if matrix.max() <= 0:  # cvxpy has turned a lower limit round
+        return LinearConstraint(-matrix, lower=-limit, name=name)
+    return LinearConstraint(matrix, upper=limit, name=name)
 
 
 def divided(constraint: Any) -> Any:

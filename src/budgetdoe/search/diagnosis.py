@@ -53,7 +53,7 @@ def _describe(rules: Rules, name: str) -> str:
 def unlimited(problem: Problem, most: Array) -> InputError:
     free = np.flatnonzero(most == np.inf)
     which = "the number of runs" if len(free) == len(most) else f"the runs of candidate {free[0]}, which costs nothing"
-    return InputError(f"there is no limit on {which}. Add a constraint such as RunCount, Budget or MaxRepeats.")
+    return InputError(f"there is no limit on {which}. Add a linear constraint such as RunCount, Budget or MaxRepeats.")
 
 
 def dependence(span: Span, names: Sequence[str], who: str, remedy: str) -> NotEstimable:

@@ -17,6 +17,7 @@ from budgetdoe.errors import BudgetDoeError, Infeasible, NotEstimable
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
+from budgetdoe.problem.relisting import RegionDesign
 from budgetdoe.search.certify import certify, value_of, violations
 from budgetdoe.search.coordinates import Annealing, climbed, neighbours
 from budgetdoe.search.incumbent import Progress, Settings
@@ -52,7 +53,9 @@ def solve_region(
             design = (_Whole if integer else _Relaxed)(problem, solve, settings, pressed).design()
     except (Infeasible, NotEstimable) as error:
         raise type(error)(f"among {len(problem.table):,} points spread over the region, {error}") from None
-    return replace(design, scope=f"all designs on these {len(design.counts):,} points, not of the whole region")
+    scope = f"all designs on these {len(design.counts):,} points, not of the whole region"
+    found = design.problem, design.counts, design.value, design.efficiency_bound, design.status, design.usage
+    return RegionDesign(*found, scope=scope, region=problem.candidates)
 
 
 @contextlib.contextmanager
@@ -182,6 +185,9 @@ class _Whole(_Search):
             floor = ideal + math.log(max(relaxed.efficiency_bound, 1e-300))
             self.slowest, guide.settings = guide.slowest, settings
         first, best = self._first(promising, points)
+        tidy = merged(landscape, best)  # many runs can be near enough to the ideal with a point split among twins
+        if landscape.loss(tidy) <= landscape.loss(best) and landscape.allows(tidy):
+            best = tidy
         best = self._roam(best, ideal, floor)
         points, places = np.unique(np.vstack([best.points, points]), axis=0, return_inverse=True)
         program = prepare(landscape.listed(points), integer=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from budgetdoe.search.terms import Term
 
 WHOLE_MODEL = 300  # candidates up to which a working set saves nothing
 ROUNDS = 40
+GUARD = 20.0  # seconds without a time limit; a semidefinite program in many parameters can take hours
 
 
 def bound_relaxed(incumbent: Incumbent) -> Array:
@@ -39,7 +41,12 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
     incumbent.prove(relaxation.bound)
     if incumbent.closed or ((interrupted or incumbent.late) and incumbent.counts is not None):
         return relaxation.prices.duals
-    return _by_cvxpy(incumbent, relaxation)
+    if settings.time_limit is None:
+        incumbent.settings = replace(settings, time_limit=settings.elapsed + GUARD * max(settings.effort, 1))
+    try:
+        return _by_cvxpy(incumbent, relaxation)
+    finally:
+        incumbent.settings = settings
 
 
 def _watching(watched: dict[int, Array], counts: Array, batch: int, term: Term) -> Term:
