@@ -180,3 +180,7 @@ def test_one_relaxed_budget_bounds_the_cost_of_far_more_precision(known, monkeyp
     hurried = bd.cheapest(problem, 0.001, cost="cost")
     assert hurried.value <= 0.001
     assert (0.5 if known else 0.9999) * relaxed.cost <= hurried.cost_bound <= np.ceil(relaxed.cost)
+
+
+def test_a_precision_that_anything_reaches_costs_one_run_a_parameter():
+    assert bd.cheapest(bd.Problem(ROWS, criterion="D"), -1e5).cost == 3

@@ -93,3 +93,11 @@ def test_the_command_writes_a_sheet_that_it_can_read_back(tmp_path, monkeypatch,
     assert json.loads(capsys.readouterr().out)["value"] == pytest.approx(value)
     assert main(["solve", problem, "--sheet", "other.csv", "--relaxed"]) == 2
     assert "--integer" in capsys.readouterr().err
+
+
+def test_a_design_from_a_region_keeps_its_blocks_and_its_family():
+    days = bd.Blocks(bd.GLM("x", "logistic", [0, 1]), "day", sd=0.5)
+    design = bd.solve(bd.Problem(bd.Region(day=[1, 2], x=(-3, 3)), days, constraints=[days.size(4)]), effort=0.05)
+    assert stretches(bd.run_sheet(design), "day") == [(1,), (2,)]
+    plain = bd.Problem(bd.Region(x=(-3, 3)), days.response, constraints=[bd.RunCount(8)])
+    assert np.isinf(bd.diagnose(bd.solve(plain, effort=0.05), criteria=()).terms.df).all()

@@ -170,3 +170,27 @@ def test_one_ctrl_c_ends_the_whole_search_with_a_design(integer, place, monkeypa
     assert design.counts.sum() == pytest.approx(7)
     assert 1 <= len(calls) <= 3
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_many_runs_are_not_split_among_near_twins():
+    np.testing.assert_allclose(whole(LINE, "x + x**2", bd.RunCount(10**7)).runs.x, [-1, 0, 1], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_narrow_range_far_from_zero():
+    runs = whole(bd.Region(x=(1e9, 1e9 + 1)), "x", bd.RunCount(4)).runs
+    assert dict(zip(runs.x, runs["count"], strict=True)) == {1e9: 2, 1e9 + 1: 2}
+
+
+def test_a_spline_over_a_range_must_name_its_knots():
+    with pytest.raises(bd.InputError, match="knots"):
+        bd.Problem(bd.Region(x=(0, 1)), "bs(x, df=4)")
+    assert_equal_weights_on(relaxed(bd.Region(x=(0, 1)), "bs(x, knots=[0.5], degree=1)"), [0, 0.5, 1], 1e-4)
+
+
+def test_another_criterion_still_averages_over_the_region():
+    """Over [0, 1] the mean variance of a line through n runs at 0 and m at 1 is (1/n + 1/m)/3."""
+    design = whole(bd.Region(x=(0, 1)), "x", bd.RunCount(4))
+    assert bd.diagnose(design).efficiencies["I"] == pytest.approx(1, abs=1e-4)
+    lopsided = design.counts * np.where(design.problem.table.x < 0.5, 1.5, 0.5)
+    assert bd.relative_efficiency(design, lopsided, "I") == pytest.approx(4 / 3, rel=1e-3)

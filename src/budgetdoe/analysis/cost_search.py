@@ -138,7 +138,7 @@ class CostSearch:
         if self.spending.proportional or (self.spending.shrinks and bound >= self.target + MARGIN):
             # A design for k times the budget, shrunk to fit this one, has at most k times the size.
             self._too_little(min(limit * math.exp(min(bound - self.target - MARGIN, 50)), self.spending.ceiling))
-        return math.expm1(self.target - loss)
+        return math.expm1(min(self.target - loss, 50))
 
     def _reaches(self, limit: float, allowance: float) -> bool:
         """Whether a search for whole runs within `limit` meets the target."""

@@ -21,6 +21,8 @@ from budgetdoe.problem.criteria import DOptimal, GOptimal, LOptimal
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.linear import Values
+from budgetdoe.problem.regions import Region
+from budgetdoe.problem.relisting import relisted
 from budgetdoe.search.incumbent import Settings
 from budgetdoe.solving.routes import solve
 
@@ -31,6 +33,7 @@ class CheapestDesign(Design):
 
     cost: float
     cost_bound: float
+    region: Region | None = None
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"cost": self.cost, "cost_bound": self.cost_bound}
@@ -84,7 +87,8 @@ def cheapest(
         criterion = (VarianceRatio if len(rows) == 1 else LargestVarianceRatio)(rows)
         spending, value = replace(spending, problem=replace(spending.problem, criterion=criterion)), 1.0
     target, scope = _loss(spending.problem, value), Design.scope
-    if hasattr(problem.candidates, "listed"):
+    region = problem.candidates if isinstance(problem.candidates, Region) else None
+    if region:
         spending, scope = _listed(spending, target, settings, integer=integer)
     search = CostSearch(spending, target, settings, integer=integer)
     design = search.run()
@@ -97,12 +101,12 @@ def cheapest(
         bound = 0.0 if looser.problem.floors else min(search.bound, spent)
     status: Any = "optimal" if bound >= spent * (1 - settings.gap) else "feasible"
     found = design.problem, design.counts, design.value, design.efficiency_bound
-    return CheapestDesign(*found, status, design.usage, scope=scope, cost=spent, cost_bound=bound)
+    return CheapestDesign(*found, status, design.usage, scope=scope, cost=spent, cost_bound=bound, region=region)
 
 
 def _listed(spending: Spending, target: float, settings: Settings, *, integer: bool) -> tuple[Spending, str]:
     """A region as a list that holds its best points for about the right budget."""
-    start = replace(spending, problem=replace(spending.problem, candidates=spending.problem.table))
+    start = replace(spending, problem=relisted(spending.problem, spending.problem.table))
     if spending.problem.candidates.is_listed:
         return start, "all designs in the region"
     rough = CostSearch(start, target, replace(settings, gap=0.02, effort=settings.effort / 4), integer=integer)

@@ -31,7 +31,9 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
         raise InputError(f"a sheet holds up to {MAX_RUNS:,} runs, not {counts.sum():,.0f}. Work from `design.runs`.")
     random = np.random.default_rng(whole(seed, "seed"))
     blocks = list(_blocks(problem.response))
-    if not (blocks or by) and any(name.endswith("]") for name in problem.regressors.names[len(problem.parameters) :]):
+    if not (blocks or len(by)) and any(
+        name.endswith("]") for name in problem.regressors.names[len(problem.parameters) :]
+    ):
         raise InputError("the response has block effects but does not say of which columns. Name them with `by=`.")
     places = np.repeat(np.arange(len(counts)), counts.astype(int))
 
@@ -41,7 +43,7 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
 
     plots = [levels(block.columns) for block in blocks if isinstance(block, SplitPlots)]
     setups = [rule for rule in problem.constraints if isinstance(rule, Budget) and rule.setup is not None]
-    shuffled = plots + [levels(rule.per) if rule.per else places for rule in setups] + ([levels(by)] if by else [])
+    shuffled = plots + [levels(rule.per) if rule.per else places for rule in setups] + ([levels(by)] if len(by) else [])
     keys = [levels(block.columns) for block in blocks if not isinstance(block, SplitPlots)]
     for groups in (keys, shuffled):
         groups.sort(key=lambda codes: len(np.unique(codes)))  # larger groups hold the smaller

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -100,6 +101,12 @@ class Region:
             raise InputError(
                 f"a Region has no fixed rows to give noise or weights for. Use a derived column, {listing}"
             )
+        for name in problem.parameters if self.continuous.any() else ():
+            if re.search(r"\b(bs|cr|cc)\((?!.*knots)", name):
+                raise InputError(
+                    f"{name} takes its knots from quantiles of the candidates, which a Region does not have. "
+                    f"Name them, as in bs(x, knots=[0.3, 0.6]), {listing}"
+                )
         for name, bounds in problem.rules.bounds.items():
             if bounds.lower.any() or self.continuous.any():
                 raise InputError(

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from budgetdoe.problem.constraints import MinEfficiency
 from budgetdoe.problem.criteria import Criterion, GOptimal, IOptimal, Weighted, WorstCase, as_criterion
 from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.design import Design
 from budgetdoe.problem.regions import Region
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RegionDesign(Design):
+    """A design whose `problem` lists only some points of `region`, over which it is still meant to predict."""
+
+    region: Region
 
 
 def relisted(problem: Problem, candidates: Any, constraints: Any = None) -> Problem:
@@ -17,25 +25,26 @@ def relisted(problem: Problem, candidates: Any, constraints: Any = None) -> Prob
         problem,
         candidates=candidates,
         response=problem.coded_response,
-        criterion=_pinned(problem.criterion, problem),
+        criterion=pinned(problem.criterion, problem.candidates),
         constraints=[
-            replace(rule, criterion=_pinned(rule.criterion, problem)) if isinstance(rule, MinEfficiency) else rule
+            replace(rule, criterion=pinned(rule.criterion, problem.candidates))
+            if isinstance(rule, MinEfficiency)
+            else rule
             for rule in (problem.constraints if constraints is None else constraints)
         ],
     )
 
 
-def _pinned(criterion: Criterion | str, problem: Problem) -> Criterion:
+def pinned(criterion: Criterion | str, candidates: Any) -> Criterion:
     """The criterion, naming its points wherever it would take them from the candidates."""
-    region = problem.candidates
     match criterion := as_criterion(criterion):
-        case IOptimal(points=None) if isinstance(region, Region) and not region.is_listed:
-            points, weights = region.spread()
-            return replace(criterion, points=region.table(points), weights=weights)
+        case IOptimal(points=None) if isinstance(candidates, Region) and not candidates.is_listed:
+            points, weights = candidates.spread()
+            return replace(criterion, points=candidates.table(points), weights=weights)
         case IOptimal(points=None) | GOptimal(points=None):
-            return replace(criterion, points=problem.table if isinstance(region, Region) else region)
+            return replace(criterion, points=candidates.listed() if isinstance(candidates, Region) else candidates)
         case WorstCase():
-            return replace(criterion, criterion=_pinned(criterion.criterion, problem))
+            return replace(criterion, criterion=pinned(criterion.criterion, candidates))
         case Weighted():
-            return replace(criterion, criteria=[_pinned(part, problem) for part in criterion.criteria])
+            return replace(criterion, criteria=[pinned(part, candidates) for part in criterion.criteria])
     return criterion

@@ -41,6 +41,7 @@ def _probes(landscape: Landscape, points: Array, steps: Array) -> tuple[Array, A
     """The points, then each continuous factor moved up and down within its range; and the distance between the two."""
     region = landscape.region
     factors = np.flatnonzero(region.continuous)
+    steps = np.maximum(steps, 16 * np.spacing(np.abs(points[:, factors])))  # in a narrow range far from zero
     shifts = np.eye(points.shape[1])[factors, None] * steps.T[:, :, None]
     up, down = ((points + sign * shifts).clip(region.lower, region.upper) for sign in (1, -1))
     return np.vstack([points, *np.stack([up, down], axis=1).reshape(-1, *points.shape)]), (up - down).sum(axis=2).T
