@@ -74,3 +74,13 @@ def test_runs_off_the_list_join_it_without_changing_the_question(read):
 def test_a_list_that_cannot_be_matched_says_why(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize(
+    "difference", ["noise_sd = [1, 1, 3]", 'constraints = [{type = "Budget", cost = [1, 3, 1], limit = 9}]']
+)
+def test_twins_that_the_file_cannot_tell_apart_are_refused(tmp_path, difference):
+    (tmp_path / "problem.toml").write_text(f"version = 1\ncandidates = [[1, -1], [1, 1], [1, 1]]\n{difference}")
+    (tmp_path / "design.csv").write_text("x0,x1,count\n1,-1,3\n1,1,6\n")
+    with pytest.raises(InputError, match=r"row 2 .* tells them apart"):
+        read_design(tmp_path / "design.csv", read_problem(tmp_path / "problem.toml"))

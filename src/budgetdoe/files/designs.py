@@ -48,7 +48,7 @@ def read_design(
         unlisted = runs[~_index(runs, keys).isin(_index(problem.table, keys))].drop_duplicates(keys)
         if len(unlisted):
             problem = _extended(problem, unlisted, declared)
-        counts = _counts(runs, repeats[repeats > 0], problem.table, keys, declared.factors)
+        counts = _counts(runs, repeats[repeats > 0], problem, keys, declared.factors)
     return problem, counts if (counts % 1).any() or counts.sum() > 2**53 else counts.astype(int)
 
 
@@ -70,7 +70,8 @@ def _index(table: pd.DataFrame, keys: Sequence[str]) -> pd.MultiIndex:
     return pd.MultiIndex.from_frame(table[keys])
 
 
-def _counts(runs: pd.DataFrame, repeats: Array, table: pd.DataFrame, keys: list[str], factors: Sequence[str]) -> Array:
+def _counts(runs: pd.DataFrame, repeats: Array, problem: Problem, keys: list[str], factors: Sequence[str]) -> Array:
+    table = problem.table
     near = np.flatnonzero(_index(table, keys).isin(_index(runs, keys)))
     alike: dict[Any, list[int]] = {}
     for place, key in zip(near.tolist(), _index(table.iloc[near], keys), strict=True):
@@ -88,6 +89,12 @@ def _counts(runs: pd.DataFrame, repeats: Array, table: pd.DataFrame, keys: list[
                         f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ in "
                         f"{name!r}. Add that column."
                     )
+            effects = problem.rows[:, places], problem.rules.matrix[:, places]
+            if any((effect != effect[:, :1]).any() for effect in effects):
+                raise InputError(
+                    f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ only in "
+                    "their noise or constraints. Give the candidates and the file a column that tells them apart."
+                )
         counts[places[counts[places].argmin()]] += repeats[row]  # identical candidates take turns
     return counts
 
