@@ -18,6 +18,15 @@ from budgetdoe.inputs import Array, finite, per_row, positive, whole
 
 RANK_TOLERANCE = 1e-12  # singular values below this share of the largest, after scaling the columns, count as zero
 SPAN_TOLERANCE = 1e-8  # a target is estimable if no more than this share of it lies outside the span of the rows
+MAX_NUMBERS = 10**8
+
+
+def check_size(rows: float, columns: float, what: str, remedy: str) -> None:
+    """Refuse, before it is allocated, a matrix that may be far larger than the input that asks for it."""
+    if rows * columns > MAX_NUMBERS:
+        raise InputError(
+            f"{what} would take {rows:,.9g} × {columns:,.9g} numbers, and the limit is {MAX_NUMBERS:,}. {remedy}."
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +55,7 @@ class Prior:
 
     def root(self, size: int) -> Array:
         """Rows R with RᵀR the precision: the prior as so many observations of unit noise."""
+        check_size(size, size, "the prior", "Use fewer parameters")
         if self.sd is not None:
             sd, flat = self._widths()
             sd = positive(per_row(sd, size, "the prior's sd"), "the prior's sd")
@@ -139,6 +149,7 @@ class Posterior:
             raise InputError("prior must be a Prior or None. Write Prior(sd=...) or Prior(covariance=...).")
         rows = finite(X, "X", ndim=2)
         self.size = rows.shape[1]
+        check_size(self.size, self.size, "the posterior", "Use fewer columns, and check that X has a row for each run")
         sd = positive(per_row(noise_sd, len(rows), "noise_sd"), "noise_sd")
         root = prior.root(self.size) if prior else rows[:0]
         centre = per_row(prior.mean if prior else 0.0, self.size, "the prior's mean")
@@ -185,7 +196,9 @@ class Posterior:
 
     def sample(self, count: int, *, seed: int = 0) -> Array:
         """Draws of w, one a row."""
-        noise = np.random.default_rng(whole(seed, "seed")).standard_normal((whole(count, "count"), self.size))
+        shape = whole(count, "count"), self.size
+        check_size(*shape, "the draws", "Ask for fewer")
+        noise = np.random.default_rng(whole(seed, "seed")).standard_normal(shape)
         return self.mean + noise @ self.span.whitening.T
 
     def expected_error(self, estimate: ArrayLike | None = None, X: ArrayLike | None = None) -> SquaredError:

@@ -18,7 +18,6 @@ from budgetdoe.inputs import Array
 from budgetdoe.problem.linear import Bounds
 from budgetdoe.problem.rules import Rules
 from budgetdoe.search import diagnosis
-from budgetdoe.search.branching import narrowed
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import make_polytope, top
@@ -128,7 +127,7 @@ class Approximation:
 
 def _box(incumbent: Incumbent, relaxation: Relaxation) -> tuple[Array, Array]:
     """Limits on the counts that hold the incumbent and every better design."""
-    least, most = narrowed(incumbent.program.polytope, relaxation.tangent, relaxation.prices, incumbent.cutoff)
+    least, most = relaxation.narrowed(incumbent.cutoff)
     best = least if incumbent.counts is None else incumbent.counts
     return np.minimum(least, best), np.maximum(most, best)
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from budgetdoe.inputs import Array
 from budgetdoe.search.incumbent import Incumbent
-from budgetdoe.search.newton import Relaxation, moving_candidates, newton_step
+from budgetdoe.search.newton import Relaxation, moving_candidates, narrowed, newton_step
 from budgetdoe.search.objective import Tangent
-from budgetdoe.search.polytope import Polytope, Prices
+from budgetdoe.search.polytope import Polytope
 from budgetdoe.search.schedule import Wait
 from budgetdoe.search.vertices import best_vertex
 
@@ -36,14 +36,6 @@ class Node(NamedTuple):
     duals: Array
 
 
-def narrowed(polytope: Polytope, tangent: Tangent, prices: Prices, cutoff: float) -> tuple[Array, Array]:
-    """Limits on each count outside which its reduced cost alone lifts the bound to `cutoff`."""
-    slack = max(tangent.offset + prices.ceiling - math.exp(min(tangent.loss - cutoff, 700)), 0) + 1e-12
-    reach = np.floor(slack / np.maximum(np.abs(prices.reduced), 1e-100))
-    least = np.where(prices.reduced > 0, np.maximum(polytope.least, polytope.most - reach), polytope.least)
-    return least, np.where(prices.reduced < 0, np.minimum(polytope.most, polytope.least + reach), polytope.most)
-
-
 class Branching:
     def __init__(self, incumbent: Incumbent, relaxation: Relaxation) -> None:
         self.incumbent, self.relaxation = incumbent, relaxation
@@ -54,7 +46,7 @@ class Branching:
         """Yields reckoned seconds until the gap is closed."""
         incumbent, relaxation, program = self.incumbent, self.relaxation, self.incumbent.program
         while True:
-            least, most = narrowed(program.polytope, relaxation.tangent, relaxation.prices, incumbent.cutoff)
+            least, most = relaxation.narrowed(incumbent.cutoff)
             if np.count_nonzero(most) <= MAX_CANDIDATES:
                 break
             yield Wait(0.05)  # a better incumbent may yet remove enough

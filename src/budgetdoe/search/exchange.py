@@ -11,9 +11,9 @@ from budgetdoe.inputs import Array
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation, appeal
 from budgetdoe.search.polytope import Polytope, top
-from budgetdoe.search.tabu import Walk
+from budgetdoe.search.tabu import POOL, Walk
 
-UNIVERSE = 20_000  # the most candidates that one walk considers
+FIRST_UNIVERSE, UNIVERSE = 20_000, 140_000  # the most candidates that the first walk considers, and a later one
 
 
 def rounded(polytope: Polytope, counts: Array, random: np.random.Generator) -> Array:
@@ -41,12 +41,12 @@ class Exchange:
     def walks(self) -> Iterator[float]:
         """Yields reckoned seconds, for ever."""
         incumbent, relaxation = self.incumbent, self.relaxation
-        walk, prices = None, None
+        walk = Walk(incumbent, self._universe(FIRST_UNIVERSE), self.random)
         while True:
             fresh = self.random.random() < (0.25 if len(self.rules.groups) else 0.5)
             best, before = None if fresh else incumbent.counts, incumbent.loss
-            if walk is None or (self.rules.size > UNIVERSE and prices is not relaxation.prices):
-                walk, prices = Walk(incumbent, self._universe(), self.random), relaxation.prices
+            if self.finished.bit_count() == 1 and self.rules.size > POOL:  # after 1, 2, 4, ... walks
+                walk = Walk(incumbent, self._universe(UNIVERSE), self.random)
             polytope = incumbent.program.polytope.take(walk.universe)
             if best is None or best[walk.universe].sum() < best.sum():
                 start = rounded(polytope, relaxation.counts[walk.universe], self.random)
@@ -61,13 +61,16 @@ class Exchange:
             elif best is None and reached <= before + 1e-9 < math.inf:
                 self.repeats += 1
 
-    def _universe(self) -> Array:
-        polytope, relaxation = self.incumbent.program.polytope, self.relaxation
-        wish = appeal(polytope, relaxation.tangent.scores, relaxation.prices.duals)
-        wish[polytope.most == 0] = -np.inf
-        chosen = top(wish, UNIVERSE)
-        used = relaxation.counts if self.incumbent.counts is None else relaxation.counts + self.incumbent.counts
-        return np.union1d(chosen[polytope.most[chosen] > 0], np.flatnonzero(used > 0))
+    def _universe(self, size: int) -> Array:
+        """The candidates that reduced costs do not rule out, or the most promising of them."""
+        incumbent, relaxation = self.incumbent, self.relaxation
+        chosen = np.flatnonzero(relaxation.narrowed(incumbent.cutoff)[1] > 0)
+        if len(chosen) > size:
+            wish = appeal(relaxation.polytope, relaxation.tangent.scores, relaxation.prices.duals)
+            chosen = chosen[top(wish[chosen], size)]
+        incumbent.work += 1e-8 * self.rules.size
+        used = relaxation.counts if incumbent.counts is None else relaxation.counts + incumbent.counts
+        return np.union1d(chosen, np.flatnonzero(used > 0))
 
     def _disturbed(self, walk: Walk, polytope: Polytope, counts: Array) -> tuple[Array, Array]:
         """Without the runs of one group in use, or of a few candidates. Also says which those are."""

@@ -84,6 +84,14 @@ def moving_candidates(
     return np.concatenate([(~(empty | full)).nonzero()[0], entering, leaving])
 
 
+def narrowed(polytope: Polytope, tangent: Tangent, prices: Prices, cutoff: float) -> tuple[Array, Array]:
+    """Limits on each whole count outside which its reduced cost alone lifts the bound to `cutoff`."""
+    slack = max(tangent.offset + prices.ceiling - math.exp(min(tangent.loss - cutoff, 700)), 0) + 1e-12
+    reach = np.floor(slack / np.maximum(np.abs(prices.reduced), 1e-100))
+    least = np.where(prices.reduced > 0, np.maximum(polytope.least, polytope.most - reach), polytope.least)
+    return least, np.where(prices.reduced < 0, np.minimum(polytope.most, polytope.least + reach), polytope.most)
+
+
 class Relaxation:
     """The best relaxed design so far, and the best bound. `improve` does a little more work at each iteration."""
 
@@ -147,6 +155,9 @@ class Relaxation:
                 return
             yield 1e-4 + size * (1e-8 + 3e-11 * self.objective.row_cost)
             work, tolerance = self._working_set(), max(gap / 2, min(left, tolerance) ** 2 / 2, left / 1000)
+
+    def narrowed(self, cutoff: float) -> tuple[Array, Array]:
+        return narrowed(self.polytope, self.tangent, self.prices, cutoff)
 
     def _working_set(self) -> Array:
         count = max(WORKING_SET * self.objective.width, 4 * self.extra, 1000)

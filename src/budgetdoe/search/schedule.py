@@ -68,7 +68,7 @@ class _Schedule:
 
     def _over(self) -> bool:
         incumbent, settings = self.incumbent, self.incumbent.settings
-        if incumbent.counts is None and incumbent.work < (0.1 if settings.time_limit else 10 * max(settings.effort, 1)):
+        if incumbent.counts is None and incumbent.work < (0.1 if settings.time_limit else 5 * max(settings.effort, 1)):
             return incumbent.closed  # with nothing to show, go on past the limit for a while
         return incumbent.closed or incumbent.spent
 
