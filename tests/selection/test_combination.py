@@ -51,3 +51,16 @@ def test_bad_input_is_named():
         selection.combine([np.ones((2, 3))], np.ones(3))
     with pytest.raises(InputError, match="one shape"):
         selection.combine_online([np.ones((2, 3)), np.ones((3, 3))], np.ones(3))
+
+
+@pytest.mark.parametrize(("points", "rate"), [(1, 0.2), (45, 0.2), (64, 1e4), (131, 1e-3)])
+def test_online_weights_are_those_of_one_step_at_a_time(points, rate):
+    random = np.random.default_rng(points)
+    y = random.normal(size=points)
+    draws = y + random.normal(size=(4, 3, points))
+    rows, weights, path = draws.reshape(4, -1).T, np.zeros(4), []
+    for row, target in zip(rows, np.tile(y, 3), strict=True):
+        weights = weights + (target - row @ weights) * row / ((rows**2).sum(axis=1).mean() / rate + row @ row)
+        path.append(weights)
+    expected = np.mean(path[len(path) // 2 :], axis=0)
+    assert_allclose(selection.combine_online(draws, y, learning_rate=rate).weights, expected, rtol=1e-9)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from typing import NamedTuple
 
@@ -10,8 +11,9 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, whole
+from budgetdoe.posterior import check_size
 
-MOST_ENTRIES = 10**8
+MOST_RUNS = 10**15  # whole numbers are exact in floating point up to here
 
 
 def tight_frame(runs: int, size: int) -> Array:
@@ -23,11 +25,7 @@ def tight_frame(runs: int, size: int) -> Array:
     runs, size = whole(runs, "runs", at_least=1), whole(size, "size", at_least=1)
     if runs < size:
         raise InputError(f"{runs} runs cannot determine {size} parameters. Ask for at least {size} runs.")
-    if runs * size > MOST_ENTRIES:
-        raise InputError(
-            f"the frame would have {runs * size:.3g} entries, and the limit is {MOST_ENTRIES:.0e}. "
-            "Repeat the rows of a smaller frame, which is as good."
-        )
+    check_size(runs, size, "the frame", "Repeat the rows of a smaller frame, which is as good")
     odd = size % 2
     angles = np.outer(np.arange(runs), np.arange(1 + odd, size, 2)) % (2 * runs) * (math.pi / runs)
     frame = np.full((runs, size), math.sqrt(0.5))
@@ -56,9 +54,11 @@ def query_design(query: ArrayLike, runs: int, *, axes: bool = False, integer: bo
     if not axes:
         length = math.hypot(*q)
         return QueryDesign(q[None] / length, np.array([runs]), length * length / runs)
+    check_size(len(used), len(q), "the rows", "Leave out the query's least coordinates")
     sizes = np.abs(q[used])
     counts = _apportion(sizes / sizes.sum(), runs) if integer else runs * sizes / sizes.sum()
-    rows = np.equal.outer(used, np.arange(len(q))).astype(float)
+    rows = np.zeros((len(used), len(q)))
+    rows[np.arange(len(used)), used] = 1
     return QueryDesign(rows, counts, float(sizes @ (sizes / counts)))
 
 
@@ -66,7 +66,15 @@ def _apportion(shares: Array, runs: int) -> Array:
     """Whole counts that minimise Σ share²/count. The sum is separable and convex, so greedy steps are exact."""
     if runs < len(shares):
         raise InputError(f"the query uses {len(shares)} axes, and each needs a run. Ask for at least that many.")
+    if runs > MOST_RUNS:
+        raise InputError(f"{runs:.3g} whole runs are past the limit of {MOST_RUNS:.0e}. Use integer=False.")
     counts = np.maximum(1, np.floor((runs - len(shares)) * shares)).astype(int)  # no optimal count is lower
+
+    def step(axis: int) -> tuple[float, int]:
+        return -(shares[axis] ** 2) / counts[axis] / (counts[axis] + 1), axis
+
+    steps = sorted(map(step, range(len(shares))))
     for _ in range(runs - counts.sum()):
-        counts[np.argmax(shares**2 / counts / (counts + 1))] += 1
+        counts[axis := steps[0][1]] += 1
+        heapq.heapreplace(steps, step(axis))
     return counts

@@ -20,6 +20,8 @@ from budgetdoe.files.runs import loss_columns
 from budgetdoe.files.tables import read_table
 from budgetdoe.inputs import unknown
 
+SHEET = 1_048_575, 16_384  # Excel's rows under a header, and its columns
+
 
 def write_table(table: pd.DataFrame, path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:
     """Write `table` in the format that the extension names, whole or not at all.
@@ -74,6 +76,8 @@ def _workbook(table: pd.DataFrame) -> bytes:
     from openpyxl import Workbook
     from openpyxl.utils.exceptions import IllegalCharacterError
 
+    if len(table) > SHEET[0] or table.shape[1] > SHEET[1]:
+        raise InputError(f"a workbook holds at most {SHEET[0]:,} rows and {SHEET[1]:,} columns. Write CSV or Parquet.")
     book, content = Workbook(), io.BytesIO()
     try:
         for row in [list(map(str, table.columns)), *(list(record.values()) for record in plain(table))]:

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, per_row, positive, unknown
-from budgetdoe.posterior import Posterior, Prior
+from budgetdoe.posterior import Posterior, Prior, check_size
 from budgetdoe.selection.estimators import samples
 from budgetdoe.selection.linear import linear_model, narrowed, observations
-from budgetdoe.selection.sequential import Predictions, prequential
+from budgetdoe.selection.sequential import BLOCK, Predictions, prequential
 
 SAMPLINGS = ("concurrent", "posterior", "prior")
 
@@ -50,6 +50,7 @@ def combine(models: Sequence[Predictions], y: ArrayLike) -> Combination:
     """The weights of least expected squared error: (MᵀM + diag Σᵢvᵢ)⁻¹Mᵀy, with the models' means in M."""
     if not len(models) or not all(isinstance(model, Predictions) for model in models):
         raise InputError("combine takes a list of Predictions(mean, variance). For samples, use combine_online.")
+    check_size(len(models), len(models), "the models' variances", "Combine fewer models")
     values = observations(y)
     means = np.column_stack([per_row(model.mean, len(values), "a model's mean") for model in models])
     spreads = [positive(per_row(model.variance, len(values), "variance"), "variance", or_zero=True) for model in models]
@@ -63,14 +64,21 @@ def combine_online(models: Sequence[ArrayLike], y: ArrayLike, *, learning_rate: 
     Each sample is one pass over the points in order. `learning_rate` is relative to the mean squared length of the
     predictions. The steps are implicit, so none can diverge, and the weights are averaged over the second half.
     """
+    from scipy.linalg.blas import dgemm, dtrsv
+
     matrices = [samples(model, "a model's samples") for model in models]
     if len({matrix.shape for matrix in matrices}) != 1:
         raise InputError("give each model's predictions as a matrix of samples by points, all of one shape.")
     targets = np.tile(observations(y, matrices[0].shape[1]), len(matrices[0]))
     rows = np.column_stack([matrix.ravel() for matrix in matrices])
-    lengths = (rows**2).sum(axis=1)
-    rates = 1 / ((lengths.mean() or 1.0) / number(learning_rate, "learning_rate", above=0) + lengths)
-    path, weights = np.empty_like(rows), np.zeros(len(matrices))
-    for step, (row, target, rate) in enumerate(zip(rows, targets, rates, strict=True)):
-        path[step] = weights = weights + rate * (target - row @ weights) * row
-    return Combination(path[len(path) // 2 :].mean(axis=0))
+    inertia = (np.vdot(rows, rows) / len(rows) or 1.0) / number(learning_rate, "learning_rate", above=0)
+    # Step i adds sᵢxᵢ to the weights, where inertia × sᵢ is the error left after it. For a block of rows X that is
+    # one triangular system: (inertia × I + the lower triangle of XXᵀ) s = y − Xw.
+    sizes, weights, identity = np.empty(len(rows)), np.zeros(len(matrices)), np.eye(BLOCK, order="F")
+    for start in range(0, len(rows), BLOCK):
+        block = rows[part := slice(start, start + BLOCK)]
+        system = dgemm(1, block.T, block.T, inertia, identity[: len(block), : len(block)], trans_a=1)
+        sizes[part] = dtrsv(system, targets[part] - block @ weights, lower=1)
+        weights += sizes[part] @ block
+    later = np.arange(len(rows), 0, -1) / (len(rows) - len(rows) // 2)  # the share of the second half after each step
+    return Combination((sizes * later.clip(max=1)) @ rows)

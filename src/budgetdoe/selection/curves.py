@@ -10,6 +10,7 @@ import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, column, finite
+from budgetdoe.posterior import check_size
 from budgetdoe.selection.speed import sum_over_losses
 
 LOSSES = ("train_loss", "val_loss")
@@ -97,6 +98,7 @@ def _aligned(runs: list[Series]) -> tuple[Array, Array]:
     start, end = starts.min(), max(series.steps[-1] for series in runs)
     unseen = round((longest[0] - start + end - longest[-1]) / np.diff(longest).mean()) if len(longest) > 1 else 0
     grid = np.linspace(start, end, len(longest) + min(unseen, 10 * len(longest)))
+    check_size(len(runs), len(grid), "the runs' losses at common steps", "Keep fewer steps of the densest log")
     losses = np.array([np.interp(grid, *series) for series in runs])
     firsts = grid.searchsorted(starts - 1e-9 * (end - start))
     for first in np.unique(firsts[firsts > 0]):

@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError, SolverFailed
 from budgetdoe.inputs import Array, number, unknown, whole
-from budgetdoe.posterior import Span
+from budgetdoe.posterior import Span, check_size
 from budgetdoe.selection.linear import linear_model, noise_levels
 from budgetdoe.selection.sequential import innovations
 
 MAX_STEPS = 100_000  # of gradient descent, after any one point
-MAX_NUMBERS = 10**8  # members × (points + columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +58,7 @@ def ensemble(
             "Give a positive noise_sd, or more features."
         )
     random, count = np.random.default_rng(whole(seed, "seed")), whole(members, "members", at_least=1)
-    if count > (most := max(1, MAX_NUMBERS // sum(rows.shape))):
-        raise InputError(f"{count:,} members are past the limit for data of this size. Ask for at most {most:,}.")
+    check_size(count, sum(rows.shape), "the members' predictions and weights", "Ask for fewer members")
     start = random.standard_normal((len(sd), count))
     targets = values[:, None] / units + noisy * random.standard_normal((len(values), count))
     unexplained = targets - features @ start

@@ -39,12 +39,18 @@ def mean_log_likelihood(log_likelihoods: ArrayLike) -> Estimate:
 
 def log_mean_likelihood(log_likelihoods: ArrayLike) -> Estimate:
     """Σ log mean P(yᵢ | w): in expectation it rises from L to the log evidence as the samples grow in number."""
-    logs = samples(log_likelihoods, "log_likelihoods")
-    count, nothing = len(logs), np.full((1, logs.shape[1]), -np.inf)
-    # Sums from both ends leave one sample out without a subtraction, which would fail where that sample dominates.
-    before = np.logaddexp.accumulate(np.vstack([nothing, logs]))
-    after = np.logaddexp.accumulate(np.vstack([nothing, logs[:0:-1]]))[::-1]
-    return _jackknife((before[-1] - np.log(count)).sum(), np.logaddexp(before[:-1], after).sum(axis=1))
+    logs = samples(log_likelihoods, "log_likelihoods").copy()
+    if len(logs) == 1:
+        return mean_log_likelihood(logs)
+    # Leaving a sample out is a subtraction, which fails where it dominates. So each point's largest is set apart.
+    top = logs.argmax(axis=0), np.arange(logs.shape[1])
+    largest, logs[top] = logs[top], -np.inf
+    second = logs.max(axis=0)
+    rest = second + np.log(np.exp(logs - second).sum(axis=0))
+    total = np.logaddexp(largest, rest)
+    left_out = np.log1p(-np.exp(logs - total))
+    left_out[top] = rest - total
+    return _jackknife((total - np.log(len(logs))).sum(), left_out.sum(axis=1))
 
 
 def gaussian_log_likelihood(draws: ArrayLike, y: ArrayLike) -> Estimate:

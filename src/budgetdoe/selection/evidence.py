@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number, per_row, positive, whole
-from budgetdoe.posterior import triangle
+from budgetdoe.posterior import check_size, triangle
 from budgetdoe.selection.linear import linear_model, magnitude, narrowed, noise_levels
 from budgetdoe.selection.nested import with_unit_noise, with_unknown_noise
 from budgetdoe.selection.spectrum import Hyperparameters, Spectrum
@@ -83,6 +83,7 @@ def _log_evidences(
     rows, values, sd = linear_model(X, y, prior_sd)
     if not nested:
         rows, sd = narrowed(rows, sd)
+    check_size(len(sd), len(sd), "the factorisation", "Use fewer columns, or log_evidence for a few of the models")
     first = given_rows(given, len(values))
     sizes = np.arange(1 if nested else len(sd), len(sd) + 1)
     data = np.column_stack([rows, values])

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.inputs import Array, whole
+from budgetdoe.posterior import check_size
 from budgetdoe.selection.linear import linear_model, log_normal, narrowed, noise_levels
 
 BLOCK = 64  # rows predicted at once: fewer waste calls, and more waste arithmetic
@@ -24,6 +25,7 @@ class Predictions:
     def sample(self, count: int, *, seed: int = 0) -> Array:
         """Independent draws, with a row for each sample and a column for each point."""
         shape = whole(count, "count", at_least=1), len(self.mean)
+        check_size(*shape, "the draws", "Ask for fewer")
         return self.mean + np.sqrt(self.variance) * np.random.default_rng(whole(seed, "seed")).standard_normal(shape)
 
 

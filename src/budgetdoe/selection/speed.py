@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, number, whole
+from budgetdoe.posterior import check_size
 
 
 def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float = 1.0) -> Array:
@@ -81,6 +82,7 @@ def gradient_agreement(gradients: ArrayLike, *, learning_rate: float) -> Agreeme
     rows = finite(gradients, "gradients", ndim=2)
     if len(rows) < 2:
         raise InputError("agreement needs the gradients of at least two minibatches. Give one a row.")
+    check_size(len(rows), len(rows), "the agreements", "Give fewer minibatches, one a row")
     change = -number(learning_rate, "learning_rate", above=0) * (rows @ rows.T)
     lengths = np.sqrt(-change.diagonal())
     lengths[lengths == 0] = math.inf
