@@ -86,15 +86,16 @@ class _Log:
         if not series or not all(run for run, _ in series.values()):
             raise missing(table.columns, "run", self.path)
         found = self.losses(list(dict.fromkeys(metric for _, metric in series.values())))
-        kinds = {metric: name for name, metric in found.items()}
+        kinds = set(found.values())
         losses = {old: as_loss(numbers(table, old), metric) for old, (_, metric) in series.items() if metric in kinds}
         failed = self.ending_in_nan() if any(np.isnan(values[-1]) for values in losses.values()) else ()
-        parts = []
-        for old, values in losses.items():
-            run, metric = series[old]
-            part = pd.DataFrame({"run": run, kinds[metric]: values}, table.index)
-            parts.append(part.fillna(np.inf) if old in failed else part.dropna())
-        return _tidy(pd.concat(parts), spare=0)
+        values = np.array(list(losses.values()))
+        values[np.isnan(values) & np.isin(list(losses), failed)[:, None]] = np.inf
+        places, rows = np.nonzero(~np.isnan(values))
+        runs, metrics = np.array([series[old] for old in losses]).T
+        logged = values[places, rows]
+        long = {name: np.where((metrics == metric)[places], logged, np.nan) for name, metric in found.items()}
+        return _tidy(pd.DataFrame({"run": pd.array(runs, "str")[places], **long}, table.index[rows]), spare=0)
 
     def by_step(self, table: pd.DataFrame, run: str | None) -> pd.DataFrame:
         """A row for each run, and columns such as 1, 2, 3 or epoch_1, epoch_2, epoch_3."""

@@ -15,17 +15,20 @@ VERSION = 1
 
 def plain(value: Any) -> Any:
     """`value` in JSON's own types: a table as a list of rows, and null for what is missing or infinite."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if value is None or isinstance(value, (int, str)):
+        return value
     if hasattr(value, "columns"):
-        value = value.astype(object).where(value.notna(), None).to_dict("records")
-    elif hasattr(value, "tolist"):
-        value = value.tolist()
+        names = list(map(str, value.columns))
+        columns = [plain(cells.astype(object).where(cells.notna(), None)) for _, cells in value.items()]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    return str(value) if type(listed) is type(value) else plain(listed)
 
 
 def json_text(value: Any) -> str:

@@ -123,7 +123,8 @@ def _json(path: FilePath) -> pd.DataFrame:
         if not isinstance(record, dict):
             raise InputError(f"{path}, line {number}: not a whole JSON object. Give one object for each row.")
     _check_size(len(records), len({key for record in records.values() for key in record}), path)
-    return pd.json_normalize(list(records.values())).set_axis(list(records))
+    is_nested = any(isinstance(value, dict) for record in records.values() for value in record.values())
+    return (pd.json_normalize if is_nested else pd.DataFrame)(list(records.values())).set_axis(list(records))
 
 
 def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
