@@ -43,7 +43,6 @@ for name, rows in CASES.items():
 for label, constraints in (("plain", plain), ("with limits", limited)):
     tracemalloc.start()
     bd.solve(bd.Problem(rows, constraints=constraints), integer=False)
-    print(
-        f"{label}: peak memory {1 + tracemalloc.get_traced_memory()[1] / rows.nbytes:.1f} times the matrix, itself included"
-    )
+    peak = tracemalloc.get_traced_memory()[1] / rows.nbytes
+    print(f"{label}: peak memory {1 + peak:.1f} times the matrix, itself included")
     tracemalloc.stop()

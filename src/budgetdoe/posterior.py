@@ -100,7 +100,7 @@ class Span:
     def __init__(self, rows: Array, scale: Array | None = None) -> None:
         root = triangle(rows)
         self.scale = np.abs(root).max(axis=0, initial=0) if scale is None else scale.copy()
-        unseen = self.scale == 0
+        self.untouched, unseen = ~root.any(axis=0), self.scale == 0
         self.scale[unseen] = self.scale[~unseen].min(initial=1)  # or columns in small units would drown them out
         _, values, directions = np.linalg.svd(root / self.scale)
         self.rank = int((values > RANK_TOLERANCE * values.max(initial=0)).sum())
@@ -114,7 +114,8 @@ class Span:
 
     def determines(self, targets: Array) -> Array:
         """Whether each row of `targets` is estimable."""
-        return np.linalg.norm(self.outside(targets), axis=1) <= SPAN_TOLERANCE
+        inside = np.linalg.norm(self.outside(targets), axis=1) <= SPAN_TOLERANCE
+        return inside & ~targets[:, self.untouched].any(axis=1)  # in any units, however small the entry
 
 
 class Prediction(NamedTuple):

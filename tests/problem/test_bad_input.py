@@ -115,6 +115,24 @@ def test_constraints_that_leave_too_little(constraints, words):
         solve(response="x + I(x**2)", constraints=constraints)
 
 
+def test_equalities_that_force_a_singular_relaxed_design():
+    limits = [bd.MaxRepeats(1), bd.LinearConstraint([[1, 9]], 1, 1), bd.RunCount(1)]
+    with pytest.raises(bd.NotEstimable, match="no design within the constraints"):
+        solve([[2, -2], [-2, -1]], None, limits, {"integer": False})
+
+
+def test_a_set_up_cost_that_rules_out_a_needed_candidate():
+    limits = [bd.MaxRepeats([2, 3, 1]), bd.Budget([2, 3, 0], 9, setup=[3e9, 0, 0]), bd.MinBatch(2)]
+    with pytest.raises(bd.NotEstimable):
+        solve([[2, -1], [2, -1], [2, 0]], None, limits, criterion="I")
+
+
+def test_a_term_that_no_run_touches_is_not_estimable_in_any_units():
+    rows = np.array([[1, -1], [-2, 2], [0, -2]]) * [2.0**16, 2.0**-38]
+    limits = [bd.MaxRepeats([1, 1, 3]), bd.Budget([5, 1, 3], 6.6)]
+    assert list(solve(rows, None, limits, criterion=bd.COptimal([1, 1])).counts) == [0, 1, 1]
+
+
 def test_rows_that_limit_the_runs_only_together():
     limits = bd.LinearConstraint([[1, -1], [-1, 2]], upper=[0, 5])
     assert list(solve(np.eye(2), None, [limits]).counts) == [5, 5]

@@ -11,7 +11,7 @@ from scipy.linalg import qr
 
 from budgetdoe.inputs import Array
 from budgetdoe.search.objective import Objective, Tangent
-from budgetdoe.search.polytope import Polytope, top
+from budgetdoe.search.polytope import Polytope, Prices, top
 from budgetdoe.search.vertices import best_vertex
 
 WORKING_SET = 100  # candidates kept for each parameter
@@ -105,6 +105,7 @@ class Relaxation:
         self.duals = self.prices.duals
         self.extra = max(2 * objective.width, 16)
         self.work = np.arange(0)
+        self.singular = False  # the least pad still carries the loss, so no design determines the targets
 
     def start(self) -> bool:
         """Find a feasible design. False if there is none."""
@@ -200,11 +201,15 @@ class Relaxation:
 
     def _smaller_pad(self, part: Objective, counts: Array, tangent: Tangent, left: float, gap: float) -> float | None:
         """The pad goes as soon as the design is safely regular, and otherwise shrinks as the design settles."""
-        if not part.partial and all(
-            np.linalg.eigvalsh(term.information(counts))[0] > self.pad / 10 for term in part.terms()
-        ):
+        spectra = np.concatenate([np.linalg.eigvalsh(term.information(counts)) for term in part.terms()])
+        if not part.partial and spectra.min() > max(self.pad / 10, 1e-13 * spectra.max()):
             return 0.0
-        return self.pad / 10 if tangent.padding > max(left, gap / 10) and self.pad > 1e-13 else None
+        self.singular = self.pad < 1e-12 * max(spectra.max(), 1) and tangent.padding > 1e-3
+        return (
+            self.pad / 10
+            if tangent.padding > max(left, gap / 10) and self.pad > 1e-13 * max(spectra.max(), 1)
+            else None
+        )
 
 
 def _line_search(objective: Objective, counts: Array, tangent: Tangent, target: Array) -> tuple[Array, Tangent] | None:

@@ -34,10 +34,11 @@ class Penalties:
 
     def reset(self, universe: Array, counts: Array) -> None:
         """Start each price at what a typical run is worth."""
-        sizes = np.abs(self.rules.matrix[np.ix_(self.rows, universe)])
-        typical = sizes @ counts / np.maximum((sizes > 0) @ counts, 1)
-        typical = np.maximum(typical, self.switch_sizes)
-        typical = np.where(typical > 0, typical, sizes.max(axis=1, initial=1e-100))
+        support = counts.nonzero()[0]
+        sizes = np.abs(self.rules.matrix[np.ix_(self.rows, universe[support])])
+        typical = np.maximum(sizes @ counts[support] / np.maximum((sizes > 0) @ counts[support], 1), self.switch_sizes)
+        for place in np.flatnonzero(typical == 0):
+            typical[place] = np.abs(self.rules.matrix[self.rows[place], universe]).max(initial=1e-100)
         self.usual = np.append(1 / max(counts.sum(), 1) / typical, np.ones(len(self.floors)))
         self.lowest = self.usual / 30
         self.usual[self.firm] = self.lowest[self.firm] = 100 * self.usual[self.firm]
@@ -45,6 +46,8 @@ class Penalties:
 
     def focus(self, index: Array) -> None:
         """Look only at these candidates, which hold all the runs and end with the blank, and at the rows they touch."""
+        if not len(self.rows) and not self.floors:
+            return
         matrix, groups = self.rules.matrix[np.ix_(self.rows, index)], self.rules.groups[:, index]
         matrix[:, index < 0], groups[:, index < 0] = 0, False
         met = groups.any(axis=1)

@@ -26,6 +26,7 @@ from budgetdoe.search.newton import relax
 from budgetdoe.search.penalties import Penalties
 from budgetdoe.search.polish import MERGED, merged, near, polish, scales
 from budgetdoe.search.program import prepare
+from budgetdoe.search.vertices import best_vertex
 
 ROUNDS = 12
 SHORT_LIST = 300
@@ -180,9 +181,12 @@ class _Whole(_Search):
             )
             automatic = partial(self.solve, method="auto", solver=None, progress=None)
             guide = _Relaxed(self.problem, automatic, share, self.pressed)
-            relaxed, points = guide.refined(rounds=1)
-            ideal, promising = landscape.loss(Support.of(points, relaxed.counts)), points[relaxed.counts > 0]
-            floor = ideal + math.log(max(relaxed.efficiency_bound, 1e-300))
+            if self._is_wide():  # the relaxed design would take much of the time, and be a poor start
+                guide.slowest = 0.06 * (settings.time_limit or 0)
+            else:
+                relaxed, points = guide.refined(rounds=1)
+                ideal, promising = landscape.loss(Support.of(points, relaxed.counts)), points[relaxed.counts > 0]
+                floor = ideal + math.log(max(relaxed.efficiency_bound, 1e-300))
             self.slowest, guide.settings = guide.slowest, settings
         first, best = self._first(promising, points)
         tidy = merged(landscape, best)  # many runs can be near enough to the ideal with a point split among twins
@@ -202,6 +206,13 @@ class _Whole(_Search):
             bound = relaxation.bound if relaxation else -math.inf
         return certify(program, counts, bound, settings.gap)
 
+    def _is_wide(self) -> bool:
+        """Many parameters, and few runs for each. On ranges the relaxed design is worth more: it finds the levels."""
+        program = self.landscape.program
+        vertex = best_vertex(program.polytope, np.ones(len(program.polytope.most)))
+        many = 60 if self.region.continuous.any() else 18
+        return vertex is not None and program.objective.width >= max(many, vertex.prices.ceiling / 4)
+
     def _first(self, promising: Array, points: Array) -> tuple[Design, Support]:
         """Whole runs on a short list, or if that fails on a long one.
 
@@ -210,7 +221,7 @@ class _Whole(_Search):
 
         def on(listed: Array) -> tuple[Design, Support]:
             left = self.settings.remaining
-            limit = None if left is None or left > 2 * self.size else max(left / 5, 0.01)
+            limit = None if left is None or left > 2 * self.size else max(left / 12, 0.01)
             design = self.solve(self.landscape.listed(listed), time_limit=limit, effort=0.15)
             return design, Support.of(listed, design.counts.astype(float))
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from budgetdoe.inputs import Array
+from budgetdoe.search.diagnosis import nothing_found
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import top
@@ -37,6 +38,8 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
             if incumbent.late:
                 break
         interrupted = False
+    if relaxation.singular:
+        raise nothing_found(proved=True)
     incumbent.offer_relaxed(relaxation.counts, dusty=program.objective.partial)
     incumbent.prove(relaxation.bound)
     if incumbent.closed or ((interrupted or incumbent.late) and incumbent.counts is not None):

@@ -96,7 +96,7 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
         program = prepare(replace(problem, constraints=[as_many]), integer=False)
     else:
         relaxed = Incumbent(replace(program, integer=False), Settings(1e-6))
-        with contextlib.suppress(Infeasible, SolverFailed):
+        with contextlib.suppress(Infeasible, NotEstimable, SolverFailed):
             bound_relaxed(relaxed)
         bound = relaxed.bound
     return replace(describe(replace(program, problem=problem, integer=integer), counts, bound, 1e-4), scope=scope)
