@@ -22,6 +22,16 @@ def test_forecasts_hold_the_simulated_truth_and_survive_saving(capsys, tmp_path)
     assert json.loads(capsys.readouterr().out) == result
 
 
+def test_named_columns_serve_the_file_of_forecasts_too(capsys, tmp_path):
+    runs, wanted = tmp_path / "runs.csv", tmp_path / "wanted.csv"
+    runs.write_text(Path(SWEEP).read_text().replace("params,tokens,flops,loss", "weights,text,flops,score"))
+    wanted.write_text("weights,text\n7B,2T\n")
+    columns = ["--column", "params=weights", "--column", "tokens=text", "--column", "loss=score"]
+    assert main(["fit", str(runs), *columns, "--at", "7B,2T", "--at-file", str(wanted), "--json"]) == 0
+    typed, read = json.loads(capsys.readouterr().out)["forecasts"]
+    assert typed == read
+
+
 def test_own_formula_with_a_fixed_parameter(capsys):
     law = ["--law", "E + A/C^a", "--guess", "E=2,A=500,a=0.15", "--fix", "E=1.8"]
     assert main(["fit", SWEEP, *law, "--method", "huber", "--json"]) == 0

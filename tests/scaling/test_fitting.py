@@ -30,9 +30,38 @@ def test_intervals_cover_on_simulated_sweeps(sweep, truth, large):
     assert abs(np.log(forecasts.loss / truth(forecasts))).mean() < 0.007
 
 
+@pytest.mark.parametrize(
+    "law",
+    [
+        lambda N, D: ((6.4e13 / N) ** (0.076 / 0.103) + 1.8e13 / D) ** 0.103,  # Kaplan et al.
+        lambda N, D: 12 / N**0.1 + 14 / D**0.1,
+        lambda N, D: 0.8 + np.hypot(2e3 / N**0.45, 1e4 / D**0.47),
+    ],
+    ids=["coupled without a floor", "additive without a floor", "steep"],
+)
+def test_laws_unlike_the_usual_are_learnt(sweep, truth, large, law):
+    sweeps = (sweep(seed=seed) for seed in range(4))
+    runs = (each.assign(loss=each.loss / truth(each) * law(each.params, each.tokens)) for each in sweeps)
+    forecasts = pd.concat(scaling.fit(each).predict(large) for each in runs)
+    actual = law(forecasts.params, forecasts.tokens)
+    assert abs(np.log(forecasts.loss / actual)).mean() < 0.015
+    assert actual.between(forecasts.lower, forecasts.upper).mean() >= 0.75
+
+
+def test_a_forecast_in_other_units_than_the_runs_is_refused(sweep):
+    runs = sweep()
+    in_millions = runs.drop(columns="flops").assign(params=runs.params / 1e6, tokens=runs.tokens / 1e9)
+    for table, asked in ((in_millions, {"params": 7e9, "tokens": 2e12}), (runs, {"flops": 7e9})):
+        with pytest.raises(bd.InputError, match="too far from the fitted runs"):
+            scaling.fit(table).predict(asked)
+
+
 def test_closed_forms_equal_a_dense_gaussian_process(sweep, large, monkeypatch):
     """The line is linear in its parameters, so with Gaussian noise and one size of each part nothing is approximate."""
-    monkeypatch.setattr(bayes, "size_grid", lambda *_: (np.array([[0.02, 0.01, 1.0]]), np.zeros(1)))
+    monkeypatch.setattr(bayes, "size_grid", lambda *_: (np.array([[0.02, 0.01]]), 1.0))
+    monkeypatch.setattr(bayes, "log_size_density", lambda *_: 0.0)
+    monkeypatch.setattr(bayes, "WIDTHS", {1.0: 1.0})
+    monkeypatch.setattr(bayes, "FLOORLESS", 1e-300)
     monkeypatch.setattr(bayes, "TAILS", 1e7)
     monkeypatch.setattr(averaging, "TAILS", 1e7)
     runs, law = sweep(ratios=(20, 50)), scaling.LAWS["line"]
@@ -149,10 +178,10 @@ def test_saved_fit_forecasts_the_same(sweep, large, method, law):
     data = json.loads(json.dumps(scaling.to_dict(fitted)))
     pd.testing.assert_frame_equal(scaling.from_dict(data).predict(large), fitted.predict(large), rtol=1e-12)
     assert str(scaling.from_dict(data)) == str(fitted)
-    with pytest.raises(bd.InputError, match="model version 2"):
-        scaling.from_dict(data | {"model_version": 2})
+    with pytest.raises(bd.InputError, match="model version 1"):
+        scaling.from_dict(data | {"model_version": 1})
     with pytest.raises(bd.InputError, match="damaged"):
-        scaling.from_dict(data | {"state": data["state"] | {"mode": [1, 2, 3, 4, 5, 6, 7]}})
+        scaling.from_dict(data | {"state": data["state"] | {"mode": [1, 2, 3, 4, 5, 6, 7], "branches": [{}]}})
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
@@ -5,6 +7,8 @@ from scipy.optimize import approx_fprime
 import budgetdoe as bd
 from budgetdoe import scaling
 from budgetdoe.problem.expressions import Expression
+from budgetdoe.scaling import tables
+from budgetdoe.scaling.beliefs import Trend
 
 N, D, U = np.array([1e7, 4e8, 9e9]), np.array([3e9, 2e9, 4e11]), np.array([1e9, 2e9, 1e10])
 COLUMNS = {"params": N, "tokens": D, "flops": 6 * N * D, "unique_tokens": U}
@@ -60,3 +64,11 @@ def test_own_law_over_any_columns_is_recovered(method):
     assert fitted.predict({"width": 1e4, "dropout": 0}).loss[0] == pytest.approx(0.25, rel=0.01)
     with pytest.raises(bd.InputError, match="Change the guess"):
         scaling.fit(runs, scaling.expression_law("c - width", {"c": 0}), method=method)
+
+
+@pytest.mark.parametrize("name", ["line", "power", "tied", "chinchilla", "coupled"])
+@pytest.mark.parametrize("trend", [Trend(), Trend().floorless, Trend(slope=0.03, exponent=0.4)])
+def test_the_prior_mean_falls_at_the_trends_slope(name, trend):
+    law = replace(scaling.LAWS[name], trend=trend._replace(balance=0))
+    before, after = law.function(law.prior()[0], tables.split(1.2e20 * np.exp([-0.01, 0.01])))[0]
+    assert (before - after) / 0.02 == pytest.approx(trend.slope, rel=1e-3)

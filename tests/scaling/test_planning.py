@@ -21,6 +21,7 @@ def test_default_plan_is_one_a_team_would_launch(usual):
     assert 0.9e21 <= runs.flops.sum() <= 1e21 and runs.flops.max() <= 0.5e21
     assert runs.params.between(2e7, 4e9).all() and 4 <= runs.params.nunique() <= 7
     assert (runs.tokens / runs.params).between(5, 160).all() and not runs.duplicated().any()
+    assert (runs.tokens / runs.params)[runs.flops > 1.3e20].min() >= 10
     assert usual.comparison.error.idxmin() == "this plan" and (usual.comparison.cost <= usual.cost).all()
     assert usual.sweep.score(usual.runs) == usual.comparison.loc["this plan"].to_dict()
 
@@ -29,11 +30,11 @@ def test_promised_error_is_obtained_on_simulated_sweeps(usual):
     """Each sweep has its own law and misfit, drawn as the plan assumes, and is fitted by the default fit."""
     outlook, runs, rng = usual.sweep.outlook, usual.sheet, np.random.default_rng(0)
     columns = tables.read(pd.concat([runs, outlook.aim.points]), ["params", "tokens"])
-    sites, (size, noise, width), (mean, root) = misfit.locate(columns, np.zeros(2)), outlook.sizes, outlook.law.prior()
+    sites, (size, noise) = misfit.locate(columns, np.zeros(2)), outlook.sizes
     covariance = size**2 * misfit.covariance(sites.take(np.s_[:, None]), sites) + np.diag(noise * sites.noise) ** 2
     errors = []
     for stray in rng.multivariate_normal(np.zeros(len(covariance)), covariance, 80):
-        log_loss = outlook.law.function(mean + width * root @ rng.standard_normal(6), columns)[0] + stray
+        log_loss = outlook.law.function(outlook.estimate + outlook.root @ rng.standard_normal(6), columns)[0] + stray
         forecast = scaling.fit(runs.assign(loss=np.exp(log_loss[: len(runs)])), "coupled").predict(outlook.aim.points)
         errors.append(np.log(forecast.loss) - log_loss[len(runs) :])
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(usual.error, rel=0.2)

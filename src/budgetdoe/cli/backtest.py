@@ -13,7 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", help="a table with loss, and with flops or params and tokens")
     add("--reach", type=sweeps.quantities, metavar="X,X,...", help="how far to extrapolate (default 3,10,30,100,300)")
-    add("--level", type=sweeps.share, default=0.9, metavar="90%", help="the chance that an interval is meant to have")
+    add(
+        "--level",
+        type=options.quantity,
+        default=0.9,
+        metavar="90%",
+        help="the chance that an interval is meant to have",
+    )
     sweeps.add_law(parser)
     options.add_columns(parser)
     options.add_out(parser, "each forecast")

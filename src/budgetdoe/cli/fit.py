@@ -20,7 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--at-file", metavar="FILE", help="forecast each row of this table")
     add("--optimal", type=options.quantity, action="append", metavar="FLOPS", help="the best size for this compute")
     add("--loss", type=options.quantity, action="append", help="the compute that reaches this loss")
-    add("--level", type=sweeps.share, default=0.9, metavar="90%", help="the chance that an interval is meant to have")
+    add(
+        "--level",
+        type=options.quantity,
+        default=0.9,
+        metavar="90%",
+        help="the chance that an interval is meant to have",
+    )
     add("--method", choices=("bayes", "huber"), help="huber is the published fit, with a bootstrap")
     add("--save", type=options.Destination, metavar="FILE", help="write the fit to a .json file")
     sweeps.add_law(parser)
@@ -37,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
     fitted, level = _fit(arguments), arguments.level
     asked: list[Any] = [sweeps.setting(values, "--at") for values in arguments.at]
     if arguments.at_file:
-        asked.append(files.read_runs(arguments.at_file, required=()).rename(columns={"loss": "actual"}))
+        asked.append(sweeps.read_more(arguments.at_file, arguments).rename(columns={"loss": "actual"}))
     if arguments.out and not asked:
         raise InputError("--out writes forecasts. Ask for some with --at or --at-file, or keep the fit with --save.")
     forecasts = pd.concat([pd.DataFrame(), *(fitted.predict(rows, level) for rows in asked)], ignore_index=True)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--budget", type=number, help="what all the runs may cost, in FLOPs or the unit of --cost")
     add("--target", type=numbers, action="append", metavar="FLOPS|N,D", help="the run to forecast; may be repeated")
     add("--for", dest="aim", metavar="WHAT", default="loss", help="loss (default), size, allocation, alpha or beta")
-    add("--error", type=sweeps.share, metavar="1%", help="find the smallest budget with this expected error")
+    add("--error", type=number, metavar="1%", help="find the smallest budget with this expected error")
     add("--curve", action="store_true", help="also give the expected error against the budget")
     add("--completed", metavar="FILE", help="runs already made, with or without their losses")
     add("--score", metavar="FILE", help="a plan of your own, to set beside ours")
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what runs cost").add_argument
     add("--cost", metavar="FORMULA", help='a column or a formula, as in "flops / (4e14 * 3600)" for GPU-hours')
     add("--overhead", type=number, metavar="COST", help="added to every run")
-    add("--cooldown", type=sweeps.share, metavar="20%", help="branch cooldowns of this length from one trunk a size")
+    add("--cooldown", type=number, metavar="20%", help="branch cooldowns of this length from one trunk a size")
     sweeps.add_law(parser)
     options.add_columns(parser)
     options.add_out(parser, "the runs, with a blank loss column,")
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("give a --budget, or an --error to find one for.")
 
     def read(path: str | None) -> Any:
-        return None if path is None else files.read_runs(path, arguments.columns, required=())
+        return None if path is None else sweeps.read_more(path, arguments)
 
     given = {name: value for name in PASSED_ON.split() if (value := getattr(arguments, name)) is not None}
     start = arguments.budget if arguments.budget is not None else 1e3 if arguments.cost else 1e20
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> None:
         start,
         _target(arguments),
         read(arguments.candidates),
-        read(arguments.completed),
+        arguments.completed and files.read_runs(arguments.completed, arguments.columns, required=()),
         law=sweeps.law(arguments),
         **given,
     )

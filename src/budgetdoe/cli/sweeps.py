@@ -19,11 +19,6 @@ def quantities(text: str) -> list[float]:
     return [quantity(part) for part in text.split(",")]
 
 
-def share(text: str) -> float:
-    """The argument type of 0.2 or 20%."""
-    return quantity(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-
-
 def assignments(text: str) -> dict[str, float]:
     """The argument type of NAME=NUMBER pairs separated by commas."""
     pairs = [part.partition("=") for part in text.split(",")]
@@ -60,6 +55,16 @@ def read_results(arguments: argparse.Namespace) -> pd.DataFrame:
     return files.read_runs(
         arguments.runs, arguments.columns, required=("loss",) if arguments.guess else ("flops", "loss")
     )
+
+
+def read_more(path: str, arguments: argparse.Namespace) -> pd.DataFrame:
+    """A table that need not have losses. One `--column` serves all of a command's files, so it may lack that one."""
+    from budgetdoe.files.names import spelling
+
+    columns = dict(arguments.columns)
+    if "loss" in columns and not spelling(files.read_table(path).columns, columns["loss"]):
+        del columns["loss"]
+    return files.read_runs(path, columns, required=())
 
 
 def counter(show: Callable[[str], None], what: str) -> Callable[[int, int], None]:

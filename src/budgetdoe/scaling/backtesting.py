@@ -86,21 +86,21 @@ def backtest(
         (law, pool, hidden, reach, level, budget, seed)
         for reach, pool in pools.items()
         for budget in (None, *(times * top / reach for times in BUDGETS))
-        if budget is None or _leaves_a_choice(pool["flops"], budget)
+        if budget is None or leaves_a_choice(pool["flops"], budget)
     ]
-    results = list(zip(cases, repeat(_replay, cases, progress), strict=True))
+    results = list(zip(cases, repeat(replay, cases, progress), strict=True))
     forecasts, plans = ([rows for case, rows in results if (case[5] is None) == whole] for whole in (True, False))
     return Backtest(
         pd.concat(forecasts, ignore_index=True), pd.concat([pd.DataFrame(), *plans], ignore_index=True), level
     )
 
 
-def _leaves_a_choice(costs: pd.Series, budget: float) -> bool:
+def leaves_a_choice(costs: pd.Series, budget: float) -> bool:
     """The budget buys eight runs or more, but far from all."""
     return bool(len(costs) >= 8 and costs.nsmallest(8).sum() <= budget <= 0.7 * costs.sum())
 
 
-def _replay(
+def replay(
     law: Law, pool: pd.DataFrame, hidden: pd.DataFrame, reach: float, level: float, budget: float | None, seed: int
 ) -> pd.DataFrame:
     """Forecasts from the whole pool; or, given a budget, one row of errors (none if it buys no plan)."""

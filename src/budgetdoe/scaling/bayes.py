@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +12,16 @@ import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
-from budgetdoe.scaling.averaging import NEGLIGIBLE, TAILS, Averaged, Linearised, size_grid, typical
+from budgetdoe.scaling.averaging import (
+    NEGLIGIBLE,
+    TAILS,
+    Averaged,
+    Branch,
+    Linearised,
+    log_size_density,
+    size_grid,
+    typical,
+)
 from budgetdoe.scaling.descent import descend
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.misfit import MISFIT, NOISE, Basis, Sites
@@ -21,6 +31,9 @@ DIVERGED = 0.12  # a run diverged if it lies this far above the law in log loss,
 LOG_DIVERGED_DENSITY = math.log(0.01)  # of one such run's log loss, so that all evidences cover the same runs
 MAX_FEATURES = 150
 ROUNDS = 6
+WIDTHS = {1.0: 0.7, 3.0: 0.17, 9.0: 0.03}  # factors on the law's prior, and their chances
+FLOORLESS = 0.1  # the chance of the floorless trend
+UNUSUAL_MISFIT = 0.2  # as a share of the usual: misfit explains an odd trend, unless the runs keep close to their law
 
 
 class _Data(NamedTuple):
@@ -37,9 +50,9 @@ class _Data(NamedTuple):
         value, slopes = self.law.function(self.mean + self.root @ z, self.columns)
         return np.column_stack([slopes @ self.root, self.observed - value])
 
-    def mode(self, start: Array, whiten: Callable[[Array], Array], width: float) -> Array:
-        """The z that minimises ‖whiten(residuals)‖² + ‖z / width‖²."""
-        ridge = np.eye(len(start)) / width**2
+    def mode(self, start: Array, whiten: Callable[[Array], Array]) -> Array:
+        """The z that minimises ‖whiten(residuals)‖² + ‖z‖²."""
+        ridge = np.eye(len(start))
 
         def local(points: Array, _: Array) -> tuple[Array, ...]:
             rows, pull = whiten(self.rows(points[0])), ridge @ points[0]
@@ -70,9 +83,17 @@ class _Scatter(NamedTuple):
         removed = 1 - noise / np.hypot(noise, size * self.strength)
         return (rows - self.directions @ (removed[:, None] * (self.directions.T @ rows))) / noise
 
+    def linearise(self, data: _Data, mode: Array) -> tuple[Linearised, Array]:
+        """The law linearised at `mode`, and the rows from which that was made."""
+        rows = data.rows(mode) / self.noise[:, None]
+        rows[:, -1] += rows[:, :-1] @ mode
+        inside = self.directions.T @ rows
+        outside = rows - self.directions @ inside
+        return Linearised(data.mean, data.root, mode, self.strength, inside, outside.T @ outside), rows
+
     def squared_noise(self, rows: Array, linear: Linearised, sizes: Array) -> Array:
         """The posterior mean of each run's squared noise, in units of its present variance."""
-        size, noise, _ = sizes
+        size, noise = sizes
         (centre,), (precision,), _ = linear.given(sizes[None])
         taken = 1 - noise**2 / (noise**2 + (size * self.strength) ** 2)
         net = rows - self.directions @ (taken[:, None] * linear.inside)
@@ -84,18 +105,18 @@ class _Scatter(NamedTuple):
 def _screen(data: _Data, sites: Sites) -> tuple[Array, Array]:
     """A first fit of the law alone, which gives way to runs below it sooner than to runs above.
 
-    Gives its z and a first trust in each run: none if it diverged, and little if it lies well above the law.
+    Gives its parameters and a first trust in each run: none if it diverged, and little if it lies well above the law.
     """
-    mode, shape = np.zeros(data.root.shape[1]), np.sqrt(1 + sites.immaturity)
+    mode, shape = np.zeros(data.root.shape[1]), np.sqrt(1 + sites.immaturity.sum(axis=1))
     for remaining in reversed(range(ROUNDS + 1)):
         residual = data.rows(mode)[:, -1]
         # An estimate of the standard deviation that holds even if most runs diverged.
         scatter = max(2.6 * float(np.quantile(abs(residual / shape), 0.3)), MISFIT) * shape
         if remaining:
             sd = np.hypot(scatter, residual / np.where(residual > 0, 1.5, 4))
-            mode = data.mode(mode, partial(np.multiply, 1 / sd[:, None]), 3.0)
+            mode = data.mode(mode, partial(np.multiply, 1 / sd[:, None]))
     trust = np.where(residual > 3 * scatter, (NOISE / np.maximum(residual, scatter)) ** 2, 1)
-    return mode, trust * (residual < np.maximum(DIVERGED, 6 * scatter))
+    return data.mean + data.root @ mode, trust * (residual < np.maximum(DIVERGED, 6 * scatter))
 
 
 def _student_terms(trust: Array) -> Array:
@@ -105,49 +126,66 @@ def _student_terms(trust: Array) -> Array:
     return constant + prior * (np.log(trust) - trust)
 
 
+def _priors(law: Law, columns: Columns, observed: Array, scale: float) -> tuple[list[_Data], Array]:
+    """The runs under each prior, the usual one first, and the chances of those priors."""
+    choices = [(law.trend, width, chance) for width, chance in WIDTHS.items()]
+    if law.guess is None and not law.fixed:
+        choices.append((law.trend.floorless, 1.0, FLOORLESS))
+    priors = []
+    for trend, width, _ in choices:
+        mean, root = replace(law, trend=trend).prior(columns, observed)
+        root = np.ascontiguousarray(scale * width * root)  # as it is when loaded, so that both round alike
+        priors.append(_Data(law, columns, observed, mean, root))
+    chances = np.array([chance for *_, chance in choices])
+    return priors, chances / chances.sum()
+
+
 def average(
     law: Law, columns: Columns, sites: Sites, observed: Array, prior_scale: float
 ) -> tuple[Averaged, float, Array]:
     """The posterior, the log evidence of the log losses, and each run's weight (0 if it diverged)."""
     mean, root = law.prior(columns, observed)
-    data = _Data(law, columns, observed, mean, root * prior_scale)
-    if not np.isfinite(data.rows(np.zeros(root.shape[1]))).all():
+    everything = _Data(law, columns, observed, mean, 3 * prior_scale * root)
+    if not np.isfinite(everything.rows(np.zeros(root.shape[1]))).all():
         raise InputError(f"{law.formula} is not a positive number at every run with this guess. Change the guess.")
-    mode, trust = _screen(data, sites)
+    start, trust = _screen(everything, sites)
     kept = trust > 0
-    data = data._replace(columns={name: values[kept] for name, values in columns.items()}, observed=observed[kept])
-    sites = sites.take(kept)
+    columns, sites = {name: values[kept] for name, values in columns.items()}, sites.take(kept)
+    priors, chances = _priors(law, columns, observed[kept], prior_scale)
+    modes = [np.linalg.lstsq(data.root, start - data.mean)[0] for data in priors]
     basis = Basis.covering(sites, MAX_FEATURES, 1e-5)
-    features, (sizes, log_prior) = basis.features(sites), size_grid()
+    features, (sizes, area) = basis.features(sites), size_grid()
 
     # Student noise is Gaussian noise whose precision varies by run. `trust` is the expectation of that precision.
     trust, usual = trust[kept], None
     for remaining in reversed(range(ROUNDS)):
         scatter = _Scatter.of(features, sites.noise / np.sqrt(trust))
         if usual is not None:
-            mode = data.mode(mode, partial(scatter.whiten, *usual[:2]), usual[2])
-        rows = data.rows(mode) / scatter.noise[:, None]
-        rows[:, -1] += rows[:, :-1] @ mode
-        inside = scatter.directions.T @ rows
-        outside = rows - scatter.directions @ inside
-        linear = Linearised(data.mean, data.root, mode, scatter.strength, inside, outside.T @ outside)
-        log_weights = log_prior + linear.given(sizes)[2] - len(rows) * np.log(sizes[:, 1])
-        total = np.logaddexp.reduce(log_weights)
+            each = zip(priors, modes, usual, strict=True)
+            modes = [data.mode(mode, partial(scatter.whiten, *pair)) for data, mode, pair in each]
+        linears, rows = zip(*map(scatter.linearise, priors, modes), strict=True)
+        log_weights = np.array(
+            [
+                each.given(sizes)[2] + log_size_density(sizes, UNUSUAL_MISFIT if i else 1)
+                for i, each in enumerate(linears)
+            ]
+        )
+        log_weights += np.log(area * chances)[:, None] - len(trust) * np.log(sizes[:, 1])
+        total = np.logaddexp.reduce(log_weights, axis=None)
         weights = np.exp(log_weights - total)
-        usual = typical(sizes, weights)
+        usual = [typical(sizes, np.exp(row - row.max())) for row in log_weights]
+        order = np.argsort(-weights.sum(axis=1))
         if remaining:
-            trust = (TAILS + 1) / (TAILS + scatter.squared_noise(rows, linear, usual) / trust)
+            best = order[0]
+            trust = (TAILS + 1) / (TAILS + scatter.squared_noise(rows[best], linears[best], usual[best]) / trust)
         if remaining == 2:
-            sizes, log_prior = size_grid(sizes, weights)
+            sizes, area = size_grid(sizes, weights.sum(axis=0))
 
     per_run = _student_terms(trust) - np.log(scatter.noise * math.sqrt(2 * math.pi))
     log_evidence = float(total + per_run.sum() + (~kept).sum() * LOG_DIVERGED_DENSITY)
     likely = weights > NEGLIGIBLE * weights.max()
-    basis = basis._replace(mixing=basis.mixing @ scatter.rotation)
+    weights /= weights[likely].sum()
+    branches = tuple(Branch(linears[i], sizes[likely[i]], weights[i, likely[i]]) for i in order if likely[i].any())
     run_weights = np.zeros(len(kept))
     run_weights[kept] = np.minimum(trust, 1)
-    return (
-        Averaged(law, linear, basis, sizes[likely], weights[likely] / weights[likely].sum()),
-        log_evidence,
-        run_weights,
-    )
+    return Averaged(law, basis._replace(mixing=basis.mixing @ scatter.rotation), branches), log_evidence, run_weights

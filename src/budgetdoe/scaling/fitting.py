@@ -106,10 +106,9 @@ def _shortfall(law: Law, columns: tables.Columns) -> str:
 
 def _prior_speaks(posterior: Averaged) -> str:
     """Name the beliefs whose variance the runs have not halved."""
-    beliefs = posterior.law.beliefs
+    beliefs, likeliest = posterior.law.beliefs, posterior.branches[0]
     rows = np.array([posterior.law.row(belief.weights) for belief in beliefs])
-    before = np.linalg.norm(rows @ posterior.linear.root, axis=1)
-    moments = posterior.combinations(rows)
-    left = moments.weights @ (moments.sds / posterior.sizes[:, 2:]) ** 2
+    before = np.linalg.norm(rows @ likeliest.linear.root, axis=1)
+    left = np.average(likeliest.combinations(rows)[1], axis=0, weights=likeliest.weights)
     weak = [belief.about for belief, old, new in zip(beliefs, before, left, strict=True) if new > old**2 / 2 > 1e-20]
     return f"The prior says more than the runs do about {'; '.join(weak)}." if weak else ""

@@ -22,6 +22,7 @@ from budgetdoe.scaling.laws import Law
 BLOCK = 256  # rows forecast at once
 LOG_RATIOS = np.linspace(math.log(1e-3), math.log(1e6), 84)  # tokens a parameter searched for the optimum
 LOG_FLOPS = np.linspace(math.log(1e6), math.log(1e36), 121)  # compute searched for a loss
+FARTHEST_DOWN, FARTHEST_UP = 1e6, 1e12  # of a forecast, as factors on the compute of the runs
 STEP = 0.05  # half the span, in log tokens a parameter, over which the slope of an isoFLOP curve is taken
 
 
@@ -144,6 +145,10 @@ class Fit:
         Rows that give only `flops` are taken at the compute-optimal size.
         """
         table = tables.as_table(table, "the table to forecast")
+        self._check_units(table)
+        return self._forecast(table, level)
+
+    def _forecast(self, table: pd.DataFrame, level: float) -> pd.DataFrame:
         if self.law.splits_compute and "flops" in table and "params" not in table:
             best = self._frontier(tables.read(table, ["flops"])["flops"])
             table = table.assign(params=best["params"], tokens=best["tokens"])
@@ -173,12 +178,26 @@ class Fit:
                 f"{self.law.formula} depends on more than compute. Use predict at settings of your choice."
             )
         wanted = positive(np.atleast_1d(finite(loss, "loss")).ravel(), "loss")
-        curves = self.predict({"flops": np.exp(LOG_FLOPS)}, level)[["loss", "lower", "upper"]].to_numpy().T
+        curves = (
+            self._forecast(pd.DataFrame({"flops": np.exp(LOG_FLOPS)}), level)[["loss", "lower", "upper"]].to_numpy().T
+        )
         gaps = np.log(np.maximum(curves, 1e-300) / wanted[:, None, None])
         flops, lower, upper = np.exp(
             [[_zero(LOG_FLOPS, curve, abs(gap[0]).argmin()) for curve in gap] for gap in gaps]
         ).T
         return pd.DataFrame({"loss": wanted, "flops": flops, "lower": lower, "upper": upper})
+
+    def _check_units(self, table: pd.DataFrame) -> None:
+        """Refuse compute so far from the runs' that it must be in another unit, or be a size."""
+        if "flops" not in table or "flops" not in self.table or self.law.guess is not None:
+            return
+        known, asked = tables.numbers(self.table, "flops"), tables.numbers(table, "flops")
+        least, most = np.nanmin(known), np.nanmax(known)
+        if (far := (asked > 0) & ((asked < least / FARTHEST_DOWN) | (asked > most * FARTHEST_UP))).any():
+            raise InputError(
+                f"a run of {asked[far][0]:.3g} FLOPs is too far from the fitted runs, at {least:.3g} to {most:.3g}. "
+                "Give params, tokens and flops in full in both, and a size together with its tokens."
+            )
 
     def _moments(self, table: pd.DataFrame) -> Iterator[Moments]:
         columns = tables.read(table, self.law.columns)

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,20 +16,11 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, unknown
 from budgetdoe.posterior import Span
 from budgetdoe.problem.expressions import Expression
+from budgetdoe.scaling import beliefs
+from budgetdoe.scaling.beliefs import Belief, Trend
 from budgetdoe.scaling.tables import USUAL_RATIO, Columns
 
-# Beliefs are stated for a run in the middle of published sweeps: 1e9 parameters on 2e10 tokens.
-LOG_SIZE, LOG_DATA, LOG_COMPUTE = math.log(1e9), math.log(2e10), math.log(1.2e20)
 SYMBOLS = {"N": "params", "D": "tokens", "C": "flops", "U": "unique_tokens"}
-
-
-class Belief(NamedTuple):
-    """Σ weight · parameter ~ N(mean, sd²). An sd of 0 makes it exact."""
-
-    about: str
-    weights: Mapping[str, float]
-    mean: float
-    sd: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +28,8 @@ class Law:
     """A scaling law over `columns` of a table of runs.
 
     `function` takes parameters of shape (..., count) and the columns, and gives log loss of shape (..., runs) and its
-    gradient of shape (..., runs, count). `scales` are the parameters proportional to the loss's unit.
+    gradient of shape (..., runs, count). `scales` are the parameters proportional to the loss's unit. `believe`
+    gives the beliefs about the parameters in sweeps that follow a `trend`.
     """
 
     name: str
@@ -46,11 +37,12 @@ class Law:
     parameters: tuple[str, ...]
     columns: tuple[str, ...]
     function: Callable[[Array, Columns], tuple[Array, Array]] = field(repr=False)
-    beliefs: tuple[Belief, ...] = field(repr=False)
+    believe: Callable[[Trend], list[Belief]] = field(repr=False)
     logged: frozenset[str] = field(repr=False)
     scales: frozenset[str] = field(default=frozenset(), repr=False)
     guess: Mapping[str, float] | None = None
     fixed: Mapping[str, float] = field(default_factory=dict)
+    trend: Trend = field(default=Trend(), repr=False)
 
     def fix(self, **values: float) -> Law:
         """The same law with these parameters held at these values."""
@@ -59,6 +51,10 @@ class Law:
                 raise unknown("parameter", name, self.parameters)
             values[name] = number(value, name, above=0 if name in self.logged else -math.inf)
         return replace(self, fixed={**self.fixed, **values})
+
+    @property
+    def beliefs(self) -> list[Belief]:
+        return self.believe(self.trend)
 
     @property
     def splits_compute(self) -> bool:
@@ -171,68 +167,31 @@ def _data_constrained(parameters: Array, columns: Columns) -> tuple[Array, Array
     return value, np.concatenate([slopes, decays], axis=-1)
 
 
-def _built_in(name: str, formula: str, function: Callable[..., tuple[Array, Array]], *beliefs: Belief) -> Law:
-    used = {parameter for belief in beliefs for parameter in belief.weights}
+def _built_in(
+    name: str, formula: str, function: Callable[..., tuple[Array, Array]], believe: Callable[[Trend], list[Belief]]
+) -> Law:
+    used = {parameter for belief in believe(Trend()) for parameter in belief.weights}
     parameters = tuple(each for each in ("E", "A", "B", "alpha", "beta", "k", "R_N", "R_D") if each in used)
     columns: tuple[str, ...] = ("params", "tokens") if "beta" in used else ("flops",)
     columns += ("unique_tokens",) if "R_D" in used else ()
-    logged, scales = (
-        frozenset(used - {"alpha", "beta"}),
-        frozenset({"E"} if function is _perplexity else used & {"E", "A", "B"}),
-    )
-    return Law(name, formula, parameters, columns, function, beliefs, logged, scales)
+    logged = frozenset(used - {"alpha", "beta"})
+    scales = frozenset({"E"} if function is _perplexity else used & {"E", "A", "B"})
+    return Law(name, formula, parameters, columns, function, believe, logged, scales)
 
 
-_UNIT = Belief("the loss's unit", {"E": 1}, 0.6, 3.0)
-# The mean log of the two terms, over the floor. Coupling adds k·log 2 to their sum, which moves as 0.4·log k.
-_TERMS = {"A": 0.5, "B": 0.5, "alpha": -LOG_SIZE / 2, "beta": -LOG_DATA / 2, "E": -1}
-_FLOOR = Belief("the floor E", _TERMS, -1.3, 0.25)
-_BALANCE = Belief("the balance of size and data", {"A": 1, "B": -1, "alpha": -LOG_SIZE, "beta": LOG_DATA}, -0.15, 0.2)
-_EXPONENT = Belief("the mean exponent", {"alpha": 0.5, "beta": 0.5}, 0.26, 0.03)
-_GAP = Belief("the gap between alpha and beta", {"alpha": 1, "beta": -1}, 0.0, 0.05)
-_COUPLING = Belief("the coupling k", {"k": 1}, math.log(0.55), 0.4)
-_COUPLED = (_UNIT, _FLOOR._replace(weights={**_TERMS, "k": 0.4}), _BALANCE, _EXPONENT, _GAP, _COUPLING)
-# Without the coupling, the same runs are fitted with steeper exponents and a higher floor.
-_ADDITIVE = (_UNIT, _FLOOR._replace(mean=-1.5), _BALANCE, _EXPONENT._replace(mean=0.31, sd=0.04))
-_CHINCHILLA = "E + A/N^alpha + B/D^beta"
+_CHINCHILLA, _COUPLED = "E + A/N^alpha + B/D^beta", "((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k"
+_REPEATED = _COUPLED.replace("N", "N'").replace("D", "D'")
 
 LAWS: Mapping[str, Law] = {
     law.name: law
     for law in (
-        _built_in(
-            "line",
-            "A/C^alpha",
-            _line,
-            Belief("the loss's unit", {"A": 1, "alpha": -LOG_COMPUTE}, 1.0, 3.0),
-            Belief("the exponent", {"alpha": 1}, 0.05, 0.02),
-        ),
-        _built_in(
-            "power",
-            "E + A/C^alpha",
-            _power,
-            _UNIT,
-            Belief("the floor E", {"A": 1, "alpha": -LOG_COMPUTE, "E": -1}, -0.7, 0.3),
-            Belief("the exponent", {"alpha": 1}, 0.13, 0.02),
-        ),
-        _built_in("tied", _CHINCHILLA, _two_terms, *_ADDITIVE, _GAP._replace(sd=0.0)),
-        _built_in("chinchilla", _CHINCHILLA, _two_terms, *_ADDITIVE, _GAP),
-        _built_in("coupled", "E + ((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k", _two_terms, *_COUPLED),
-        _built_in(
-            "perplexity",
-            "E * exp(((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k)",
-            _perplexity,
-            _UNIT,
-            Belief("the floor E", {**_TERMS, "k": 0.4, "E": 0}, -0.7, 0.25),
-            *_COUPLED[2:],
-        ),
-        _built_in(
-            "data_constrained",
-            "E + ((A/N'^alpha)^(1/k) + (B/D'^beta)^(1/k))^k",
-            _data_constrained,
-            *_COUPLED,
-            Belief("the decay of excess parameters R_N", {"R_N": 1}, math.log(10), 1.5),
-            Belief("the decay of repeated tokens R_D", {"R_D": 1}, math.log(15), 1.0),
-        ),
+        _built_in("line", "A/C^alpha", _line, beliefs.line),
+        _built_in("power", "E + A/C^alpha", _power, beliefs.power),
+        _built_in("tied", _CHINCHILLA, _two_terms, beliefs.tied),
+        _built_in("chinchilla", _CHINCHILLA, _two_terms, beliefs.chinchilla),
+        _built_in("coupled", f"E + {_COUPLED}", _two_terms, beliefs.coupled),
+        _built_in("perplexity", f"E * exp({_COUPLED})", _perplexity, beliefs.perplexity),
+        _built_in("data_constrained", f"E + {_REPEATED}", _data_constrained, beliefs.data_constrained),
     )
 }
 
@@ -265,13 +224,9 @@ def expression_law(formula: str, guess: Mapping[str, float]) -> Law:
     columns = tuple(dict.fromkeys(SYMBOLS.get(name, name) for name in expression.names if name not in guess))
     if not guess or not columns:
         raise InputError(f"{formula!r} needs a parameter, named in the guess, and a column, not named in it.")
-    beliefs = tuple(
-        Belief(name, {name: 1}, *((math.log(value), 2.0) if value > 0 else (value, 2 * max(1, -value))))
-        for name, value in guess.items()
-    )
     logged = frozenset(name for name, value in guess.items() if value > 0)
     function = partial(_evaluate, expression, guess)
-    return Law("custom", formula, tuple(guess), columns, function, beliefs, logged, guess=guess)
+    return Law("custom", formula, tuple(guess), columns, function, partial(beliefs.near, guess), logged, guess=guess)
 
 
 def as_law(law: str | Law) -> Law:

@@ -15,18 +15,21 @@ import pandas as pd
 from budgetdoe.inputs import Array
 from budgetdoe.scaling.tables import Columns, split
 
-MISFIT, NOISE = 0.007, 0.002  # their usual standard deviations, in log loss
-LEAST_MISFIT = 0.005  # allowed for away from the runs, however well they follow the law
+MISFIT, NOISE = 0.005, 0.002  # their usual standard deviations, in log loss
+LEAST_MISFIT = 0.006  # allowed for away from the runs, however well they follow the law
 LENGTH = 4.0  # e-folds of size or data over which the misfit changes
-SHARED = np.array([0.3, 0.4])  # the effect of an architecture and of a trunk, in misfits
-IMMATURE = 20.0  # the further misfit of runs far below these sizes, in misfits
-MATURE_PARAMS, MATURE_TOKENS, MATURE_RATIO = 1e7, 1.3e9, 5.0
-MATURING = 1.3  # the power at which it fades above them
+SHARED = np.array([0.5, 0.4])  # the effect of an architecture and of a trunk, in misfits
+SMALL, STARVED = 20.0, 1.5  # the further misfit of runs far below the first two of these, and below the third
+MATURE_PARAMS, MATURE_TOKENS, MATURE_RATIO = 1e7, 7e8, 5.0
 IMMATURE_NOISE = 0.15  # how much of that further misfit carries over to the noise
 
 
 class Sites(NamedTuple):
-    """Runs as the misfit sees them. `groups` has a column for size and one for trunk; NaN belongs to no group."""
+    """Runs as the misfit sees them.
+
+    `immaturity` has a column for being small and one for being starved of tokens. `groups` has a column for size and
+    one for trunk; NaN belongs to no group.
+    """
 
     place: Array
     immaturity: Array
@@ -43,7 +46,7 @@ class Sites(NamedTuple):
     @property
     def noise(self) -> Array:
         """Each run's noise, relative to a mature run's."""
-        return np.hypot(1, IMMATURE_NOISE * self.immaturity)
+        return np.sqrt(1 + IMMATURE_NOISE**2 * (self.immaturity**2).sum(axis=-1))
 
 
 def spread_of(columns: Columns) -> Array:
@@ -73,20 +76,21 @@ def locate(columns: Columns, spread: Array, trunk: Array | None = None) -> Sites
     groups = np.column_stack([columns.get("params", nothing), nothing if trunk is None else trunk])
     run = {**(split(columns["flops"]) if "flops" in columns else {}), **columns}
     if not {"params", "tokens"} <= set(run):
-        return Sites(place, np.zeros(len(place)), groups)
+        return Sites(place, np.zeros((len(place), 2)), groups)
     # Small models, short runs and runs with few tokens for their size have not yet settled on the law.
-    small = (MATURE_PARAMS / run["params"] + MATURE_TOKENS / run["tokens"]) ** MATURING
+    small = (MATURE_PARAMS / run["params"] + MATURE_TOKENS / run["tokens"]) ** 2
     starved = np.log1p(MATURE_RATIO * run["params"] / run["tokens"])
-    return Sites(place, IMMATURE * small / (1 + small) + starved, groups)
+    return Sites(place, np.column_stack([SMALL * small / (1 + small), STARVED * starved]), groups)
 
 
 def covariance(a: Sites, b: Sites) -> Array:
     """Between paired sites, in misfits².
 
-    There are two independent Matérn 3/2 processes. The second fades as runs mature, so it is not extrapolated.
+    There are three independent Matérn 3/2 processes. Two of them fade as runs mature, so they are not extrapolated.
     """
     distance = np.sqrt(3 * ((a.place - b.place) ** 2).sum(axis=-1)) / LENGTH
-    return (1 + a.immaturity * b.immaturity) * (1 + distance) * np.exp(-distance) + (a.groups == b.groups) @ SHARED**2
+    height = 1 + a.immaturity[..., 0] * b.immaturity[..., 0] + a.immaturity[..., 1] * b.immaturity[..., 1]
+    return height * (1 + distance) * np.exp(-distance) + (a.groups == b.groups) @ SHARED**2
 
 
 class Basis(NamedTuple):

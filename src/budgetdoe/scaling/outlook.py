@@ -21,16 +21,17 @@ from budgetdoe.scaling.laws import LAWS, Law
 from budgetdoe.scaling.misfit import Basis
 from budgetdoe.scaling.targets import Aim, as_aim
 
-PLANNED_NOISE = 2 * misfit.NOISE  # the noise and its prior are heavy-tailed, so its mean square is above the usual
-USUAL_WIDTH = 1.6  # the geometric mean of the prior widths, for sweeps that stray as published ones do
+# A plan fears more than the fit's usual sizes: their priors are heavy-tailed, so their mean squares are larger.
+PLANNED_MISFIT, PLANNED_NOISE, PLANNED_WIDTH = 1.3, 2.0, 1.3  # factors on the misfit, the noise and the law's prior
 
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
-    """The law linearised at `estimate`, with these `sizes` of misfit, noise and prior, and the runs already `done`."""
+    """The law linearised at `estimate`, with the `root` of its prior, `sizes` of misfit and noise, and runs `done`."""
 
     law: Law
     estimate: Array
+    root: Array
     sizes: Array
     aim: Aim
     done: pd.DataFrame | None
@@ -40,16 +41,16 @@ class Outlook:
         """Completed runs with losses also update the guesses. Those that diverged or did not finish are left out."""
         if completed is None or "loss" not in completed or not tables.finished(completed).any():
             law = law or LAWS["coupled"]
-            estimate, sizes = law.prior()[0], np.array([misfit.MISFIT, PLANNED_NOISE, USUAL_WIDTH])
+            estimate, root = law.prior()
+            sizes = np.array([PLANNED_MISFIT * misfit.MISFIT, PLANNED_NOISE * misfit.NOISE])
         else:
             fitted = fit(completed, law)
             assert isinstance(fitted.belief, Averaged)
-            law, estimate = fitted.law, fitted.belief.estimate
-            sizes = np.maximum(
-                typical(fitted.belief.sizes, fitted.belief.weights), [misfit.LEAST_MISFIT, misfit.NOISE, 0]
-            )
+            belief = fitted.belief
+            law, estimate, root = belief.law, belief.estimate, belief.branches[0].linear.root
+            sizes = np.maximum(typical(belief.sizes, belief.weights), [misfit.LEAST_MISFIT, misfit.NOISE])
             completed = completed[(fitted.table["status"] == "used").to_numpy()]
-        return cls(law, estimate, sizes, as_aim(target, law, estimate), completed)
+        return cls(law, estimate, PLANNED_WIDTH * root, sizes, as_aim(target, law, estimate), completed)
 
     def response(self, runs: pd.DataFrame, most: int, tolerance: float) -> LawWithMisfit:
         """A response with at most `most` features. Misfit below `tolerance` noise variances joins the noise."""
@@ -92,7 +93,7 @@ class LawWithMisfit:
 
     def rows(self, runs: pd.DataFrame, *, smooth: bool = False) -> tuple[Array, Array]:
         """Each run's regressors and noise. `smooth` asks for the surface itself, without architecture or noise."""
-        law, (size, noise, _) = self.outlook.law, self.outlook.sizes
+        law, (size, noise) = self.outlook.law, self.outlook.sizes
         columns = tables.read(runs, law.columns)
         sites = misfit.locate(columns, self.spread, misfit.trunks(runs))
         if smooth:
@@ -101,18 +102,16 @@ class LawWithMisfit:
         if not np.isfinite(slopes).all():
             raise InputError(f"{law.formula} is not a positive number at every run with this guess. Change the guess.")
         left = np.maximum(misfit.covariance(sites, sites) - (features**2).sum(axis=1), 0)
-        return np.hstack([slopes @ self._root, size * features]), np.hypot(noise * sites.noise, size * np.sqrt(left))
+        return np.hstack([slopes @ self.outlook.root, size * features]), np.hypot(
+            noise * sites.noise, size * np.sqrt(left)
+        )
 
     def targets(self) -> tuple[Array, float]:
         """Rows whose summed variance is the target's mean squared error, apart from a floor that no run lowers."""
         aim = self.outlook.aim
         if aim.points is None:
-            return np.pad(aim.parameters @ self._root, ((0, 0), (0, len(self.basis.mixing)))), 0.0
+            return np.pad(aim.parameters @ self.outlook.root, ((0, 0), (0, len(self.basis.mixing)))), 0.0
         rows, noise = self.rows(aim.points, smooth=aim.weights is not None)
         if aim.weights is not None:
             return aim.weights @ rows, float((aim.weights**2 @ noise**2).sum())
         return triangle(rows / math.sqrt(len(rows))), float(np.mean(noise**2))
-
-    @property
-    def _root(self) -> Array:
-        return self.outlook.law.prior()[1] * self.outlook.sizes[2]

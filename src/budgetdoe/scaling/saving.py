@@ -9,24 +9,26 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array
 from budgetdoe.scaling import tables
-from budgetdoe.scaling.averaging import Averaged, Linearised
+from budgetdoe.scaling.averaging import Averaged, Branch, Linearised
 from budgetdoe.scaling.forecast import Fit
 from budgetdoe.scaling.huber import Bootstrap
 from budgetdoe.scaling.laws import as_law, expression_law
 from budgetdoe.scaling.misfit import Basis, Sites
 
-MODEL_VERSION = 1  # raise it with any change to the laws or the misfit, which would alter a saved fit's forecasts
+MODEL_VERSION = 2  # raise it with any change to the laws or the misfit, which would alter a saved fit's forecasts
 
 
 def to_dict(fitted: Fit) -> dict[str, Any]:
     """Lists, numbers and text, which `json` or `files.write_json(..., kind="fit")` can write."""
     belief, law = fitted.belief, fitted.law
     if isinstance(belief, Averaged):
-        arrays = belief.linear._asdict() | belief.basis.anchors._asdict()
-        arrays |= {"mixing": belief.basis.mixing, "sizes": belief.sizes, "weights": belief.weights}
+        branches = [each.linear._asdict() | {"sizes": each.sizes, "weights": each.weights} for each in belief.branches]
+        state = _lists(belief.basis.anchors._asdict() | {"mixing": belief.basis.mixing})
+        state["branches"] = [_lists(branch) for branch in branches]
     else:
-        arrays = {"mode": belief.mode, "resamples": belief.resamples, "seed": belief.seed}
+        state = _lists({"mode": belief.mode, "resamples": belief.resamples, "seed": belief.seed})
     kept = dict.fromkeys([*tables.SETTINGS, *law.columns, "trunk", "loss", "status", "weight"])
     table = fitted.table.filter(list(kept)).astype(object)
     return {
@@ -38,8 +40,16 @@ def to_dict(fitted: Fit) -> dict[str, Any]:
         "log_evidence": fitted.log_evidence,
         "objective": fitted.objective,
         "runs": table.where(table.notna(), None).to_dict("list"),
-        "state": {name: np.asarray(value).tolist() for name, value in (arrays | {"spread": fitted.spread}).items()},
+        "state": state | _lists({"spread": fitted.spread}),
     }
+
+
+def _lists(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in arrays.items()}
+
+
+def _arrays(lists: Mapping[str, Any], *names: str) -> list[Array]:
+    return [np.array(lists[name], dtype=float) for name in names]
 
 
 def from_dict(data: Mapping[str, Any]) -> Fit:
@@ -51,16 +61,20 @@ def from_dict(data: Mapping[str, Any]) -> Fit:
         described, table = data["law"], tables.as_table(pd.DataFrame(data["runs"]), "the saved runs")
         law = expression_law(described["formula"], described["guess"]) if described["guess"] else described["name"]
         law = as_law(law).fix(**described["fixed"])
-        state = {name: np.array(value, dtype=float) for name, value in data["state"].items()}
+        state = data["state"]
         belief: Averaged | Bootstrap
         if data["method"] == "bayes":
-            basis = Basis(Sites(*(state[name] for name in Sites._fields)), state["mixing"])
-            linear = Linearised(*(state[name] for name in Linearised._fields))
-            belief = Averaged(law, linear, basis, state["sizes"], state["weights"])
+            basis = Basis(Sites(*_arrays(state, *Sites._fields)), *_arrays(state, "mixing"))
+            branches = (
+                Branch(Linearised(*_arrays(each, *Linearised._fields)), *_arrays(each, "sizes", "weights"))
+                for each in state["branches"]
+            )
+            belief = Averaged(law, basis, tuple(branches))
         else:
-            resampling = data["state"]["resamples"], data["state"]["seed"]
-            belief = Bootstrap(law, *tables.results(table, law.columns), state["mode"], *resampling)
-        fitted = Fit(belief, table, state["spread"], tuple(data["notes"]), data["log_evidence"], data["objective"])
+            (mode,) = _arrays(state, "mode")
+            belief = Bootstrap(law, *tables.results(table, law.columns), mode, state["resamples"], state["seed"])
+        (spread,) = _arrays(state, "spread")
+        fitted = Fit(belief, table, spread, tuple(data["notes"]), data["log_evidence"], data["objective"])
         fitted.predict(table[table["status"] == "used"].head(1))
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise InputError(f"the saved fit is damaged ({error!r:.100}). Fit the runs again.") from None

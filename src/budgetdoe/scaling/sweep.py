@@ -178,6 +178,9 @@ class Sweep:
             allowed &= (table["flops"] <= ceiling).to_numpy()
         # The steps in between are there to use up a budget, so only the dear runs need them.
         dear = table["flops"] >= table["flops"][allowed].max() / 4
+        starved = table["tokens"] < low * 1.9 * table["params"]  # nobody stakes much on a run that has barely begun
+        if self.ratio_range is None and self.sizes is None:
+            allowed &= ~(dear & starved).to_numpy()
         table = table[allowed & (doubling.any(axis=1) | dear)]
         if self.sizes is None and self.params_range is None:
             table = table[table["params"].isin(np.unique(table["params"])[-USUAL_SIZES:])]
@@ -191,9 +194,10 @@ class Sweep:
         affordable = sum(self.pricing.total(allowed.iloc[order[: i + 1]]) <= self.budget for i in range(len(order)))
         if affordable < needed:
             smaller = "smaller sizes" if self.candidates is None else "more or cheaper candidates"
+            unit = " FLOPs" if self.cost == "flops" else ""
             raise Infeasible(
-                f"a budget of {self.budget:.3g} is too small for a useful plan: within the limits it buys {affordable} "
-                f"of the {needed} runs that one needs. Raise the budget, ease the limits or give {smaller}."
+                f"a budget of {self.budget:.3g}{unit} is too small for a useful plan: within the limits it buys "
+                f"{affordable} of the {needed} runs needed. Raise the budget, ease the limits or give {smaller}."
             )
         return affordable
 

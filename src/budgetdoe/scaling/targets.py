@@ -15,7 +15,7 @@ from budgetdoe.scaling.display import short
 from budgetdoe.scaling.forecast import LOG_RATIOS, along_isoflop
 from budgetdoe.scaling.laws import Law
 
-RATIOS = np.array([5.0, 20.0, 80.0])  # a compute level stands for these, as its best size is not yet known
+RATIOS = np.array([10.0, 20.0, 40.0, 80.0])  # a compute level stands for these, as its best size is not yet known
 LARGEST_MODEL = 1e14  # of two numbers, the first is read as a model's size if it is below this, else as compute
 
 
