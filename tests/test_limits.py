@@ -14,7 +14,18 @@ MODEL = selection.Predictions(Y, Y)
 UNEVEN = pd.DataFrame(  # one run logged at every step, and many at the last alone
     {"run": np.r_[np.zeros(200_000), 1:601], "step": np.r_[1:200_001, np.full(600, 200_000)], "train_loss": 1.0}
 )
+TIMES, DRAWS = bd.grid(t=range(10**5)), np.linspace(1, 2, 10**6)
+LINE = bd.Problem(bd.grid(x=[0, 1]), "x", constraints=[bd.RunCount(5)])
 ABSURD = {
+    "levels of a grid": lambda: bd.grid(a=range(10**30)),
+    "grid past the floats": lambda: bd.grid(**{f"x{factor}": [-1, 0, 1] for factor in range(1000)}),
+    "levels of a region": lambda: bd.Region(a=range(10**12)),
+    "range as numbers": lambda: bd.Posterior(range(10**12)),
+    "one row repeated": lambda: bd.Posterior([[0.0] * 1000] * 10**6),
+    "draws of an expression": lambda: bd.Problem(TIMES, bd.Nonlinear("exp(-r*t)", {"r": DRAWS})),
+    "draws of a function": lambda: bd.Problem(TIMES, bd.Nonlinear(lambda t, r: np.exp(-r * t), {"r": DRAWS})),
+    "draws of a GLM": lambda: bd.Problem(TIMES, bd.GLM("0 + t", "logistic", {"t": DRAWS})),
+    "budgets of a curve": lambda: bd.precision_curve(LINE, range(100, 1101)),
     "frame": lambda: bd.tight_frame(10**12, 10**6),
     "frame past the floats": lambda: bd.tight_frame(10**200, 10**200),
     "axes of a query": lambda: classical.query_design(WIDE[0], 10**6, axes=True),

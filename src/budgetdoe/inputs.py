@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,29 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
+MAX_NUMBERS = 100_000_000  # in any one matrix or table that we make: 800 MB of floats
+MAX_PARAMETERS = 2000
+MAX_WHOLE_RUNS = 10**15  # doubles count exactly up to 9e15
+
+
+def check_size(rows: int, columns: int, what: str, remedy: str) -> None:
+    """Refuse, before it is allocated, a matrix that may be far larger than the input that asks for it."""
+    if rows * columns > MAX_NUMBERS:
+        sides = [f"{side:,}" if side < 1e15 else f"1e{math.log10(side):.0f}" for side in (rows, columns) if side > 1]
+        raise InputError(f"{what} would take {' × '.join(sides)} cells, past the limit of {MAX_NUMBERS:,}. {remedy}.")
+
+
+def length(values: object) -> int:
+    """How many values a list, a vector or a range of any size holds, without listing them. Anything else is one."""
+    if isinstance(values, range) and values:
+        return values.index(values[-1]) + 1  # `len` overflows
+    return len(values) if isinstance(values, Sized) and not isinstance(values, str) and np.iterable(values) else 1
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """The first of `names`, for a message."""
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a misspelt column, key or option, with the nearest spelling."""
@@ -24,12 +47,13 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     folded = {choice.casefold(): choice for choice in choices}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f"Did you mean {folded[close[0]]!r}? " if close else ""
-    listed = ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
-    return InputError(f"unknown {kind} {name!r}. {hint}Choose from: {listed or 'nothing'}.")
+    return InputError(f"unknown {kind} {name!r}. {hint}Choose from: {abridged(choices, 20) or 'nothing'}.")
 
 
 def finite(values: object, name: str, ndim: int | None = None) -> Array:
     """`values` as finite floats, without copying where they already are."""
+    if isinstance(values, list | tuple | range) and values:  # a range, or one row repeated, takes no room until now
+        check_size(length(values), length(values[0]), name, "Give fewer values")
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":

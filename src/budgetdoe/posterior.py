@@ -14,19 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError, NotEstimable
-from budgetdoe.inputs import Array, finite, per_row, positive, whole
+from budgetdoe.inputs import Array, check_size, finite, per_row, positive, whole
 
 RANK_TOLERANCE = 1e-12  # singular values below this share of the largest, after scaling the columns, count as zero
 SPAN_TOLERANCE = 1e-8  # a target is estimable if no more than this share of it lies outside the span of the rows
-MAX_NUMBERS = 10**8
-
-
-def check_size(rows: float, columns: float, what: str, remedy: str) -> None:
-    """Refuse, before it is allocated, a matrix that may be far larger than the input that asks for it."""
-    if rows * columns > MAX_NUMBERS:
-        raise InputError(
-            f"{what} would take {rows:,.9g} × {columns:,.9g} numbers, and the limit is {MAX_NUMBERS:,}. {remedy}."
-        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

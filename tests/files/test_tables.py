@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from budgetdoe import InputError
-from budgetdoe.files import formats, numbers, read_table
+from budgetdoe.files import numbers, read_table
 
 CLEAN = "name,params,loss\na,802800,3.512\nb,12000000,3.25\nc,1300000000,\n"
 TABLE = pd.DataFrame({"name": ["a", "b", "c"], "params": [802800, 12e6, 1.3e9], "loss": [3.512, 3.25, np.nan]})
@@ -116,8 +116,8 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
         file.truncate(2 * 10**9)
     with pytest.raises(InputError, match="limit is 1,000,000,000"):
         read_table(tmp_path / "huge.csv")
-    monkeypatch.setattr(formats, "MAX_CELLS", 5)
-    with pytest.raises(InputError, match="limit is 5"):
+    monkeypatch.setattr("budgetdoe.inputs.MAX_NUMBERS", 5)
+    with pytest.raises(InputError, match="limit of 5"):
         read(tmp_path, CLEAN)
 
 

@@ -26,6 +26,8 @@ from budgetdoe.problem.relisting import relisted
 from budgetdoe.search.incumbent import Settings
 from budgetdoe.solving.routes import solve
 
+MAX_BUDGETS = 1000
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class CheapestDesign(Design):
@@ -162,6 +164,8 @@ def precision_curve(
     limits = np.unique(positive(finite(budgets, "budgets", ndim=1), "budgets", or_zero=True))
     if not len(limits):
         raise InputError("budgets is empty. Give one or more.")
+    if len(limits) > MAX_BUDGETS:
+        raise InputError(f"{len(limits):,} budgets are past the limit of {MAX_BUDGETS:,}. Each is a solve; give fewer.")
     options = {"effort": 0.2} | options
     solved = Parallel()(delayed(_attempt)(spending, limit, options) for limit in limits)
     if isinstance(solved[-1], Exception):

@@ -10,10 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, whole
-from budgetdoe.posterior import check_size
-
-MOST_RUNS = 10**15  # whole numbers are exact in floating point up to here
+from budgetdoe.inputs import MAX_WHOLE_RUNS, Array, check_size, finite, whole
 
 
 def tight_frame(runs: int, size: int) -> Array:
@@ -66,8 +63,8 @@ def _apportion(shares: Array, runs: int) -> Array:
     """Whole counts that minimise Σ share²/count. The sum is separable and convex, so greedy steps are exact."""
     if runs < len(shares):
         raise InputError(f"the query uses {len(shares)} axes, and each needs a run. Ask for at least that many.")
-    if runs > MOST_RUNS:
-        raise InputError(f"{runs:.3g} whole runs are past the limit of {MOST_RUNS:.0e}. Use integer=False.")
+    if runs > MAX_WHOLE_RUNS:
+        raise InputError(f"{runs:.3g} whole runs are past the limit of {MAX_WHOLE_RUNS:.0e}. Use integer=False.")
     counts = np.maximum(1, np.floor((runs - len(shares)) * shares)).astype(int)  # no optimal count is lower
 
     def step(axis: int) -> tuple[float, int]:

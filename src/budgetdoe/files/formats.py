@@ -18,8 +18,8 @@ from pyarrow import csv
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import MAX_BYTES, FilePath, read_bytes, read_text
 from budgetdoe.files.quantities import is_number
+from budgetdoe.inputs import check_size
 
-MAX_CELLS = 100_000_000
 HEAD = 50  # the header is sought among this many lines
 TEXT = "string[pyarrow]"
 QUOTED = re.compile(r'(?<![^\t;,| \n])(?:"[^"]*")++')
@@ -39,9 +39,8 @@ def read_cells(path: FilePath) -> pd.DataFrame:
         raise InputError(f"{path} is malformed ({str(error).strip():.200}). Correct it or export it again.") from None
 
 
-def _check_size(rows: int, columns: int, path: FilePath) -> None:
-    if rows * columns > MAX_CELLS:
-        raise InputError(f"{path} has {rows:,} × {columns:,} cells, and the limit is {MAX_CELLS:,}. Keep fewer.")
+def _check_cells(rows: int, columns: int, path: FilePath) -> None:
+    check_size(rows, columns, f"the table in {path}", "Keep only the part you need")
 
 
 def _delimited(path: FilePath) -> pd.DataFrame:
@@ -54,7 +53,7 @@ def _delimited(path: FilePath) -> pd.DataFrame:
     widths = {mark: [line.count(mark) + 1 for line in head] for mark in "\t;,|"}
     # The separator is the one that splits the most lines alike. A tie goes against the comma, which numbers hold too.
     separator = max(widths, key=lambda mark: max(Counter(n for n in widths[mark] if n > 1).values(), default=0))
-    _check_size(text.count("\n"), width := max(widths[separator]), path)
+    _check_cells(text.count("\n"), width := max(widths[separator]), path)
     cells = _below_header(_split(text, separator, width), path)
     cells.attrs["separator"] = separator
     return cells
@@ -91,7 +90,7 @@ def _workbook(path: FilePath) -> pd.DataFrame:
     if len(tables) > 1:
         raise InputError(f"{path} has tables on the sheets {', '.join(tables)}. Save the one you mean on its own.")
     rows = sheets[tables[0]] if tables else max(sheets.values(), key=len)
-    _check_size(len(rows), width := max(map(len, rows), default=0), path)
+    _check_cells(len(rows), width := max(map(len, rows), default=0), path)
     grid = pd.DataFrame([[*row, *[None] * (width - len(row))] for row in rows], dtype=object)
     cells = _below_header(grid.where(grid.notna(), ""), path)
     return cells.where(cells != "", None).infer_objects()
@@ -101,7 +100,7 @@ def _parquet(path: FilePath) -> pd.DataFrame:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path)))
-    _check_size(file.metadata.num_rows, file.metadata.num_columns, path)
+    _check_cells(file.metadata.num_rows, file.metadata.num_columns, path)
     cells = file.read().to_pandas()
     return cells.reset_index(drop=not any(cells.index.names)).set_axis(range(1, len(cells) + 1))
 
@@ -122,7 +121,7 @@ def _json(path: FilePath) -> pd.DataFrame:
     for number, record in records.items():
         if not isinstance(record, dict):
             raise InputError(f"{path}, line {number}: not a whole JSON object. Give one object for each row.")
-    _check_size(len(records), len({key for record in records.values() for key in record}), path)
+    _check_cells(len(records), len({key for record in records.values() for key in record}), path)
     is_nested = any(isinstance(value, dict) for record in records.values() for value in record.values())
     return (pd.json_normalize if is_nested else pd.DataFrame)(list(records.values())).set_axis(list(records))
 

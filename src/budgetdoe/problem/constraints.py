@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import finite, number, per_row, positive, whole
-from budgetdoe.problem.linear import Bounds, Row, Runs, Total, Values, Where, check_size
+from budgetdoe.problem.linear import Bounds, Row, Runs, Total, Values, Where, check_rows
 
 if TYPE_CHECKING:
     from budgetdoe.problem.criteria import Criterion
@@ -128,7 +128,7 @@ class LinearConstraint(Named):
             raise InputError("give a lower limit, an upper limit or both.")
         matrix = self.matrix
         if hasattr(matrix, "toarray"):
-            check_size(matrix.shape[0], matrix.shape[-1])
+            check_rows(matrix.shape[0], matrix.shape[-1])
             matrix = matrix.toarray()
         matrix = np.atleast_2d(finite(matrix, "the matrix"))
         if matrix.shape[1:] != (runs.size,):

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, check_order, column, finite, per_row, positive
+from budgetdoe.inputs import MAX_PARAMETERS, Array, check_order, column, finite, per_row, positive
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.criteria import Criterion, as_criterion
@@ -21,7 +21,6 @@ from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regressors import Coded, Linearise, Regressors
 from budgetdoe.problem.rules import Rules, compile_rules
 
-MAX_PARAMETERS = 2000
 MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, and checked for changes instead
 
 

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
+from budgetdoe.inputs import MAX_PARAMETERS
 from budgetdoe.problem.expressions import MAX_LENGTH
 from budgetdoe.problem.factors import Coding, Factor
 from budgetdoe.problem.guesses import checked
 from budgetdoe.problem.regressors import Linearise, Regressors
 
 MAX_PRODUCTS = 50_000  # multiplied out while expanding a formula
-MAX_PARAMETERS = 2000
 
 
 @dataclass(frozen=True)

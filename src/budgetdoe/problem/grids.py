@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import whole
+from budgetdoe.inputs import check_size, length, whole
 
-MAX_CELLS = 100_000_000  # rows times columns: 800 MB of floats
-
-
-def _check_size(rows: int, columns: int) -> None:
-    if rows * columns > MAX_CELLS:
-        raise InputError(
-            f"that table would have about 1e{math.log10(rows):.0f} rows of {columns} columns, past the limit of "
-            f"{MAX_CELLS:,} cells. Use fewer levels, or a Region, which generates candidates as it needs them."
-        )
+TOO_MANY = "Use fewer levels, or a Region, which generates candidates as it needs them"
 
 
 def distinct_levels(name: str, values: Any) -> pd.Index:
@@ -41,10 +33,9 @@ def grid(**levels: Any) -> pd.DataFrame:
     """Every combination of the levels, the last factor changing fastest: `grid(x=[-1, 0, 1], oven=["a", "b"])`."""
     if not levels:
         raise InputError("a grid needs at least one factor, as in grid(x=[-1, 0, 1]).")
-    sized = [values for values in levels.values() if isinstance(values, Sized) and not isinstance(values, str)]
-    _check_size(math.prod(map(len, sized)), len(levels))
+    check_size(math.prod(map(length, levels.values())), len(levels), "the grid", TOO_MANY)
     factors = [distinct_levels(name, values) for name, values in levels.items()]
-    _check_size(math.prod(map(len, factors)), len(levels))
+    check_size(math.prod(map(len, factors)), len(levels), "the grid", TOO_MANY)  # generators have a length only here
     return pd.MultiIndex.from_product(factors, names=list(levels)).to_frame(index=False)
 
 
@@ -54,7 +45,7 @@ def simplex(names: Sequence[str], steps: int) -> pd.DataFrame:
     if len(parts) < 2 or len(parts) != len(names):
         raise InputError(f"a mixture needs a list of two or more different names, not {names!r}.")
     slots, bars = steps + len(parts) - 1, len(parts) - 1
-    _check_size(math.comb(slots, bars), len(parts))
+    check_size(math.comb(slots, bars), len(parts), "the simplex", TOO_MANY)
     # Stars and bars: the gaps between the bars are the shares.
     places = np.fromiter(itertools.combinations(range(slots), bars), dtype=np.dtype((int, (bars,))))
     return pd.DataFrame((np.diff(places[::-1], prepend=-1, append=slots) - 1) / steps, columns=parts)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite
+from budgetdoe.inputs import Array, check_size, finite
 from budgetdoe.problem.regressors import Regressors
 
 if TYPE_CHECKING:
@@ -25,6 +25,12 @@ def named_draws(guess: Mapping[str, Any] | pd.DataFrame) -> dict[str, Array]:
         if values.shape not in ((1,), (count,)):
             raise InputError(f"the guess for {name!r} has shape {values.shape}. Give one number, or {count} draws.")
     return {name: np.resize(values, count) for name, values in draws.items()}
+
+
+def check_draws(draws: int, runs: int, parameters: int) -> None:
+    """Each draw has its own copy of the regressors."""
+    if draws > 1:
+        check_size(draws, runs * parameters, "the regressors of all the draws", "Use fewer draws or candidates")
 
 
 def checked(regressors: Regressors, table: pd.DataFrame) -> Regressors:

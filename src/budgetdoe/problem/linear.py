@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, check_order, column, number, per_row
+from budgetdoe.inputs import Array, check_order, check_size, column, number, per_row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -179,7 +179,7 @@ class Runs:
             keys = [column(self._table(), str(name)) for name in names]
             codes = self._table().groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
         distinct, first = np.unique(codes[chosen], return_index=True)
-        check_size(len(distinct), self.size)
+        check_rows(len(distinct), self.size)
         rows = np.flatnonzero(chosen)[first]
         labels = [", ".join(f"{name} = {self._table()[name].iloc[row]}" for name in names) for row in rows]
         return {
@@ -201,12 +201,6 @@ class Runs:
         return mask
 
 
-MAX_COEFFICIENTS = 100_000_000
-
-
-def check_size(rows: int, candidates: int) -> None:
-    if rows * candidates > MAX_COEFFICIENTS:
-        raise InputError(
-            f"{rows:,} constraint rows or groups on {candidates:,} candidates is past the limit of "
-            f"{MAX_COEFFICIENTS:,} coefficients. Use fewer candidates, or `runs.each` for limits on single counts."
-        )
+def check_rows(rows: int, candidates: int) -> None:
+    remedy = "Use fewer candidates, or `runs.each` for limits on single counts"
+    check_size(rows, candidates, "the constraints' rows or groups over the candidates", remedy)

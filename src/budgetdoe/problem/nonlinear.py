@@ -15,7 +15,7 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, unknown
 from budgetdoe.problem.expressions import Expression
-from budgetdoe.problem.guesses import checked, named_draws
+from budgetdoe.problem.guesses import check_draws, checked, named_draws
 from budgetdoe.problem.regressors import Linearise, Regressors
 
 if TYPE_CHECKING:
@@ -50,11 +50,12 @@ class Nonlinear:
             slopes = partial(_function_slopes, self.mean, draws)
         else:
             slopes = partial(_expression_slopes, Expression(self.mean), draws)
-        return partial(_linearise, tuple(draws), slopes)
+        return partial(_linearise, draws, slopes)
 
 
-def _linearise(names: tuple[str, ...], slopes: Callable[[pd.DataFrame], Array], table: pd.DataFrame) -> Regressors:
-    return checked(Regressors(names, slopes(table)[:, :, None, :]), table)
+def _linearise(draws: dict[str, Array], slopes: Callable[[pd.DataFrame], Array], table: pd.DataFrame) -> Regressors:
+    check_draws(max(map(len, draws.values())), len(table), len(draws))
+    return checked(Regressors(tuple(draws), slopes(table)[:, :, None, :]), table)
 
 
 def _expression_slopes(mean: Expression, draws: dict[str, Array], table: pd.DataFrame) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, unknown
+from budgetdoe.inputs import Array, check_size, finite, length, unknown
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import distinct_levels
 from budgetdoe.problem.linear import Runs
@@ -55,6 +55,7 @@ class Region:
         given = dict.fromkeys(mixture, (0, 1)) | dict(factors or {}) | named
         if not 0 < len(given) <= MAX_FACTORS:
             raise InputError(f"a region has 1 to {MAX_FACTORS} factors, as in Region(x=(0, 1)), not {len(given)}.")
+        check_size(sum(map(length, given.values())), 1, "the levels", "Give fewer, or a range as (low, high)")
         self.names = tuple(given)
         self.levels = {name: distinct_levels(name, v) for name, v in given.items() if not isinstance(v, tuple)}
         ranges = [(0, len(self.levels[n]) - 1) if n in self.levels else _range(n, v) for n, v in given.items()]

@@ -15,7 +15,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, unknown
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.formulas import Formula as Formula
-from budgetdoe.problem.guesses import checked, named_draws
+from budgetdoe.problem.guesses import check_draws, checked, named_draws
 from budgetdoe.problem.nonlinear import Nonlinear as Nonlinear
 from budgetdoe.problem.regressors import Linearise, Regressors, Response
 
@@ -111,6 +111,7 @@ class GLM:
     def _linearise(self, linear: Linearise, draws: Array, table: pd.DataFrame) -> Regressors:
         regressors = linear(table)
         rows = regressors.gradient[0, :, 0]
+        check_draws(len(draws), *rows.shape)
         with np.errstate(all="ignore"):
             log_slope, log_variance = FAMILIES[self.family.lower()](draws @ rows[:, : draws.shape[1]].T)
             gradient = np.exp(log_slope)[:, :, None, None] * rows[:, None]

@@ -12,7 +12,7 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import Constraint, MinEfficiency, Rule
-from budgetdoe.problem.linear import Bounds, Row, Runs, check_size
+from budgetdoe.problem.linear import Bounds, Row, Runs, check_rows
 
 ROUNDING = 2e-13  # the relative slack that lets 0.1 + 0.2 <= 0.3 pass
 RELAXED_ROUNDING = 1e-9
@@ -82,10 +82,10 @@ def compile_rules(constraints: Sequence[Constraint], runs: Runs) -> Rules:
         for name, rule in _named_rules(constraint, runs):
             seen[name] += 1
             rules[name if seen[name] == 1 else f"{name} ({seen[name]})"] = rule
-            check_size(len(rules), runs.size)
+            check_rows(len(rules), runs.size)
     rows = {name: rule for name, rule in rules.items() if isinstance(rule, Row)}
     groups = {mask.tobytes(): mask for row in rows.values() for mask, _ in row.indicators}
-    check_size(len(groups), runs.size)
+    check_rows(len(groups), runs.size)
     place = {key: index for index, key in enumerate(groups)}
     matrix, switches = np.empty((len(rows), runs.size)), np.zeros((len(rows), len(groups)))
     for index, row in enumerate(rows.values()):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimable, SolverFailed
-from budgetdoe.inputs import Array
+from budgetdoe.inputs import Array, abridged
 from budgetdoe.posterior import Span
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.rules import Rules
@@ -35,7 +35,7 @@ def conflict(rules: Rules, impossible: Callable[[Rules], bool], *, integer: bool
             rest = needed[:start] + needed[start + step :]
             if impossible(rules.only(rest)):
                 needed = rest
-    described = ", ".join(_describe(rules, name) for name in needed[:12]) + (", ..." if len(needed) > 12 else "")
+    described = abridged([_describe(rules, name) for name in needed], 12)
     kind = "design in whole runs" if integer else "design"
     return Infeasible(f"no {kind} meets these constraints together: {described}. Loosen or remove one of them.")
 

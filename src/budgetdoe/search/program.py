@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError
-from budgetdoe.inputs import Array
+from budgetdoe.inputs import MAX_WHOLE_RUNS, Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem.constraints import RunCount
 from budgetdoe.problem.criteria import WorstCase
@@ -22,8 +22,6 @@ from budgetdoe.search.polytope import Polytope, make_polytope
 from budgetdoe.search.sizes import make_term
 from budgetdoe.search.terms import BLOCK, Frame, flat
 from budgetdoe.search.vertices import best_vertex
-
-MAX_RUNS = 1e15  # doubles count exactly up to 9e15
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +51,10 @@ def prepare(problem: Problem, *, integer: bool, limited: bool = True) -> Program
         if isinstance(rule, RunCount) and rule.n is not None and rule.n % 1:
             raise InputError(f"the run count {rule.n:g} is not a whole number. Round it, or use integer=False.")
     polytope = _limited(problem, integer=integer, required=limited)
-    if integer and (largest := polytope.most.max(initial=0, where=polytope.most < np.inf)) > MAX_RUNS:
+    if integer and (largest := polytope.most.max(initial=0, where=polytope.most < np.inf)) > MAX_WHOLE_RUNS:
         raise InputError(
-            f"the constraints allow {largest:.3g} runs of one candidate, past the limit of {MAX_RUNS:.0e} for whole "
-            "runs. Check the costs' units, add a RunCount, or use integer=False."
+            f"the constraints allow {largest:.3g} runs of one candidate, past the limit of {MAX_WHOLE_RUNS:.0e} for "
+            "whole runs. Check the costs' units, add a RunCount, or use integer=False."
         )
     weights = _reference_design(polytope)
     goals = [problem.goal, *problem.floors.values()]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, number, per_row, positive, unknown
-from budgetdoe.posterior import Posterior, Prior, check_size
+from budgetdoe.inputs import Array, check_size, number, per_row, positive, unknown
+from budgetdoe.posterior import Posterior, Prior
 from budgetdoe.selection.estimators import samples
 from budgetdoe.selection.linear import linear_model, narrowed, observations
 from budgetdoe.selection.sequential import BLOCK, Predictions, prequential

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, column, finite, number
+from budgetdoe.inputs import Array, abridged, column, finite, number
 from budgetdoe.posterior import Span
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.responses import GLM, MultiResponse, Nonlinear, as_response
@@ -85,8 +85,7 @@ class Comparison:
         ]
         if self.left_out:
             listed = [f"row {row} ({value:g})" for row, value in self.left_out.items()]
-            shown = ", ".join(listed[:8]) + ", ..." * (len(listed) > 8)
-            parts[0] += f"\nLeft out, as no model comes near their response ({len(listed)}): {shown}."
+            parts[0] += f"\nLeft out, as no model comes near their response ({len(listed)}): {abridged(listed, 8)}."
         parts.append(self.table.to_string(index=False, float_format="{:.3f}".format))
         for measure in self.measures:
             factors = self.by_prior(measure).rename(columns="×{:.2g}".format).rename_axis(index=None, columns=None)

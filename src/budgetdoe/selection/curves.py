@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, column, finite
-from budgetdoe.posterior import check_size
+from budgetdoe.inputs import Array, check_size, column, finite
 from budgetdoe.selection.speed import sum_over_losses
 
 LOSSES = ("train_loss", "val_loss")

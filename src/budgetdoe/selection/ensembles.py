@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError, SolverFailed
-from budgetdoe.inputs import Array, number, unknown, whole
-from budgetdoe.posterior import Span, check_size
+from budgetdoe.inputs import Array, check_size, number, unknown, whole
+from budgetdoe.posterior import Span
 from budgetdoe.selection.linear import linear_model, noise_levels
 from budgetdoe.selection.sequential import innovations
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, number, per_row, positive, whole
-from budgetdoe.posterior import check_size, triangle
+from budgetdoe.inputs import Array, check_size, finite, number, per_row, positive, whole
+from budgetdoe.posterior import triangle
 from budgetdoe.selection.linear import linear_model, magnitude, narrowed, noise_levels
 from budgetdoe.selection.nested import with_unit_noise, with_unknown_noise
 from budgetdoe.selection.spectrum import Hyperparameters, Spectrum

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, number, unknown, whole
+from budgetdoe.inputs import Array, abridged, number, unknown, whole
 from budgetdoe.selection import stopping
 from budgetdoe.selection.curves import SCORES, Curves
 
@@ -96,7 +96,7 @@ def rank_runs(
     table = table.sort_values(["rank", "status"], ascending=[True, False], kind="stable", ignore_index=True)
     for kind, reason in (("diverged", "ended in NaN or infinity"), ("too early", f"no score at step {step:.10g}")):
         if names := [str(run) for run in table["run"][table["status"] == kind]]:
-            notes.append(f"not ranked, {reason} ({len(names)}): {', '.join(names[:8])}{', ...' * (len(names) > 8)}")
+            notes.append(f"not ranked, {reason} ({len(names)}): {abridged(names, 8)}")
 
     spent = None
     if budget is not None or keep is not None:

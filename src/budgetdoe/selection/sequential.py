@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from budgetdoe.inputs import Array, whole
-from budgetdoe.posterior import check_size
+from budgetdoe.inputs import Array, check_size, whole
 from budgetdoe.selection.linear import linear_model, log_normal, narrowed, noise_levels
 
 BLOCK = 64  # rows predicted at once: fewer waste calls, and more waste arithmetic

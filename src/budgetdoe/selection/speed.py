@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, number, whole
-from budgetdoe.posterior import check_size
+from budgetdoe.inputs import Array, check_size, finite, number, whole
 
 
 def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float = 1.0) -> Array:
