@@ -41,3 +41,5 @@ if __name__ == "__main__":
     for count in (2_000, 20_000):
         candidates = simulated(count).drop(columns="loss")
         timed(f"plan over {count:,} candidates", lambda rows=candidates: scaling.plan(1e21, 1e23, rows))
+    rows = simulated(2_000).drop(columns="loss")
+    timed("plan over 2,000 sizes, of which at most 5", lambda: scaling.plan(1e21, 1e23, rows, max_sizes=5))

@@ -129,7 +129,7 @@ def _student_terms(trust: Array) -> Array:
 def _priors(law: Law, columns: Columns, observed: Array, scale: float) -> tuple[list[_Data], Array]:
     """The runs under each prior, the usual one first, and the chances of those priors."""
     choices = [(law.trend, width, chance) for width, chance in WIDTHS.items()]
-    if law.guess is None and not law.fixed:
+    if law.guess is None:
         choices.append((law.trend.floorless, 1.0, FLOORLESS))
     priors = []
     for trend, width, _ in choices:

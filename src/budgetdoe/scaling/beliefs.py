@@ -46,15 +46,12 @@ def _fall(trend: Trend, reducible: Mapping[str, float], offset: float, exponent:
     With g half the exponent, slope = g·(loss − E)/loss. So log((loss − E)/E) = log(slope/(g − slope)), linearised here.
     """
     room = trend.exponent / 2 - trend.slope
-    weights = {**reducible, "E": -1} | {
-        name: reducible[name] + weight / (2 * room) for name, weight in exponent.items()
-    }
     lever = trend.exponent / (2 * room)
+    weights = {**reducible, "E": -1} | {name: reducible[name] + part / (2 * room) for name, part in exponent.items()}
+    mean = math.log(trend.slope / room) - offset + lever
     return [
         Belief("the loss's unit", {"E": 1}, 0.6, 3.0),
-        Belief(
-            "the slope in compute", weights, math.log(trend.slope / room) - offset + lever, lever * trend.slope_spread
-        ),
+        Belief("the slope in compute", weights, mean, lever * trend.slope_spread),
         Belief("the exponent and the floor", exponent, trend.exponent, trend.exponent * trend.exponent_spread),
     ]
 

@@ -178,7 +178,7 @@ class Sweep:
             allowed &= (table["flops"] <= ceiling).to_numpy()
         # The steps in between are there to use up a budget, so only the dear runs need them.
         dear = table["flops"] >= table["flops"][allowed].max() / 4
-        starved = table["tokens"] < low * 1.9 * table["params"]  # nobody stakes much on a run that has barely begun
+        starved = table["tokens"] < 2 * low * table["params"]  # nobody stakes much on a run that has barely begun
         if self.ratio_range is None and self.sizes is None:
             allowed &= ~(dear & starved).to_numpy()
         table = table[allowed & (doubling.any(axis=1) | dear)]
