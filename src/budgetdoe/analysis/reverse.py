@@ -23,7 +23,7 @@ from budgetdoe.problem.design import Design
 from budgetdoe.problem.linear import Values
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.relisting import relisted
-from budgetdoe.search.incumbent import Settings
+from budgetdoe.search.incumbent import Settings, gap_or_default
 from budgetdoe.solving.routes import solve
 
 MAX_BUDGETS = 1000
@@ -79,7 +79,7 @@ def cheapest(
     `cost` picks the limit that is the unknown: by default that of the problem's Budget, or else its run count. It
     may also be a column, a vector or a new Budget. Every other constraint holds. `gap` is relative to the cost.
     """
-    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, effort=effort)
+    settings = Settings(gap_or_default(gap, integer=integer), time_limit, seed, effort=effort)
     if (value is None) == (standard_errors is None):
         raise InputError("give either the value that the criterion must reach, or standard_errors.")
     spending = open_limit(problem, cost)

@@ -1,11 +1,11 @@
 """The relaxed design problem as a cvxpy model.
 
-    minimise    size(KᵀM⁻¹K)                        a trace-inverse SDP, log det, E or G
-    subject to  M = M₀ + Σ countsᵢ fᵢfᵢᵀ
+    minimise    size(KᵀM⁻¹K)                   K holds the targets, so this is a size of their covariance
+    subject to  M = M₀ + Σ countsᵢ fᵢfᵢᵀ       the information: what is known, plus each run's regressors f
                 lower <= A counts <= upper
 
-Inside, each variable is a share of the most its candidate can be run, the regressors are whitened and the rows are
-normalised. `counts` is always in the user's units.
+Each `define_` method of `Formulation` is one piece of that. Inside, a variable is a share of the most that its
+candidate can be run, and the regressors are whitened. `counts` is always in the user's units.
 """
 
 from __future__ import annotations
@@ -18,13 +18,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from budgetdoe.builders import conic
-from budgetdoe.builders.native import divided, split_cvxpy
+from budgetdoe.builders.plumbing import conic
+from budgetdoe.builders.plumbing.extras import split_cvxpy
+from budgetdoe.builders.plumbing.units import divided, scaled_rows
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
-from budgetdoe.search.incumbent import Incumbent, Settings
+from budgetdoe.search.incumbent import RELAXED_GAP, Incumbent, Settings
 from budgetdoe.search.objective import Mixture, Objective
 from budgetdoe.search.polytope import Polytope
 from budgetdoe.search.program import Program, prepare
@@ -32,24 +33,6 @@ from budgetdoe.search.sizes import Custom, Determinant, Eigenvalue, LargestVaria
 from budgetdoe.search.terms import Term
 
 MAX_ENTRIES = 50_000_000  # candidates times parameters squared
-
-
-@dataclass(frozen=True, eq=False)
-class CvxpyModel:
-    """`problem` is an ordinary unsolved `cvxpy.Problem`, and `counts` the expression for the run counts."""
-
-    problem: cp.Problem
-    counts: cp.Expression
-    _program: Program = field(repr=False)
-    _formulation: Formulation = field(repr=False)
-
-    def solve(self, *, gap: float = 1e-6, time_limit: float | None = None, solver: str | None = None) -> Design:
-        """Solve on Clarabel (HiGHS for Elfving's LP) or the cvxpy solver named, and check the answer."""
-        return self.solve_with(Settings(gap, time_limit, solver=solver))
-
-    def solve_with(self, settings: Settings) -> Design:
-        incumbent = Incumbent(self._program, settings)
-        return incumbent.design(conic.solve_whole(self._formulation, incumbent))
 
 
 def cvxpy_model(problem: Problem, extra: Callable[[Any], Iterable[Any] | Any] | None = None) -> CvxpyModel:
@@ -61,7 +44,10 @@ def cvxpy_model(problem: Problem, extra: Callable[[Any], Iterable[Any] | Any] | 
 
 
 class Formulation:
-    """The model itself. It keeps the constraints whose duals certify the answer."""
+    """The model itself. It keeps the constraints whose duals certify the answer.
+
+    `floors` are the losses of required efficiencies, and `curved` gives the user's nonlinear constraints.
+    """
 
     def __init__(
         self,
@@ -74,42 +60,28 @@ class Formulation:
             raise InputError(f"{len(polytope.most):,} candidates are too many for a cvxpy model. Use method='auto'.")
         self.objective, self.polytope, self.floors = objective, polytope, floors
         self.constraints: list[Any] = []
-        self.balances: dict[Term, Any] = {}
-        self.hints: dict[Term, Any] = {}
+        self.balances: dict[Term, Any] = {}  # the equation for each M
+        self.peaks: dict[Term, Any] = {}  # for G, the bound on each point's variance
+        self.elfving: Any = None  # the equation of Elfving's LP, if that is the model
+
         self.define_counts()
         self.curved = [divided(constraint) for constraint in curved(self.counts)]
         self.region = self.constraints + self.curved
-        self.elfving: Any = None
         if isinstance(objective, Trace) and not floors and not self.curved and _is_elfvings(objective, polytope):
             goal = self.define_elfving(objective)
         else:
-            goal = self.define_loss(objective, -objective.typical_loss(), logarithm=objective.power == 0)
+            goal = self.define_loss(objective, -objective.typical_loss())
         for floor in floors:
-            loss = self.define_loss(floor, 0, logarithm=floor.power == 0)
+            loss = self.define_loss(floor, 0)
             self.constraints.append(loss <= floor.power)  # a size of 1, or a logarithm of 0
         self.problem = cp.Problem(cp.Minimize(goal), self.constraints + self.curved)
 
     def define_counts(self) -> None:
-        """The counts, as shares of the room that each has, and the linear constraints on them."""
-        polytope = self.polytope
-        self.shares = cp.Variable(len(polytope.most), nonneg=True, name="shares")
-        self.room = polytope.most - polytope.least
-        self.counts = polytope.least + cp.multiply(self.room, self.shares)
-        self.constraints.append(self.shares <= 1)
-        spent = polytope.matrix @ polytope.least
-        for index, row in enumerate(polytope.matrix * self.room):
-            size, low, high = (
-                np.abs(row).max(),
-                polytope.lower[index] - spent[index],
-                polytope.upper[index] - spent[index],
-            )
-            if size and low == high:
-                self.constraints.append(row / size @ self.shares == high / size)
-                continue
-            if size and high < row.clip(min=0).sum():  # a limit that cannot be reached only harms the solver
-                self.constraints.append(row / size @ self.shares <= high / size)
-            if size and low > row.clip(max=0).sum():
-                self.constraints.append(row / size @ self.shares >= low / size)
+        """counts = least + (most − least) × shares, with 0 <= shares <= 1 and lower <= A counts <= upper."""
+        self.shares = cp.Variable(len(self.polytope.most), nonneg=True, name="shares")
+        self.room = self.polytope.most - self.polytope.least
+        self.counts = self.polytope.least + cp.multiply(self.room, self.shares)
+        self.constraints += [self.shares <= 1, *scaled_rows(self.polytope, self.shares)]
 
     def define_information(self, term: Term) -> Any:
         """M = M₀ + Σ countsᵢ fᵢfᵢᵀ, as the stacked outer products times the shares."""
@@ -124,50 +96,86 @@ class Formulation:
         return information
 
     def define_covariance(self, term: Term, targets: Array) -> Any:
-        """A variable that is at least targetsᵀ M⁻¹ targets, by one Schur complement."""
+        """C ⪰ KᵀM⁻¹K, which by Schur's complement is [[M, K], [Kᵀ, C]] ⪰ 0."""
         covariance = cp.Variable((targets.shape[1],) * 2, symmetric=True, name="covariance")
-        self.constraints.append(cp.bmat([[self.define_information(term), targets], [targets.T, covariance]]) >> 0)
+        information = self.define_information(term)
+        self.constraints.append(cp.bmat([[information, targets], [targets.T, covariance]]) >> 0)
         return covariance
 
-    def define_loss(self, objective: Objective, shift: float, *, logarithm: bool) -> Any:
-        """The criterion's size times exp(shift), or for determinants the logarithm of that."""
-        if (objective.power == 0) != logarithm:
-            return cp.exp(self.define_loss(objective, shift, logarithm=True))
-        if isinstance(objective, Mixture):
-            parts = cp.hstack([self.define_loss(part, shift, logarithm=logarithm) for part in objective.parts])
-            return cp.max(parts) if objective.power == math.inf else objective.weights @ parts
-        assert isinstance(objective, Term)
-        return self.define_size(objective, objective.shift + shift)
-
     def define_size(self, term: Term, shift: float) -> Any:
+        """One criterion's size times exp(shift), or for a determinant the logarithm of that."""
         if isinstance(term, Determinant):
-            information = self.define_information(term)
-            if term.count < len(term.base):  # Ds: the information left for the targets is a Schur complement
-                left = cp.Variable((term.count, term.count), symmetric=True, name="target_information")
-                self.constraints.append(information >> term.targets @ left @ term.targets.T)
-                information = left
-            return -cp.log_det(information) / term.count + term.constant + shift
+            return self.define_determinant(term) + shift
         targets = term.targets * math.exp(shift / 2)
-        if isinstance(term, Eigenvalue):
-            least = cp.Variable(name="least_information")
-            self.constraints.append(self.define_information(term) >> least * (targets @ targets.T))
-            return cp.inv_pos(least)
-        covariance = self.define_covariance(term, targets)
-        if isinstance(term, LargestVariance):
-            largest, points = cp.Variable(name="largest_variance"), term.points
-            self.hints[term] = cp.sum(cp.multiply(points @ covariance, points), axis=1) <= largest
-            self.constraints.append(self.hints[term])
-            return largest
-        return term.criterion.expression(covariance) if isinstance(term, Custom) else cp.trace(covariance)
+        match term:
+            case Eigenvalue():
+                return self.define_eigenvalue(term, targets)
+            case LargestVariance():
+                return self.define_largest_variance(term, targets)
+            case Custom():
+                return term.criterion.expression(self.define_covariance(term, targets))
+        return cp.trace(self.define_covariance(term, targets))  # A, I, L and c
+
+    def define_determinant(self, term: Determinant) -> Any:
+        """D: −log det M, for each target. Ds: the same of the information S left for the targets, M ⪰ KSKᵀ."""
+        information = self.define_information(term)
+        if term.count < len(term.base):
+            left = cp.Variable((term.count, term.count), symmetric=True, name="target_information")
+            self.constraints.append(information >> term.targets @ left @ term.targets.T)
+            information = left
+        return -cp.log_det(information) / term.count + term.constant
+
+    def define_eigenvalue(self, term: Eigenvalue, targets: Array) -> Any:
+        """E: 1/t, with M ⪰ tKKᵀ."""
+        least = cp.Variable(name="least_information")
+        self.constraints.append(self.define_information(term) >> least * (targets @ targets.T))
+        return cp.inv_pos(least)
+
+    def define_largest_variance(self, term: LargestVariance, targets: Array) -> Any:
+        """G: v, with xᵀCx <= v at every point x."""
+        covariance, points = self.define_covariance(term, targets), term.points
+        largest = cp.Variable(name="largest_variance")
+        self.peaks[term] = cp.sum(cp.multiply(points @ covariance, points), axis=1) <= largest
+        self.constraints.append(self.peaks[term])
+        return largest
+
+    def define_loss(self, objective: Objective, shift: float) -> Any:
+        """The size of one term, or over several draws or criteria the weighted sum or the largest of their sizes."""
+        if isinstance(objective, Term):
+            return self.define_size(objective, objective.shift + shift)
+        assert isinstance(objective, Mixture)
+        parts = []
+        for part in objective.parts:
+            loss = self.define_loss(part, shift)
+            parts.append(cp.exp(loss) if part.power == 0 and objective.power != 0 else loss)  # sizes, not logarithms
+        return cp.max(cp.hstack(parts)) if objective.power == math.inf else objective.weights @ cp.hstack(parts)
 
     def define_elfving(self, term: Trace) -> Any:
-        """An LP: the largest multiple of the target that is a signed sum of regressors within the budget."""
+        """c, as an LP: the largest t with Σ uᵢfᵢ/√costᵢ = tc, where |uᵢ| is at most what candidate i spends."""
         fractions = _budget_fractions(self.polytope)
         rows = term.white(np.arange(len(self.room)))[:, 0] * np.sqrt(self.room / fractions)[:, None]
         signed, multiple = cp.Variable(len(rows), name="signed_weights"), cp.Variable(name="multiple")
         self.elfving = rows.T @ signed == multiple * term.targets[:, 0] / np.linalg.norm(term.targets)
         self.constraints += [self.elfving, cp.abs(signed) <= cp.multiply(fractions, self.shares)]
         return -multiple
+
+
+@dataclass(frozen=True, eq=False)
+class CvxpyModel:
+    """`problem` is an ordinary unsolved `cvxpy.Problem`, and `counts` the expression for the run counts."""
+
+    problem: cp.Problem
+    counts: cp.Expression
+    _program: Program = field(repr=False)
+    _formulation: Formulation = field(repr=False)
+
+    def solve(self, *, gap: float = RELAXED_GAP, time_limit: float | None = None, solver: str | None = None) -> Design:
+        """Solve on Clarabel (HiGHS for Elfving's LP) or the cvxpy solver named, and check the answer."""
+        return self.solve_with(Settings(gap, time_limit, solver=solver))
+
+    def solve_with(self, settings: Settings) -> Design:
+        incumbent = Incumbent(self._program, settings)
+        return incumbent.design(conic.solve_all(self._formulation, incumbent))
 
 
 def _budget_fractions(polytope: Polytope) -> Array:

@@ -16,14 +16,14 @@ import numpy as np
 import pyomo.core as pyo
 from numpy.typing import ArrayLike
 
-from budgetdoe.builders.highs import Milp
-from budgetdoe.builders.solver_calls import run_pyomo
+from budgetdoe.builders.plumbing.milp import Milp
+from budgetdoe.builders.plumbing.solver_calls import run_pyomo
 from budgetdoe.builders.two_level import checked_budget
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.inputs import Array, finite, number, whole
 
 GAP = 1e-6
-MOST_VARIABLES = 10_000
+MAX_VARIABLES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,9 @@ def free_cost_model(
     runs = whole(runs, "runs", at_least=2)
     budget, _, smallest, target = checked_budget(budget, runs, smallest, target)
     costs = None if grid is None else np.unique(finite(grid, "grid", ndim=1))
-    if (size := runs if costs is None else len(costs)) > MOST_VARIABLES:
+    if (size := runs if costs is None else len(costs)) > MAX_VARIABLES:
         raise InputError(
-            f"the model would have {size} variables, and the limit is {MOST_VARIABLES}. Use fewer runs or costs."
+            f"the model would have {size} variables, and the limit is {MAX_VARIABLES}. Use fewer runs or costs."
         )
     aim = None if target is None else math.log(target / smallest)
     if costs is None:

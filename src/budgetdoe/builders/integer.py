@@ -1,11 +1,12 @@
 """The design problem in whole runs as a Pyomo model, for a mixed-integer linear solver.
 
-    minimise    Σ lossⱼ                                   one variable for each column or pivot of the criterion
-    subject to  lossⱼ >= its tangents                     added at each design found: outer approximation
+    minimise    Σ lossⱼ                               one for each target of a trace, or pivot of a determinant
+    subject to  lossⱼ >= its tangents                 added at each design found: outer approximation
                 lower <= A counts + B used <= upper
                 used[g] = 1 exactly when group g has a run
 
-The model is in the user's units throughout. The solver sees a scaled copy.
+`define_rules` writes the last two lines, and `Tangents` the first two. The model is in the user's units throughout.
+The solver sees a scaled copy.
 """
 
 from __future__ import annotations
@@ -14,59 +15,24 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyomo.core as pyo
-from pyomo.core.expr import LinearExpression
 
+from budgetdoe.builders.plumbing.components import new_block, own_rows, side, weighted_sum
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.rules import Rules
-from budgetdoe.search.incumbent import Progress, Settings
+from budgetdoe.search.incumbent import WHOLE_GAP, Progress, Settings
 from budgetdoe.search.objective import Mixture, Objective, Tangent
 from budgetdoe.search.program import Program, prepare
 from budgetdoe.search.terms import Term
 
 MAX_CANDIDATES = 200_000
 PAD = 1e-6  # tangents are taken at a slightly padded design, so that singular ones give a finite cut
-
-
-@dataclass(frozen=True, eq=False)
-class PyomoModel:
-    """`model` is an ordinary unsolved `ConcreteModel`. Add linear constraints and variables to it, then `solve`."""
-
-    model: Any
-    counts: Any
-    _problem: Problem = field(repr=False)
-
-    def solve(
-        self,
-        *,
-        gap: float = 1e-4,
-        time_limit: float | None = None,
-        seed: int = 0,
-        solver: str | None = None,
-        progress: Callable[[Progress], object] | None = None,
-        effort: float = 1.0,
-    ) -> Design:
-        """Solve on HiGHS or the Pyomo solver named, and check the answer. The model keeps it, and the cuts."""
-        return self.solve_with(Settings(gap, time_limit, seed, solver, progress, effort))
-
-    def solve_with(self, settings: Settings) -> Design:
-        from budgetdoe.builders.extended import solve_model
-
-        return solve_model(self.model, self._problem, settings)
-
-    def write(self, path: str | Path) -> None:
-        """Save as .mps or .lp, with the cuts so far. Its optimum is a bound, which `solve` tightens."""
-        from budgetdoe.builders.extended import refresh
-        from budgetdoe.builders.highs import Milp
-
-        refresh(self.model, self._problem)
-        Milp(self.model).write(path)
 
 
 def pyomo_model(problem: Problem) -> PyomoModel:
@@ -83,7 +49,7 @@ def pyomo_model(problem: Problem) -> PyomoModel:
 def constrained_counts(rules: Rules, most: Array) -> Any:
     """A model with the variables and the linear constraints, and no objective yet."""
     model = pyo.ConcreteModel("design")
-    limits = [(_side(low), _side(high)) for low, high in zip(rules.box.lower, rules.box.upper, strict=True)]
+    limits = [(side(low), side(high)) for low, high in zip(rules.box.lower, rules.box.upper, strict=True)]
     model.counts = pyo.Var(range(rules.size), domain=pyo.NonNegativeIntegers, bounds=lambda _, index: limits[index])
     model.used = pyo.Var(range(len(rules.groups)), domain=pyo.Binary)
     define_rules(model, rules, most)
@@ -91,16 +57,25 @@ def constrained_counts(rules: Rules, most: Array) -> Any:
 
 
 def define_rules(model: Any, rules: Rules, most: Array) -> None:
-    """The problem's linear constraints. `most` bounds each count."""
+    """lower <= A counts + B used <= upper, with used[g] <= Σ counts in g and countsᵢ <= mostᵢ used[g] for i in g."""
     block, counts, used = new_block(model, "rules"), list(model.counts.values()), list(model.used.values())
     block.rows, block.links = pyo.Constraint(rules.names), pyo.ConstraintList()
     for row, name in enumerate(rules.names):
         total = weighted_sum(np.append(rules.matrix[row], rules.switches[row]), counts + used)
-        block.rows[name] = (_side(rules.lower[row]), total, _side(rules.upper[row]))
+        block.rows[name] = (side(rules.lower[row]), total, side(rules.upper[row]))
     for group, switch in zip(rules.groups, used, strict=True):
         block.links.add(switch <= weighted_sum(1.0 * group, counts))
         for index in np.flatnonzero(group & (most < math.inf)):
             block.links.add(counts[index] <= most[index] * switch)
+
+
+class Piece(NamedTuple):
+    """A part of the criterion, and the variables that its tangents bound from below."""
+
+    objective: Objective
+    logarithm: bool  # whether the variables stand for the logarithm of its size
+    split: bool  # whether it has a variable for each target or pivot
+    variables: list[Any]
 
 
 class Tangents:
@@ -111,77 +86,109 @@ class Tangents:
         self.block.loss, self.block.cuts = pyo.VarList(), pyo.ConstraintList()
         self.index, self.most = index, program.polytope.most[index]
         self.entries = 0  # of all the cuts
-        self.pieces: list[tuple[Objective, bool, bool, list[Any]]] = []
+        self.pieces: list[Piece] = []
         self.shift = program.objective.typical_loss()
         self.logarithm = program.objective.power == 0
+
         objective = program.objective.take(index).shifted(-self.shift)
-        self.block.objective = pyo.Objective(expr=self.define(objective, self.logarithm))
+        self.block.objective = pyo.Objective(expr=self.define_loss(objective, self.logarithm))
         for floor in program.floors.values():
-            self.block.cuts.add(self.define(floor.take(index), floor.power == 0) <= floor.power + 1e-9)
+            loss = self.define_loss(floor.take(index), floor.power == 0)
+            self.block.cuts.add(loss <= floor.power + 1e-9)  # a size of 1, or a logarithm of 0
         self.cut(np.zeros(len(index)), pad=1.0)
 
-    def define(self, objective: Objective, logarithm: bool) -> Any:
+    def define_loss(self, objective: Objective, logarithm: bool) -> Any:
         """A linear expression that the cuts hold above the size, or above its logarithm."""
-        adds = objective.power == (0 if logarithm else 1)
-        if isinstance(objective, Mixture) and adds:
-            return sum(w * self.define(p, logarithm) for w, p in zip(objective.weights, objective.parts, strict=True))
+        is_sum = objective.power == (0 if logarithm else 1)
+        if isinstance(objective, Mixture) and is_sum:
+            weighted = zip(objective.weights, objective.parts, strict=True)
+            return sum(weight * self.define_loss(part, logarithm) for weight, part in weighted)
         if isinstance(objective, Mixture) and objective.power == math.inf:
             worst = self.block.loss.add()
             for part in objective.parts:
-                self.block.cuts.add(worst >= self.define(part, logarithm))
+                self.block.cuts.add(worst >= self.define_loss(part, logarithm))
             return worst
-        count = len(_tangents(objective.padded(1.0), np.zeros(len(self.counts)), adds))
+        count = len(_planes(objective.padded(1.0), np.zeros(len(self.counts)), is_sum))
         variables = [self.block.loss.add() for _ in range(count)]
         for variable in variables:
             variable.setlb(None if logarithm else 0)
-        self.pieces.append((objective, logarithm, adds, variables))
+        self.pieces.append(Piece(objective, logarithm, is_sum, variables))
         return sum(variables) / (count if logarithm else 1)
+
+    def define_cut(self, variable: Any, plane: Tangent, logarithm: bool) -> tuple[float, Array]:
+        """variable + slopes · counts >= constant. Returns the constant and the slopes.
+
+        With P = offset + scores · counts, which is 1 at the design that the plane touches,
+
+            log size >= loss + 1 − P        size >= exp(loss) (2 − P).
+        """
+        unit = 1.0 if logarithm else math.exp(plane.loss)
+        constant = unit * ((plane.loss + 1 if logarithm else 2) - plane.offset)
+        if variable.lb is None and self.most.max() < math.inf:
+            variable.setlb(plane.bound(float(plane.scores @ self.most)))
+        slopes = _tamed(unit * plane.scores, math.inf if variable.lb is None else max(constant - variable.lb, 0))
+        self.block.cuts.add(variable + weighted_sum(slopes, self.counts) >= constant)
+        return constant, slopes
 
     def cut(self, counts: Array, pad: float = PAD) -> None:
         """Add the tangents at a design, and set the loss variables to their values there."""
-        for objective, logarithm, adds, variables in self.pieces:
-            for variable, plane in zip(variables, _tangents(objective.padded(pad), counts, adds), strict=True):
-                # With P = offset + scores · counts: log size >= loss + 1 - P, and size >= exp(loss) (2 - P).
-                unit = 1.0 if logarithm else math.exp(plane.loss)
-                constant = unit * ((plane.loss + 1 if logarithm else 2) - plane.offset)
-                if variable.lb is None and self.most.max() < math.inf:
-                    variable.setlb(plane.bound(float(plane.scores @ self.most)))
-                # One whole run with a larger coefficient makes the cut slack already. Tiny ones are rounded up.
-                slopes = np.minimum(
-                    unit * plane.scores, math.inf if variable.lb is None else max(constant - variable.lb, 0)
-                )
-                slopes = np.where(slopes > 0, np.maximum(slopes, 1e-8 * slopes.max()), 0)
-                self.block.cuts.add(variable + weighted_sum(slopes, self.counts) >= constant)
+        for objective, logarithm, split, variables in self.pieces:
+            for variable, plane in zip(variables, _planes(objective.padded(pad), counts, split), strict=True):
+                constant, slopes = self.define_cut(variable, plane, logarithm)
                 self.entries += int(np.count_nonzero(slopes))
-                variable.set_value(
-                    max(constant - slopes @ counts, variable.lb or -math.inf) + 1e-7, skip_validation=True
-                )
+                least = max(constant - slopes @ counts, variable.lb or -math.inf)
+                variable.set_value(least + 1e-7, skip_validation=True)
 
     def loss(self, objective: float) -> float:
         """The loss that a value of the model's objective stands for."""
-        return self.shift + (objective if self.logarithm else math.log(objective) if objective > 0 else -math.inf)
+        if self.logarithm:
+            return self.shift + objective
+        return self.shift + math.log(objective) if objective > 0 else -math.inf
 
 
-def own_rows(model: Any) -> int:
-    """How many active constraints the two blocks of ours hold, which shows whether a user has changed them."""
-    blocks = model.rules, model.criterion
-    return sum(1 for block in blocks for _ in block.component_data_objects(pyo.Constraint, active=True))
+@dataclass(frozen=True, eq=False)
+class PyomoModel:
+    """`model` is an ordinary unsolved `ConcreteModel`. Add linear constraints and variables to it, then `solve`."""
+
+    model: Any
+    counts: Any
+    _problem: Problem = field(repr=False)
+
+    def solve(
+        self,
+        *,
+        gap: float = WHOLE_GAP,
+        time_limit: float | None = None,
+        seed: int = 0,
+        solver: str | None = None,
+        progress: Callable[[Progress], object] | None = None,
+        effort: float = 1.0,
+    ) -> Design:
+        """Solve on HiGHS or the Pyomo solver named, and check the answer. The model keeps it, and the cuts."""
+        return self.solve_with(Settings(gap, time_limit, seed, solver, progress, effort))
+
+    def solve_with(self, settings: Settings) -> Design:
+        from budgetdoe.builders.plumbing.extended import solve_model
+
+        return solve_model(self.model, self._problem, settings)
+
+    def write(self, path: str | Path) -> None:
+        """Save as .mps or .lp, with the cuts so far. Its optimum is a bound, which `solve` tightens."""
+        from budgetdoe.builders.plumbing.extended import refresh
+        from budgetdoe.builders.plumbing.milp import Milp
+
+        refresh(self.model, self._problem)
+        Milp(self.model).write(path)
 
 
-def _side(limit: float) -> float | None:
-    return float(limit) if math.isfinite(limit) else None
+def _planes(objective: Objective, counts: Array, split: bool) -> list[Tangent]:
+    return objective.pieces(counts) if split and isinstance(objective, Term) else [objective.tangent(counts)]
 
 
-def _tangents(objective: Objective, counts: Array, in_pieces: bool) -> list[Tangent]:
-    return objective.pieces(counts) if in_pieces and isinstance(objective, Term) else [objective.tangent(counts)]
+def _tamed(slopes: Array, enough: float) -> Array:
+    """Slopes in a range that solvers can take, for a cut that is still valid.
 
-
-def weighted_sum(coefficients: Array, variables: list[Any]) -> Any:
-    index = coefficients.nonzero()[0] if coefficients.any() else np.zeros(1, dtype=int)
-    return LinearExpression(linear_coefs=coefficients[index].tolist(), linear_vars=[variables[i] for i in index])
-
-
-def new_block(model: Any, name: str) -> Any:
-    model.del_component(name)
-    model.add_component(name, pyo.Block())
-    return model.component(name)
+    One whole run with a slope of `enough` makes the cut slack already, and rounding a tiny slope up only loosens it.
+    """
+    slopes = np.minimum(slopes, enough)
+    return np.where(slopes > 0, np.maximum(slopes, 1e-8 * slopes.max()), 0)

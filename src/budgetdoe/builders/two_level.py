@@ -18,14 +18,14 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from budgetdoe.builders.highs import Milp
-from budgetdoe.builders.pair_bounds import REAL, PairVariance, single
+from budgetdoe.builders.plumbing.milp import Milp
+from budgetdoe.builders.plumbing.pair_bounds import REAL, PairVariance, single
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.inputs import Array, number, whole
 
 GAP = 1e-12  # refinement stops when no box can lower the variance by this share
-MOST_SOLVES = 5000
-MOST_RUNS = 10**12
+MAX_SOLVES = 5000
+MAX_RUNS = 10**12
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,9 @@ def two_level_model(
     """
     budget, runs, smallest, target = checked_budget(budget, runs, smallest, target)
     most = runs or math.ceil(budget / smallest) - 1
-    if most > MOST_RUNS:
+    if most > MAX_RUNS:
         raise InputError(
-            f"the design could have {most:.3g} runs, and the limit is {MOST_RUNS:.0e}. "
+            f"the design could have {most:.3g} runs, and the limit is {MAX_RUNS:.0e}. "
             "Give `smallest`, the cost of the smallest run in the budget's unit, or fewer `runs`."
         )
     return TwoLevelModel(budget, (runs or 2, most), smallest, target, solver)
@@ -148,7 +148,7 @@ class TwoLevelModel:
         variance = replace(self._variance, fewest_small=int(min(n - k)), most_small=max(n - k))
         queue = [(0.0, tuple(variance.box(n.min(), n.max(), k.min(), k.max())[0]))]
         best, least = self._best, math.inf
-        for _ in range(MOST_SOLVES):
+        for _ in range(MAX_SOLVES):
             if not queue or queue[0][0] >= least * (1 - GAP):
                 break
             box = np.array([heapq.heappop(queue)[1]])

@@ -12,7 +12,6 @@ from budgetdoe.inputs import Array
 from budgetdoe.problem.criteria import DOptimal
 from budgetdoe.problem.design import Design, Usage
 from budgetdoe.problem.rules import RELAXED_ROUNDING, ROUNDING
-from budgetdoe.search.polytope import Polytope
 from budgetdoe.search.program import Program
 
 FLOOR_ROUNDING = 1e-6  # of a required efficiency, whose yardstick is itself a bound
@@ -75,24 +74,3 @@ def _usage(program: Program, counts: Array, gains: Array | None) -> dict[str, Us
         limit = rules.efficiencies[name].at_least
         usage[name] = Usage(limit * math.exp(-floor.rescore(counts)), limit, ">=")
     return usage
-
-
-def snap(polytope: Polytope, support: Array, values: Array) -> Array:
-    """Remove a solver's tolerance from relaxed counts by the least relative change, leaving limits just unspent."""
-    part, counts = polytope.take(support), np.zeros(len(polytope.most))
-    values = values.clip(part.least, part.most)
-    inset = np.where(part.lower < part.upper, 1e-14, 0) * (np.abs(part.matrix) @ values)
-    held = np.zeros(len(inset), dtype=bool)
-    for _ in range(6):
-        spent = part.matrix @ values
-        excess = spent - np.minimum(np.maximum(spent, part.lower + inset), part.upper - inset)
-        held |= excess != 0
-        freedom = np.sqrt(np.minimum(values - part.least, part.most - values))
-        matrix = part.matrix[held] * freedom
-        sizes = np.abs(matrix).max(axis=1, initial=1e-200)
-        if not matrix.size or (np.abs(excess) <= inset / 2).all():
-            break
-        move = np.linalg.lstsq(matrix / sizes[:, None], excess[held] / sizes, rcond=1e-10)[0]
-        values = (values - freedom * move).clip(part.least, part.most)
-    counts[support] = values
-    return counts

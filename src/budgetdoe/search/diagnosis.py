@@ -134,6 +134,15 @@ def check_affordable(problem: Problem, objective: Objective, polytope: Polytope)
             )
 
 
+def check_reachable(objective: Objective, polytope: Polytope, counts: Array) -> None:
+    """Raise if a design leaves a target undetermined, and the constraints allow no run outside its span."""
+    for term in objective.terms():
+        if (needed := term.missing(counts)) is not None:
+            vertex = best_vertex(polytope, needed / polytope.most.clip(1e-200))
+            if vertex and vertex.prices.ceiling < 1e-10:
+                raise nothing_found(proved=True)
+
+
 def nothing_found(*, proved: bool) -> BudgetDoeError:
     if proved:
         return NotEstimable(

@@ -13,10 +13,18 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, whole
 from budgetdoe.problem.design import Design
-from budgetdoe.search.certify import certify, snap, value_of, violations
+from budgetdoe.search.certify import certify, value_of, violations
+from budgetdoe.search.polytope import snap
 from budgetdoe.search.program import Program
 
 WORK = 2.0  # reckoned seconds of search when there is no time limit
+WHOLE_GAP, RELAXED_GAP = 1e-4, 1e-6
+
+
+def gap_or_default(gap: float | None, *, integer: bool) -> float:
+    if gap is None:
+        return WHOLE_GAP if integer else RELAXED_GAP
+    return gap
 
 
 class Progress(NamedTuple):
@@ -101,9 +109,8 @@ class Incumbent:
             swept = np.where(shares < dust * shares.max(initial=0), least, np.where(shares > 1 - dust, most, values))
             if previous is None or (swept != previous).any():
                 tidy = snap(polytope, support, previous := swept)
-                if allowed(tidy) and (
-                    self.counts is None or self.program.objective.rescore(tidy) < self.loss - self.settings.gap / 20
-                ):
+                needed = self.loss - self.settings.gap / 20
+                if allowed(tidy) and (self.counts is None or self.program.objective.rescore(tidy) < needed):
                     self.offer(tidy)
 
     def prove(self, bound: float) -> None:
@@ -137,9 +144,8 @@ class Incumbent:
         if self.settings.progress:
             found = self.counts is not None
             value = value_of(self.program, self.loss)[0] if found else math.nan
-            self.settings.progress(
-                Progress(value, math.exp(min(self.bound - self.loss, 0)) if found else 0, self._reported)
-            )
+            efficiency = math.exp(min(self.bound - self.loss, 0)) if found else 0
+            self.settings.progress(Progress(value, efficiency, self._reported))
 
     def design(self, duals: Array | None = None) -> Design:
         assert self.counts is not None

@@ -37,7 +37,7 @@ def newton_step(
     upper = np.concatenate([(most - here) * unit, (polytope.upper - spent) / sizes])
     lower = np.concatenate([(least - here) * unit, (polytope.lower - spent) / sizes])
     sense = np.zeros(len(upper), dtype=np.intc)
-    sense[len(moving) :] = 5 * (polytope.lower == polytope.upper)
+    sense[len(moving) :] = 5 * (polytope.lower == polytope.upper)  # DAQP's flag for an equality
     gradient = tangent.scores[moving] / -unit
     step, _, status, info = daqp.solve(
         hessian,
@@ -105,7 +105,6 @@ class Relaxation:
         self.duals = self.prices.duals
         self.extra = max(2 * objective.width, 16)
         self.work = np.arange(0)
-        self.singular = False  # the least pad still carries the loss, so no design determines the targets
 
     def start(self) -> bool:
         """Find a feasible design. False if there is none."""
@@ -117,10 +116,9 @@ class Relaxation:
         for _ in range(2):
             work = np.union1d(spread, np.flatnonzero(self.counts > 0))
             part, counts = polytope.take(work), self.counts[work]
-            moving = (np.isin(work, spread) | (counts % part.most.clip(1e-200) > 0)) & (part.least < part.most)
-            if moving.any() and (
-                step := newton_step(objective.take(work).tangent(counts), part, counts, moving.nonzero()[0], 1e-3)
-            ):
+            between = counts % part.most.clip(1e-200) > 0
+            moving = np.flatnonzero((np.isin(work, spread) | between) & (part.least < part.most))
+            if len(moving) and (step := newton_step(objective.take(work).tangent(counts), part, counts, moving, 1e-3)):
                 self.counts[work], self.duals = step
                 if step[1].any():  # else no row binds yet, so the design needs many more candidates
                     break
@@ -204,12 +202,8 @@ class Relaxation:
         spectra = np.concatenate([np.linalg.eigvalsh(term.information(counts)) for term in part.terms()])
         if not part.partial and spectra.min() > max(self.pad / 10, 1e-13 * spectra.max()):
             return 0.0
-        self.singular = self.pad < 1e-12 * max(spectra.max(), 1) and tangent.padding > 1e-3
-        return (
-            self.pad / 10
-            if tangent.padding > max(left, gap / 10) and self.pad > 1e-13 * max(spectra.max(), 1)
-            else None
-        )
+        can_shrink = self.pad > 1e-13 * max(spectra.max(), 1)
+        return self.pad / 10 if can_shrink and tangent.padding > max(left, gap / 10) else None
 
 
 def _line_search(objective: Objective, counts: Array, tangent: Tangent, target: Array) -> tuple[Array, Tangent] | None:

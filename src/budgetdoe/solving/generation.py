@@ -34,19 +34,8 @@ MANY_POINTS = 100  # beyond which a design has too many neighbours to list them 
 FEW_POINTS = 12  # up to which one run more or fewer changes the best places of the rest
 
 
-def solve_region(
-    problem: Problem,
-    solve: Callable[..., Design],
-    *,
-    integer: bool,
-    gap: float | None,
-    time_limit: float | None,
-    seed: int,
-    effort: float,
-    progress: Callable[[Progress], object] | None = None,
-) -> Design:
+def solve_region(problem: Problem, solve: Callable[..., Design], settings: Settings, *, integer: bool) -> Design:
     """`solve` takes a problem over a plain table. The design's `problem` lists the points that its bound covers."""
-    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, None, progress, effort)
     if problem.candidates.is_listed:
         return replace(solve(replace(problem, candidates=problem.table)), scope="all designs in the region")
     try:

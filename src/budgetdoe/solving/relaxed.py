@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from budgetdoe.inputs import Array
-from budgetdoe.search.diagnosis import nothing_found
+from budgetdoe.search.diagnosis import check_reachable
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import top
@@ -38,10 +38,10 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
             if incumbent.late:
                 break
         interrupted = False
-    if relaxation.singular:
-        raise nothing_found(proved=True)
     incumbent.offer_relaxed(relaxation.counts, dusty=program.objective.partial)
     incumbent.prove(relaxation.bound)
+    if incumbent.counts is None:
+        check_reachable(program.objective, program.polytope, relaxation.counts)
     if incumbent.closed or ((interrupted or incumbent.late) and incumbent.counts is not None):
         return relaxation.prices.duals
     if settings.time_limit is None:
@@ -62,8 +62,8 @@ def _watching(watched: dict[int, Array], counts: Array, batch: int, term: Term) 
 
 def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
     """Solve the model on a few candidates, price the rest with its duals, add the best, and repeat."""
-    from budgetdoe.builders import conic
     from budgetdoe.builders.convex import Formulation
+    from budgetdoe.builders.plumbing import conic
 
     program, prices = incumbent.program, relaxation.prices
     size, batch = len(relaxation.counts), max(10 * program.objective.width, 100)

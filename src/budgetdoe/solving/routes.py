@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +19,7 @@ from budgetdoe.problem.declaration import Problem, as_problem
 from budgetdoe.problem.design import Design
 from budgetdoe.search.certify import describe
 from budgetdoe.search.diagnosis import check_estimable
-from budgetdoe.search.incumbent import Incumbent, Progress, Settings
+from budgetdoe.search.incumbent import RELAXED_GAP, WHOLE_GAP, Incumbent, Progress, Settings, gap_or_default
 from budgetdoe.search.polytope import make_polytope
 from budgetdoe.search.program import prepare
 from budgetdoe.solving.relaxed import bound_relaxed
@@ -47,7 +46,7 @@ def solve(
     time limit it does a fixed amount of work, times `effort`, so that `seed` fixes the answer. `method` "cvxpy" or
     "pyomo" solves the plain model, on `solver` if one is named. `progress` is called about ten times a second.
     """
-    settings = Settings((1e-4 if integer else 1e-6) if gap is None else gap, time_limit, seed, solver, progress, effort)
+    settings = Settings(gap_or_default(gap, integer=integer), time_limit, seed, solver, progress, effort)
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     if method == ("cvxpy" if integer else "pyomo"):
@@ -58,15 +57,9 @@ def solve(
     if hasattr(as_problem(problem).candidates, "listed"):
         from budgetdoe.solving.generation import solve_region
 
-        options: dict[str, Any] = {
-            "integer": integer,
-            "gap": gap,
-            "time_limit": time_limit,
-            "seed": seed,
-            "effort": effort,
-        }
-        on_a_list = partial(solve, method=method, solver=solver, **options)
-        return solve_region(problem, on_a_list, progress=progress, **options)
+        on_a_list = partial(solve, integer=integer, method=method, gap=gap, solver=solver)
+        on_a_list = partial(on_a_list, time_limit=time_limit, seed=seed, effort=effort)
+        return solve_region(problem, on_a_list, settings, integer=integer)
     if method == "auto" and solver is None:
         incumbent = Incumbent(prepare(problem, integer=integer), settings)
         return solve_whole(incumbent) if integer else incumbent.design(bound_relaxed(incumbent))
@@ -95,8 +88,9 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
     except (Infeasible, NotEstimable):  # no design meets the constraints, this one included; it is scored all the same
         program = prepare(replace(problem, constraints=[as_many]), integer=False)
     else:
-        relaxed = Incumbent(replace(program, integer=False), Settings(1e-6))
+        relaxed = Incumbent(replace(program, integer=False), Settings(RELAXED_GAP))
         with contextlib.suppress(Infeasible, NotEstimable, SolverFailed):
             bound_relaxed(relaxed)
         bound = relaxed.bound
-    return replace(describe(replace(program, problem=problem, integer=integer), counts, bound, 1e-4), scope=scope)
+    design = describe(replace(program, problem=problem, integer=integer), counts, bound, WHOLE_GAP)
+    return replace(design, scope=scope)

@@ -18,7 +18,7 @@ from budgetdoe.solving.relaxed import bound_relaxed
 def solve_whole(incumbent: Incumbent) -> Design:
     search(incumbent, _prove)
     if incumbent.counts is None:
-        from budgetdoe.builders.outer import no_design
+        from budgetdoe.builders.plumbing.outer import no_design
 
         raise no_design(incumbent, [])
     return incumbent.design()
@@ -34,7 +34,7 @@ def _prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
     yield Wait(0.02 * (incumbent.counts is not None))
     if conic and not len(program.problem.rules.groups):
         yield from _conic_bound(incumbent)
-    from budgetdoe.builders import outer
+    from budgetdoe.builders.plumbing import outer
 
     yield from outer.prove(incumbent, relaxation)
 

@@ -20,7 +20,7 @@ from budgetdoe.inputs import Array
 
 REAL = np.longdouble  # at a budget of 1e9, neighbouring pairs agree to 17 digits
 TIE = 16 * np.finfo(REAL).eps
-MOST_OPEN = 500  # boxes refined at once; only a ridge of equally good pairs needs more, and it then weakens the bound
+MAX_OPEN = 500  # boxes refined at once; only a ridge of equally good pairs needs more, and it then weakens the bound
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class PairVariance:
             if values.min() < best * (1 - TIE):
                 best, pair = values.min(), np.array([n, k])[:, values.argmin()]
             promising = (floors < best * (1 - TIE)) & ~single(boxes)
-            promising[np.argsort(floors)[MOST_OPEN:]] = False
+            promising[np.argsort(floors)[MAX_OPEN:]] = False
             closed.append(boxes[~promising & np.isfinite(floors)])
             boxes = self.halves(boxes[promising])
         return pair, np.vstack(closed)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from budgetdoe.builders.highs import Milp, check_components, linear_rows
-from budgetdoe.builders.integer import define_rules, own_rows
-from budgetdoe.builders.outer import Approximation, no_design
+from budgetdoe.builders.integer import define_rules
+from budgetdoe.builders.plumbing.components import own_rows
+from budgetdoe.builders.plumbing.milp import Milp, check_components, linear_rows
+from budgetdoe.builders.plumbing.outer import Approximation, no_design
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem

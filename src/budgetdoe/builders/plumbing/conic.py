@@ -24,7 +24,7 @@ CLARABEL = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "max_
 STEP_FRACTIONS = (0.99, 0.9, 0.75)  # now and then Clarabel stalls on log det, and shorter steps get it through
 
 
-def solve_whole(model: Formulation, incumbent: Incumbent) -> Array:
+def solve_all(model: Formulation, incumbent: Incumbent) -> Array:
     """Solve a model over all the candidates. Returns the rows' duals."""
     if best_vertex(model.polytope, np.zeros(len(model.room))) is None:
         raise incumbent.program.infeasible()
@@ -48,7 +48,7 @@ def solve_part(model: Formulation, incumbent: Incumbent, index: Array) -> Prices
     """Solve a model over the candidates `index`, offer its design, and bound the problem over all of them."""
     prices, whole = None, len(index) == incumbent.program.problem.rules.size
     for step in STEP_FRACTIONS:
-        if run(model.problem, incumbent.settings, "CLARABEL" if model.elfving is None else "HIGHS", step):
+        if _run(model.problem, incumbent.settings, "CLARABEL" if model.elfving is None else "HIGHS", step):
             prices = _check(model, incumbent, index) or prices
         if incumbent.closed or incumbent.late or (prices and not whole) or model.problem.status == cp.INFEASIBLE:
             break
@@ -57,9 +57,8 @@ def solve_part(model: Formulation, incumbent: Incumbent, index: Array) -> Prices
 
 def _check(model: Formulation, incumbent: Incumbent, index: Array) -> Prices | None:
     program = incumbent.program
-    raw = np.bincount(
-        index, model.polytope.least + model.room * model.shares.value.clip(0, 1), program.problem.rules.size
-    )
+    answer = model.polytope.least + model.room * model.shares.value.clip(0, 1)
+    raw = np.bincount(index, answer, program.problem.rules.size)
     incumbent.offer_relaxed(raw, dusty=True, allowed=lambda counts: _meets_curved(model, counts[index]))
 
     def planes(whole: Objective, part: Objective) -> list[Tangent]:
@@ -84,14 +83,14 @@ def _check(model: Formulation, incumbent: Incumbent, index: Array) -> Prices | N
     return best[1]
 
 
-def run(problem: Any, settings: Settings, default: str, step: float) -> bool:
+def _run(problem: Any, settings: Settings, default: str, step: float) -> bool:
     """Whether the solver returned numbers. Its status is not taken as a verdict on them."""
     solver = (settings.solver or default).upper()
     if solver not in cp.installed_solvers():
         raise unknown("installed cvxpy solver", settings.solver, cp.installed_solvers())
-    options: dict[str, Any] = (
-        {**CLARABEL, "max_step_fraction": step, "accept_unknown": True} if solver == "CLARABEL" else {}
-    )
+    options: dict[str, Any] = {}
+    if solver == "CLARABEL":
+        options = {**CLARABEL, "max_step_fraction": step, "accept_unknown": True}
     if settings.remaining is not None and solver in {"CLARABEL", "HIGHS"}:
         options["time_limit"] = max(settings.remaining, 0.01)
     try:
@@ -116,7 +115,7 @@ def _dual(model: Formulation, term: Any) -> tuple[Array, Any]:
         return np.outer(model.elfving.dual_value, model.elfving.dual_value), None
     multiplier = np.zeros_like(term.base)
     multiplier[np.triu_indices(len(multiplier))] = model.balances[term].dual_value
-    return multiplier, (term.points, model.hints[term].dual_value) if term in model.hints else None
+    return multiplier, (term.points, model.peaks[term].dual_value) if term in model.peaks else None
 
 
 def _meets_curved(model: Formulation, counts: Array) -> bool:

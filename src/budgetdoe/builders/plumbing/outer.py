@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
-from budgetdoe.builders.highs import Milp
-from budgetdoe.builders.integer import PAD, Tangents, constrained_counts, new_block, weighted_sum
+from budgetdoe.builders.integer import PAD, Tangents, constrained_counts
+from budgetdoe.builders.plumbing.components import new_block, weighted_sum
+from budgetdoe.builders.plumbing.milp import Milp
 from budgetdoe.errors import BudgetDoeError, Infeasible
 from budgetdoe.inputs import Array
 from budgetdoe.problem.linear import Bounds
@@ -22,7 +23,6 @@ from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
 from budgetdoe.search.polytope import make_polytope, top
 from budgetdoe.search.schedule import Wait
-from budgetdoe.search.terms import flat
 
 MAX_CANDIDATES = 20_000  # left after removal by reduced cost, for a model that the user did not ask for
 MAX_COUNT = 1e9  # HiGHS can crash on integers with wider ranges, so those keep the relaxation's bound
@@ -65,10 +65,8 @@ class Approximation:
                 self.tangents.cut(counts + np.bincount([leaving[source], target], [-1, 1], len(counts)))
         self.tangents.cut(counts)
         for term in program.objective.terms():
-            span = term.span(np.bincount(index, counts, program.problem.rules.size))
-            if not span.determines(term.wanted).all():  # then every useful design has a run outside this span
-                inside = span.determines(flat(term.frame.rows[index])).reshape(len(index), -1).all(axis=1)
-                self.tangents.block.cuts.add(weighted_sum(np.where(inside, 0.0, 1.0), self.variables) >= 1)
+            if (needed := term.missing(np.bincount(index, counts, program.problem.rules.size))) is not None:
+                self.tangents.block.cuts.add(weighted_sum(needed[index], self.variables) >= 1)
         return True
 
     def exclude(self, counts: Array) -> None:
@@ -108,12 +106,9 @@ class Approximation:
             else:
                 counts = np.array([variable.value for variable in self.variables], dtype=float)
                 incumbent.offer_sparse(tangents.index, counts, admitted=True)
-                solved = (
-                    outcome.bound is not None
-                    and outcome.objective - outcome.bound <= 2 * gap * abs(outcome.objective) + 1e-6
-                )
+                left = math.inf if outcome.bound is None else outcome.objective - outcome.bound
                 if not self.learn(counts):
-                    if solved:  # tangents can teach no more about this design
+                    if left <= 2 * gap * abs(outcome.objective) + 1e-6:  # tangents can teach no more about this design
                         self.exclude(counts)
                     else:
                         nodes *= 2

@@ -54,9 +54,8 @@ class MatrixForm:
         costs = np.abs(self.costs * units)
         worth = float(_divisor(costs[costs > 0].min(initial=math.inf), costs.max(initial=0)))
         form = replace(self, costs=self.costs * units / worth, offset=self.offset / worth)
-        form = replace(
-            form, least=self.least / units, most=self.most / units, entries=self.entries * units[self.columns]
-        )
+        form = replace(form, least=self.least / units, most=self.most / units)
+        form = replace(form, entries=self.entries * units[self.columns])
         return form._with_scaled_rows(), units, worth
 
     def to_pyomo(self, names: list[str]) -> Any:
@@ -109,9 +108,8 @@ class MatrixForm:
         mixed = self._largest(1.0 * ~self.integer[self.columns]) > 0
         # A row of integers keeps its least coefficient in sight, as that of n in n ≤ 1e15·z.
         scale = np.where(mixed, _divisor(limit, largest), _divisor(np.minimum(limit, 2**30 * smallest), largest) / LIFT)
-        return replace(
-            self, entries=self.entries / scale[self.rows], lower=self.lower / scale, upper=self.upper / scale
-        )
+        entries = self.entries / scale[self.rows]
+        return replace(self, entries=entries, lower=self.lower / scale, upper=self.upper / scale)
 
     def _units(self) -> Array:
         """One for each variable, except a continuous one whose rows put it far from one, such as a sum of FLOPs."""
@@ -124,9 +122,8 @@ class MatrixForm:
             if not telling.any():
                 break
             counts = np.bincount(self.columns[telling], minlength=len(known))
-            totals = np.bincount(
-                self.columns[telling], np.log2(size[telling] / np.abs(self.entries[telling])), len(known)
-            )
+            suggested = np.log2(size[telling] / np.abs(self.entries[telling]))
+            totals = np.bincount(self.columns[telling], suggested, len(known))
             exponents += np.round(totals / np.maximum(counts, 1))
             known |= counts > 0
         return 2 ** np.where(2 ** np.abs(exponents) > SPREAD, exponents, 0)

@@ -19,8 +19,8 @@ from pyomo.common.errors import InvalidConstraintError
 from pyomo.core.base.component import ActiveComponent
 from pyomo.repn import generate_standard_repn
 
-from budgetdoe.builders.matrix_form import MatrixForm
-from budgetdoe.builders.solver_calls import pyomo_solver, run_highs, run_other
+from budgetdoe.builders.plumbing.matrix_form import MatrixForm
+from budgetdoe.builders.plumbing.solver_calls import pyomo_solver, run_highs, run_other
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, whole
 
@@ -150,11 +150,10 @@ class Milp:
         for attempt in range(1 + RETRIES):
             scaled, units, worth = seen.normalised()
             limits = start / units, gap, max(deadline - time.monotonic(), 0), nodes
-            answer = (
-                run_other(self._solver, scaled, *limits)
-                if self._solver
-                else run_highs(scaled, *limits, heuristics=heuristics)
-            )
+            if self._solver:
+                answer = run_other(self._solver, scaled, *limits)
+            else:
+                answer = run_highs(scaled, *limits, heuristics=heuristics)
             answers.append((answer, answer.bound * worth))
             if answer.values is None:
                 break
@@ -174,9 +173,8 @@ class Milp:
                 variable.set_value(round(value) if integer else value, skip_validation=True)
             objective, bound = form.sign * form.objective(best), min(bound, form.objective(best))
         proved = form.sign * bound if math.isfinite(bound) else None
-        return Outcome(
-            bool(feasible), objective, proved, first.infeasible and not feasible, answer.interrupted, first.pivots
-        )
+        infeasible = first.infeasible and not feasible
+        return Outcome(bool(feasible), objective, proved, infeasible, answer.interrupted, first.pivots)
 
     def _columns(self, variables: Iterable[Any]) -> Array:
         columns = []
@@ -229,10 +227,8 @@ def _range(variable: Any) -> tuple[float, float, bool]:
     try:
         least, most = variable.bounds
         least, most = -math.inf if least is None else least, math.inf if most is None else most
-        return (
-            (max(least, variable.value), min(most, variable.value), integer)
-            if variable.fixed
-            else (least, most, integer)
-        )
+        if variable.fixed:
+            least, most = max(least, variable.value), min(most, variable.value)
+        return least, most, integer
     except (TypeError, ValueError):
         raise InputError(f"variable {variable.name!r} has a bound or fixed value that is no number. Set it.") from None

@@ -1,4 +1,4 @@
-"""One call to HiGHS, or to another Pyomo solver, and what it claims. `highs.Milp` checks the claims."""
+"""One call to HiGHS, or to another Pyomo solver, and what it claims. `Milp` checks the claims."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import highspy
 import numpy as np
 import pyomo.core as pyo
 
-from budgetdoe.builders.matrix_form import MatrixForm
+from budgetdoe.builders.plumbing.matrix_form import MatrixForm
 from budgetdoe.errors import InputError, SolverFailed
 from budgetdoe.inputs import Array, unknown
 
@@ -131,8 +131,7 @@ def run_pyomo(name: str, model: Any, gap: float, seconds: float, nodes: int | No
 
 def run_other(name: str, form: MatrixForm, start: Array, gap: float, seconds: float, nodes: int | None) -> Answer:
     model = replace(form, sign=1).to_pyomo([str(column) for column in range(len(start))])
-    for variable, value in zip(
-        model.x.values(), form.rounded(np.clip(np.nan_to_num(start), form.least, form.most)), strict=True
-    ):
+    start = form.rounded(np.clip(np.nan_to_num(start), form.least, form.most))
+    for variable, value in zip(model.x.values(), start, strict=True):
         variable.set_value(value, skip_validation=True)  # the warm start, which a variable in no row keeps
     return run_pyomo(name, model, gap, seconds, nodes)

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budgetdoe import InputError
-from budgetdoe.builders.highs import Milp, linear_rows
+from budgetdoe.builders.plumbing.milp import Milp, linear_rows
 
 
 def knapsack(unit=1.0, worth=1.0):
