@@ -11,10 +11,8 @@ limit = two_level_limit()
 print(f"{'B':>8}{'n':>11}{'k':>10}{'n/B':>9}{'k/n':>9}{'big cost':>10}{'precision/B':>13}")
 for budget in (10, 24, 100, 1000, 4800, 1e6, 1e9):
     design = bd.two_level_design(budget)
-    n, k = design.runs, design.big_runs
-    print(
-        f"{budget:8g}{n:11}{k:10}{n / budget:9.5f}{k / n:9.5f}{design.big_cost:10.3f}{design.precision / budget:13.5f}"
-    )
+    n, k, precision = design.runs, design.big_runs, design.precision
+    print(f"{budget:8g}{n:11}{k:10}{n / budget:9.5f}{k / n:9.5f}{design.big_cost:10.3f}{precision / budget:13.5f}")
 print("{:>8}{:30.5f}{:9.5f}{:10.3f}{:13.5f}".format("limit", *limit))
 
 budgets = np.geomspace(5, 5000, 80)

@@ -31,6 +31,5 @@ def error(runs):
 
 planned = design.runs.loc[design.runs.index.repeat(design.runs["count"])]
 print(f"\nsimulated error, planned mixtures: {np.mean([error(planned) for _ in range(50)]):.4f}")
-print(
-    f"simulated error, random mixtures:  {np.mean([error(mixtures.sample(12, random_state=k)) for k in range(50)]):.4f}"
-)
+unplanned = [mixtures.sample(12, random_state=seed) for seed in range(50)]
+print(f"simulated error, random mixtures:  {np.mean([error(runs) for runs in unplanned]):.4f}")

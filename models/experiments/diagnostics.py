@@ -15,9 +15,8 @@ optimal = bd.solve(problem)
 
 print(bd.diagnose(optimal, effects=1.5), end="\n\n")
 for criterion in "DAI":
-    print(
-        f"{criterion}-efficiency of the composite design: {bd.relative_efficiency(composite, optimal, criterion):.0%}"
-    )
+    efficiency = bd.relative_efficiency(composite, optimal, criterion)
+    print(f"{criterion}-efficiency of the composite design: {efficiency:.0%}")
 print(bd.run_sheet(optimal, seed=1).to_string(index=False))
 
 save(designs.design(optimal), "design.png")

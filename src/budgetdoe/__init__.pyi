@@ -4,10 +4,10 @@ from . import files as files
 from . import plots as plots
 from . import scaling as scaling
 from . import selection as selection
+from .analysis.cheapest import cheapest as cheapest
+from .analysis.curve import precision_curve as precision_curve
 from .analysis.diagnostics import diagnose as diagnose
 from .analysis.diagnostics import relative_efficiency as relative_efficiency
-from .analysis.reverse import cheapest as cheapest
-from .analysis.reverse import precision_curve as precision_curve
 from .analysis.sheet import run_sheet as run_sheet
 from .classical.frames import tight_frame as tight_frame
 from .classical.two_level import two_level_design as two_level_design

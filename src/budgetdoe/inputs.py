@@ -126,3 +126,19 @@ def positive(values: Array, name: str, *, or_zero: bool = False) -> Array:
             f"{name} {need}, but row {row} has {values[row]:g} (rows count from 0). Correct or remove that row."
         )
     return values
+
+
+def as_counts(values: object, size: int, name: str) -> Array:
+    """A number of runs, whole or not, for each of `size` candidates."""
+    return positive(per_row(finite(values, name, ndim=1), size, name), name, or_zero=True)
+
+
+def as_names(names: object) -> list[str]:
+    """One column's name, or several, as a list."""
+    return list(names) if isinstance(names, list | tuple) else [str(names)]
+
+
+def group_numbers(table: pd.DataFrame, names: Iterable[str]) -> Array:
+    """For each row, which combination of these columns it has, numbered in order of first appearance."""
+    keys = [column(table, name) for name in names]
+    return table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()

@@ -15,10 +15,10 @@ from numpy.typing import ArrayLike
 from budgetdoe.analysis.freedom import degrees_of_freedom
 from budgetdoe.analysis.terms import per_term
 from budgetdoe.errors import InputError, NotEstimable
-from budgetdoe.inputs import Array, finite, number, per_row, positive
+from budgetdoe.inputs import Array, as_counts, number
 from budgetdoe.problem.criteria import Criterion
 from budgetdoe.problem.declaration import Problem
-from budgetdoe.problem.design import SHOWN_ROWS, Design
+from budgetdoe.problem.design import SHOWN_ROWS, Design, as_design
 from budgetdoe.problem.relisting import pinned, relisted
 from budgetdoe.search.program import prepare
 from budgetdoe.solving.routes import evaluate
@@ -46,9 +46,8 @@ class Diagnostics:
         values = self.correlation.to_numpy()[first, second]
         kept = np.argsort(-np.abs(values), kind="stable")[:SHOWN_TERMS]
         pairs = {"with": self.terms.index[second[kept]], "correlation": values[kept].round(2) + 0}
-        return sections | {
-            "Strongest correlations of the estimates": pd.DataFrame(pairs, self.terms.index[first[kept]])
-        }
+        strongest = pd.DataFrame(pairs, self.terms.index[first[kept]])
+        return sections | {"Strongest correlations of the estimates": strongest}
 
     def __str__(self) -> str:
         return "\n\n".join(f"{title}\n{table.to_string(**_STYLE)}" for title, table in self._sections().items())
@@ -75,7 +74,7 @@ def diagnose(
     Power is that of the test that a parameter is zero when it is really `effects`: a number, a vector or
     {term: size}. Over several draws of the response's parameters, variances and power are averaged.
     """
-    problem, names = checked(design).problem, pd.Index(design.problem.parameters)
+    problem, names = as_design(design).problem, pd.Index(design.problem.parameters)
     sizes = per_term(effects, problem, "effects")
     if number(alpha, "alpha", above=0) >= 1:
         raise InputError(f"alpha is a probability below 1, not {alpha:g}. Write 5% as 0.05.")
@@ -91,12 +90,6 @@ def diagnose(
     labels = [criterion if isinstance(criterion, str) else type(criterion).__name__ for criterion in asked]
     efficiencies = pd.Series([_efficiency(design, criterion) for criterion in asked], labels, dtype=float)
     return Diagnostics(pd.DataFrame(terms, names), pd.DataFrame(correlation, names, names), efficiencies, alpha)
-
-
-def checked(design: object) -> Design:
-    if not isinstance(design, Design):
-        raise InputError(f"expected a Design, not a {type(design).__name__}. Get one from `solve` or `evaluate`.")
-    return design
 
 
 def _power(shift: Array, freedom: Array, alpha: float) -> Array:
@@ -132,14 +125,12 @@ def relative_efficiency(
     Both are scored under the model of `design`, and by default its criterion. `reference` is a design, on any
     candidates with the same columns, or counts.
     """
-    problem = other = checked(design).problem if criterion is None else _under(checked(design), criterion)
+    problem = other = as_design(design).problem if criterion is None else _under(as_design(design), criterion)
     if isinstance(reference, Design):
         if not reference.problem.table.equals(problem.table):
             other = _moved(problem, reference.problem.candidates)
         reference = reference.counts
-    counts = positive(
-        per_row(finite(reference, "reference", ndim=1), other.rules.size, "reference"), "reference", or_zero=True
-    )
+    counts = as_counts(reference, other.rules.size, "reference")
     ours, theirs = _loss(problem, design.counts), _loss(other, counts)
     if ours == theirs == math.inf:
         raise NotEstimable("neither design determines the criterion's targets. Compare them under another criterion.")

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from budgetdoe.analysis.diagnostics import checked
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
-from budgetdoe.problem.design import Design
+from budgetdoe.problem.design import Design, as_design
 from budgetdoe.search.program import prepare
 
 
 def prediction_variance(design: Design) -> Array:
     """At each candidate: summed over any outputs, averaged over any draws, and infinite where not estimable."""
-    gradients = checked(design).problem.gradient()
+    gradients = as_design(design).problem.gradient()
     total = np.zeros(gradients.shape[1])
     for gradient, posterior in zip(gradients, design.posteriors, strict=True):
         rows = np.pad(gradient.reshape(-1, gradient.shape[-1]), ((0, 0), (0, posterior.size - gradient.shape[-1])))
@@ -28,7 +27,7 @@ def sensitivity(design: Design) -> Array:
     Under one budget or run count, a relaxed design is optimal exactly when this is nowhere above 1 (the equivalence
     theorem). Under several, the cost is that of the tightest.
     """
-    problem, counts = checked(design).problem, design.counts.astype(float)
+    problem, counts = as_design(design).problem, design.counts.astype(float)
     program = prepare(problem, integer=bool(len(problem.rules.groups)), limited=False)
     if not program.objective.smooth:
         raise InputError(

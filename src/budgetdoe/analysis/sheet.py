@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from budgetdoe.analysis.diagnostics import checked
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import column, whole
+from budgetdoe.inputs import Array, group_numbers, whole
 from budgetdoe.problem.blocks import Blocks, SplitPlots
 from budgetdoe.problem.constraints import Budget
-from budgetdoe.problem.design import Design
+from budgetdoe.problem.design import Design, as_design
 from budgetdoe.problem.responses import GLM, MultiResponse
 
 MAX_RUNS = 1_000_000
@@ -24,22 +23,20 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
     The runs of a block stay together, and blocks come in the order of the candidates. Whole plots stay together too,
     as do runs that share a set-up cost or a value of the columns `by`, and these come in random order.
     """
-    problem, counts = checked(design).problem, design.counts
+    problem, counts = as_design(design).problem, design.counts
     if (counts % 1).any():
         raise InputError("a relaxed design has fractions of runs, which cannot be listed. Solve with integer=True.")
     if counts.sum() > MAX_RUNS:
         raise InputError(f"a sheet holds up to {MAX_RUNS:,} runs, not {counts.sum():,.0f}. Work from `design.runs`.")
     random = np.random.default_rng(whole(seed, "seed"))
     blocks = list(_blocks(problem.response))
-    if not (blocks or len(by)) and any(
-        name.endswith("]") for name in problem.regressors.names[len(problem.parameters) :]
-    ):
+    nuisance = problem.regressors.names[len(problem.parameters) :]
+    if not (blocks or len(by)) and any(name.endswith("]") for name in nuisance):
         raise InputError("the response has block effects but does not say of which columns. Name them with `by=`.")
     places = np.repeat(np.arange(len(counts)), counts.astype(int))
 
-    def levels(names: str | Sequence[str]) -> np.ndarray:
-        keys = [column(problem.table, name) for name in ([names] if isinstance(names, str) else names)]
-        return problem.table.groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()[places]
+    def levels(names: str | Sequence[str]) -> Array:
+        return group_numbers(problem.table, [names] if isinstance(names, str) else names)[places]
 
     plots = [levels(block.columns) for block in blocks if isinstance(block, SplitPlots)]
     setups = [rule for rule in problem.constraints if isinstance(rule, Budget) and rule.setup is not None]

@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array
+from budgetdoe.inputs import Array, number
 from budgetdoe.problem.constraints import Budget, Constraint, RunCount
+from budgetdoe.problem.criteria import DOptimal
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Runs, Values
 from budgetdoe.problem.rules import Rules, compile_rules
@@ -92,8 +93,20 @@ def open_limit(problem: Problem, cost: Values | Budget | None) -> Spending:
             return Spending(replace(problem, constraints=[rule for rule in rules if rule is not budget]), budget)
     if isinstance(cost, str) and cost == "runs" and cost not in problem.table.columns:
         kept = [rule for rule in rules if not isinstance(rule, RunCount)]
-        kept += [
-            RunCount(at_least=r.at_least, name="fewest runs") for r in rules if isinstance(r, RunCount) and r.at_least
-        ]
+        fewest = [rule.at_least for rule in rules if isinstance(rule, RunCount) and rule.at_least]
+        kept += [RunCount(at_least=count, name="fewest runs") for count in fewest]
         return Spending(replace(problem, constraints=kept), Budget(1, 0, name="runs"))
     return Spending(problem, cost if isinstance(cost, Budget) else Budget(cost, 0))
+
+
+def loss_at(problem: Problem, value: object) -> float:
+    """The logarithm of the size that a value of the criterion stands for."""
+    goal = problem.goal
+    if goal.targets is None:
+        raise InputError(
+            f"{type(goal.criterion).__name__} is an efficiency against the best design for the same budget, so it "
+            "does not improve with the budget. Use a plain criterion, or `cheapest` with standard_errors."
+        )
+    if isinstance(goal.criterion, DOptimal):
+        return -number(value, "the required value") / goal.targets.shape[1]
+    return math.log(number(value, "the required value", above=0))

@@ -97,11 +97,10 @@ def best_under_sum(
 
     smallest, budget = number(smallest, "smallest", above=0), number(budget, "budget", above=0)
     if target is not None and number(target, "target", at_least=smallest) == smallest:
-        count = (
-            max(1, math.floor(number(budget / smallest, "budget / smallest")))
-            if runs is None
-            else whole(runs, "runs", at_least=1)
-        )
+        if runs is None:
+            count = max(1, math.floor(number(budget / smallest, "budget / smallest")))
+        else:
+            count = whole(runs, "runs", at_least=1)
         if count * smallest > budget * (1 + 1e-15):
             raise Infeasible(f"{count} runs cost at least {count * smallest:g}. Raise the budget, or ask for fewer.")
         return LineDesign([smallest], count, smallest=smallest)

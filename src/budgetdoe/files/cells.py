@@ -34,16 +34,15 @@ def interpret(cells: pd.DataFrame, path: FilePath, labels: Collection[str]) -> p
     readings = {name: {} if name in labels else _readings(name, text) for name, text in texts.items()}
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     separator = cells.attrs.get("separator")
-    if separator in (",", None) and "." not in marks and any(_has_point(texts[n]) for n in texts if readings[n]):
+    numeric = (text for name, text in texts.items() if readings[name])
+    if separator in (",", None) and "." not in marks and any(map(_has_point, numeric)):
         marks.add(".")  # where commas part the cells, a point is a decimal mark
     for name, reading in readings.items():
         if not reading:
             columns[name] = _words(texts[name], escaped=bool(separator)).set_axis(cells.index)
         elif len(known := reading.keys() & marks) == 1:  # 1,300 follows the file's other columns
             columns[name] = reading[known.pop()]
-        elif doubtful := texts[name].filter(
-            pc.match_substring_regex(texts[name], _doubtful(texts[name], marks, separator))
-        ):
+        elif doubtful := _doubtful(texts[name], marks, separator):
             row = texts[name].index(doubtful[0]).as_py()
             raise InputError(
                 f"{path}, line {cells.index[row]}: {doubtful[0].as_py()!r} in column {name!r} could mean "
@@ -61,7 +60,11 @@ def cell_number(text: str, mark: str = ".") -> float | None:
     return WORDS.get(text.lower()) if (value := parse(text, mark)) is None else value
 
 
-def _doubtful(text: pa.ChunkedArray, marks: set[str], separator: str | None) -> str:
+def _doubtful(text: pa.ChunkedArray, marks: set[str], separator: str | None) -> pa.ChunkedArray:
+    return text.filter(pc.match_substring_regex(text, _untrusted_marks(text, marks, separator)))
+
+
+def _untrusted_marks(text: pa.ChunkedArray, marks: set[str], separator: str | None) -> str:
     """The marks that cannot be trusted in a column that reads both ways. Alone, a point is decimal as a rule.
 
     Semicolons suggest otherwise, if the numbers also look like thousands: 500 and 1.250, or 1.000 and 2.500.

@@ -110,9 +110,7 @@ def _extended(problem: Problem, unlisted: pd.DataFrame, declared: ProblemFile) -
     with within(f"row {unlisted.index[0] + 1} under the header is not among the candidates, and cannot join them"):
         table = pd.concat([problem.table, unlisted], ignore_index=True)
         outside = ~_allowed(table, declared) & (table.index >= len(problem.table))
-        limits: list[Any] = (
-            [Quota(outside, at_most=0, name="runs outside the candidates' limits")] if outside.any() else []
-        )
+        limits = [Quota(outside, at_most=0, name="runs outside the candidates' limits")] if outside.any() else []
         return relisted(problem, table, [*problem.constraints, *limits])
 
 

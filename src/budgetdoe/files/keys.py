@@ -69,8 +69,8 @@ def read_arguments(
 
 def construct(function: Callable[..., Any], given: object, readers: Readers | None = None) -> Any:
     arguments = read_arguments(function, given, readers or {})
-    spread = [name for name, p in inspect.signature(function).parameters.items() if p.kind is p.VAR_POSITIONAL]
-    return function(*(arguments.pop(spread[0]) if spread else ()), **arguments)
+    spread = inspect.getfullargspec(function).varargs
+    return function(*(arguments.pop(spread) if spread else ()), **arguments)
 
 
 def _plain(value: Any, annotation: str) -> Any:

@@ -54,7 +54,8 @@ def unit_doubt(name: str, cells: Iterable[object]) -> InputError | None:
     """
     if _COUNTED.search(words(name)):
         return None
-    found = {m[1]: m.string for cell in cells if (m := re.search(r"[\d.] ?([A-Za-z]+)$", str(cell).strip()))}
+    matches = (re.search(r"[\d.] ?([A-Za-z]+)$", str(cell).strip()) for cell in cells)
+    found = {match[1]: match.string for match in matches if match}
     suffixes = {suffix.lower() for suffix in found}
     is_size = words(name) in ("n", "d", "size") and all(map(str.isupper, found))  # metres and grams are lower case
     if is_size or suffixes not in ({"k"}, {"m"}, {"g"}, {"t"}, {"g", "t"}):

@@ -23,7 +23,7 @@ def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, name
     `columns` maps the names you want to the file's. A column that differs from one of `names` only in letter case
     or punctuation takes that spelling.
     """
-    return respell(rename(as_table(named_cells(path), path), columns or {}), names)
+    return _respell(rename(as_table(named_cells(path), path), columns or {}), names)
 
 
 def named_cells(path: FilePath) -> pd.DataFrame:
@@ -79,14 +79,13 @@ def refuse_spoilt(table: pd.DataFrame, formula: str) -> None:
                 numbers(table, name)
 
 
-def respell(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+def _respell(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Give the spelling in `names` to each column that differs from one only in letter case or punctuation."""
     wanted = set(names)
-    if missing := {folded(name): name for name in sorted(wanted - set(table.columns))}:
-        found = {
-            spelling(table.columns, missing[key]): missing[key] for key in map(folded, table.columns) if key in missing
-        }
-        return table.rename(columns={old: new for old, new in found.items() if old not in wanted})
-    return table
+    missing = {folded(name): name for name in sorted(wanted - set(table.columns))}
+    alike = [missing[key] for key in map(folded, table.columns if missing else ()) if key in missing]
+    found = {spelling(table.columns, name): name for name in alike}
+    return table.rename(columns={old: new for old, new in found.items() if old not in wanted}) if found else table
 
 
 def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:

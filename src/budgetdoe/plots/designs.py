@@ -9,18 +9,17 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.analysis import profiles
-from budgetdoe.analysis.diagnostics import checked
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, column
 from budgetdoe.plots.base import COLOURS, label, panels
+from budgetdoe.problem.design import Design, as_design
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import Collection
     from matplotlib.figure import Figure
 
-    from budgetdoe.analysis.reverse import PrecisionCurve
-    from budgetdoe.problem.design import Design
+    from budgetdoe.analysis.curve import PrecisionCurve
 
 NUMBERED = 60  # points up to which each shows its count
 
@@ -31,9 +30,8 @@ def design(design: Design, *factors: str) -> Figure:
     counts = points.assign(count=design.counts).groupby(list(points.columns))["count"].sum()
     chosen = counts[counts > 0].reset_index()
     if "y" in points:
-        panel.plot(
-            *counts.index.to_frame().to_numpy().T, ".", color="0.75", markersize=3, rasterized=len(counts) > 5000
-        )
+        places = counts.index.to_frame().to_numpy().T
+        panel.plot(*places, ".", color="0.75", markersize=3, rasterized=len(counts) > 5000)
         panel.scatter(chosen.x, chosen.y, 20 + 380 * chosen["count"] / counts.max(), alpha=0.45, linewidths=0, zorder=3)
         panel.margins(0.09)
     else:
@@ -108,7 +106,7 @@ def _edges(centres: pd.Index, scale: str) -> Array:
 
 def _canvas(design: Design, factors: Sequence[str]) -> tuple[Figure, Axes, pd.DataFrame]:
     """Labelled axes, and each candidate's place on them as the columns x and, with two factors, y."""
-    table = checked(design).problem.table
+    table = as_design(design).problem.table
     if len(factors) > 2:
         raise InputError(f"a figure shows one or two factors, not {len(factors)}. Draw one for each pair.")
     figure, (panel,) = panels()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, column, number
+from budgetdoe.inputs import Array, as_names, column, number
 from budgetdoe.problem.constraints import Budget, Constraint
 from budgetdoe.problem.factors import level_codes, levels_of
 from budgetdoe.problem.linear import Row, Runs, Values
@@ -43,7 +43,7 @@ class Blocks:
     @property
     def columns(self) -> list[str]:
         """The columns that together say which block a run is in."""
-        return _listed(self.by)
+        return as_names(self.by)
 
     def size(self, exactly: int | None = None, *, at_most: int | None = None) -> Constraint:
         """The constraint that every block has `exactly` so many runs, or `at_most` so many."""
@@ -59,7 +59,8 @@ class Blocks:
         if isinstance(response, GLM):
             return replace(response, formula=replace(self, response=response.formula)).bind(candidates)
         if isinstance(response, MultiResponse):
-            return replace(response, responses=[replace(self, response=r) for r in response.responses]).bind(candidates)
+            blocked = [replace(self, response=part) for part in response.responses]
+            return replace(response, responses=blocked).bind(candidates)
         inner = response.bind(candidates)
         tables = [candidates] if self.earlier is None else [candidates, pd.DataFrame(self.earlier)]
         levels = levels_of(pd.concat(map(self._labels, tables)))
@@ -115,7 +116,7 @@ class SplitPlots(Blocks):
 
     @property
     def columns(self) -> list[str]:
-        return [*_listed(self.hard), *_listed(self.by)]
+        return [*as_names(self.hard), *as_names(self.by)]
 
     def budget(self, limit: float, *, per_plot: Values, per_run: Values = 1) -> Budget:
         """The constraint that the plots used and the runs made cost at most `limit`."""
@@ -136,7 +137,3 @@ class BlockSize:
     def __call__(self, runs: Runs) -> Iterator[Row]:
         for label, members in runs.levels(self.blocks.columns).items():
             yield self.blocks.sized(runs, members, self.exactly, self.at_most).named(f"runs with {label}")
-
-
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return list(names) if isinstance(names, list | tuple) else [str(names)]

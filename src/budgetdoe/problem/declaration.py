@@ -190,18 +190,16 @@ def _own(runs: Any, name: str, *, may_be_empty: bool = False) -> Any:
     """A private copy of a table or a matrix. A region is immutable already."""
     if hasattr(runs, "listed"):
         return runs
-    if isinstance(runs, Mapping | pd.DataFrame | pd.Series) or (
-        isinstance(runs, list) and runs and isinstance(runs[0], Mapping)
-    ):
+    is_records = isinstance(runs, list) and runs and isinstance(runs[0], Mapping)
+    if is_records or isinstance(runs, Mapping | pd.DataFrame | pd.Series):
         one_row = isinstance(runs, Mapping) and not any(np.ndim(value) for value in runs.values())
         try:
             runs = pd.DataFrame([runs] if one_row else runs).copy()
         except ValueError as error:
             raise InputError(f"{name} is not a table ({error}). Give every column the same length.") from None
         if runs.columns.has_duplicates:
-            raise InputError(
-                f"{name} has two columns called {runs.columns[runs.columns.duplicated()][0]!r}. Rename one."
-            )
+            repeated = runs.columns[runs.columns.duplicated()][0]
+            raise InputError(f"{name} has two columns called {repeated!r}. Rename one.")
     else:
         runs = finite(runs.toarray() if hasattr(runs, "toarray") else runs, name)
         runs = finite(runs, name, ndim=2) if runs.ndim != 2 and runs.size else runs

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Posterior
 from budgetdoe.problem.declaration import Problem
@@ -31,7 +32,9 @@ class Usage(NamedTuple):
 
 
 def _plain(cell: object) -> object:
-    return cell if cell is None or isinstance(cell, str | int | float) else None if cell is pd.NA else str(cell)
+    if cell is None or cell is pd.NA:
+        return None
+    return cell if isinstance(cell, str | int | float) else str(cell)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,13 +116,12 @@ class Design:
     def _headlines(self) -> list[str]:
         kind = "design" if self.counts.dtype.kind == "i" else "relaxed design"
         percent = math.floor(self.efficiency_bound * 1e6) / 1e4  # rounded down, as it is a guarantee
+        bound = f"efficiency bound: at least {percent:g}% of the best of {self.scope}"
         return [
             f"{self.status.capitalize()} {kind}: {self.counts.sum():,.8g} runs at {np.count_nonzero(self.counts):,} "
             f"of {len(self.counts):,} candidates",
             f"{self.problem.goal.criterion.meaning}: {self.value:.7g}",
-            f"breaks: {', '.join(self.violations)}"
-            if self.violations
-            else f"efficiency bound: at least {percent:g}% of the best of {self.scope}",
+            f"breaks: {', '.join(self.violations)}" if self.violations else bound,
         ]
 
     def _usage_table(self) -> pd.DataFrame:
@@ -129,3 +131,9 @@ class Design:
             for name, use in self.usage.items()
         }
         return pd.DataFrame.from_dict(rows, orient="index").fillna("")
+
+
+def as_design(design: object) -> Design:
+    if not isinstance(design, Design):
+        raise InputError(f"expected a Design, not a {type(design).__name__}. Get one from `solve` or `evaluate`.")
+    return design

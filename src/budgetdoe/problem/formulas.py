@@ -50,9 +50,8 @@ class Formula:
                 f"cannot read the formula {self.text[:200]!r}. Check its operators and brackets."
             ) from None
         # formulaic decides from the kinds of the factors alone which of them lose a level in which term.
-        kinds = {
-            key: pd.Categorical([0, 1]) if f.is_categorical(candidates) else [0.0, 1.0] for key, f in factors.items()
-        }
+        levels, numbers = pd.Categorical([0, 1]), [0.0, 1.0]
+        kinds = {key: levels if factor.is_categorical(candidates) else numbers for key, factor in factors.items()}
         structure = formula.get_model_matrix(pd.DataFrame(kinds, index=[0, 1]), context={}).model_spec.structure
         coding = cache(lambda key, reduced: factors[key].coding(candidates, reduced))
         with np.errstate(all="ignore"):
@@ -122,7 +121,8 @@ def _keyed(text: str, factors: dict[str, Factor], keys: dict[tuple[str, float], 
                 raise InputError(f"in a formula, {name} times itself is just {name}. Write {name}**2 for the square.")
         elif kind == "value":
             is_order = words[-2:] in ([")", "**"], [")", "^"]) and re.fullmatch("[1-9]", word)
-            is_intercept = word in ("0", "1") and not {*words[-1:], *(w for _, w in tokens[:1])} & {"/", "*", "**", "^"}
+            beside = {*words[-1:], *(following for _, following in tokens[:1])}
+            is_intercept = word in ("0", "1") and not beside & {"/", "*", "**", "^"}
             if not (is_order or is_intercept):
                 raise InputError(f"cannot use {word} there in a formula. Put arithmetic inside I(), as in I(1/x).")
         elif set(word) - set("+-*/:^()"):

@@ -25,7 +25,9 @@ class Goal:
     weights: tuple[float, ...] = ()
 
     def all_targets(self) -> list[Array]:
-        return [self.targets] if self.targets is not None else [t for part in self.parts for t in part.all_targets()]
+        if self.targets is not None:
+            return [self.targets]
+        return [targets for part in self.parts for targets in part.all_targets()]
 
 
 def make_goal(criterion: Criterion | str, problem: Problem) -> Goal:

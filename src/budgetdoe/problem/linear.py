@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, check_order, check_size, column, number, per_row
+from budgetdoe.inputs import Array, as_names, check_order, check_size, column, group_numbers, number, per_row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,9 +33,8 @@ class Total:
     def __add__(self, other: Total | float) -> Total:
         if not isinstance(other, Total):
             return replace(self, constant=self.constant + number(other, "a constraint's limit or constant"))
-        return Total(
-            self.coefficients + other.coefficients, self.indicators + other.indicators, self.constant + other.constant
-        )
+        coefficients, indicators = self.coefficients + other.coefficients, self.indicators + other.indicators
+        return Total(coefficients, indicators, self.constant + other.constant)
 
     def __mul__(self, factor: float) -> Total:
         if isinstance(factor, Total):
@@ -62,16 +61,13 @@ class Total:
     __rmul__ = __mul__
 
     def __le__(self, other: Total | float) -> Row:
-        difference = self - other
-        return difference.between(None, 0)
+        return (self - other).between(None, 0)
 
     def __ge__(self, other: Total | float) -> Row:
-        difference = self - other
-        return difference.between(0, None)
+        return (self - other).between(0, None)
 
     def __eq__(self, other: Total | float) -> Row:  # type: ignore[override]
-        difference = self - other
-        return difference.between(0, 0)
+        return (self - other).between(0, 0)
 
     def __lt__(self, other: object) -> Row:
         raise InputError("a constraint cannot be strict. Use <=, >= or ==.")
@@ -172,19 +168,14 @@ class Runs:
     def levels(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Array]:
         """A mask for each distinct value of these columns, by its label. With None, each candidate is a level."""
         chosen = self.mask(where)
-        names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-        if not names:
-            codes = np.arange(self.size)
-        else:
-            keys = [column(self._table(), str(name)) for name in names]
-            codes = self._table().groupby(keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+        names = [] if by is None else as_names(by)
+        codes = group_numbers(self._table(), map(str, names)) if names else np.arange(self.size)
         distinct, first = np.unique(codes[chosen], return_index=True)
         check_rows(len(distinct), self.size)
         rows = np.flatnonzero(chosen)[first]
         labels = [", ".join(f"{name} = {self._table()[name].iloc[row]}" for name in names) for row in rows]
-        return {
-            label or f"candidate {code}": (codes == code) & chosen for code, label in zip(distinct, labels, strict=True)
-        }
+        labelled = zip(distinct, labels, strict=True)
+        return {label or f"candidate {code}": (codes == code) & chosen for code, label in labelled}
 
     def _matches(self, name: str, wanted: Any) -> Array:
         values = column(self._table(), name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, unknown
+from budgetdoe.problem.derivatives import derivative
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.guesses import check_draws, checked, named_draws
 from budgetdoe.problem.regressors import Linearise, Regressors
@@ -35,7 +35,8 @@ class Nonlinear:
 
     def __post_init__(self) -> None:
         guess = named_draws(self.parameters)
-        object.__setattr__(self, "parameters", {name: v if len(v) > 1 else float(v[0]) for name, v in guess.items()})
+        plain = {name: draws if len(draws) > 1 else float(draws[0]) for name, draws in guess.items()}
+        object.__setattr__(self, "parameters", plain)
         used = list(_arguments(self.mean)) if callable(self.mean) else [*Expression(self.mean).names, "pi"]
         for name in guess:
             if name not in used and not (callable(self.mean) and "parameters" in used):
@@ -104,50 +105,3 @@ def _function_slopes(function: Callable[..., Any], draws: dict[str, Array], tabl
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         slopes = [[derivative(partial(mean, guess, name), guess[name]) for name in guess] for guess in guesses]
     return np.array(slopes).transpose(0, 2, 1)
-
-
-def derivative(function: Callable[[complex], Array], at: float) -> Array:
-    """The derivative of any vector function of one number, whatever that number's scale. NaN where it is undefined.
-
-    A complex step is exact to rounding but silently wrong for `abs` and the like, so a difference must confirm it.
-    """
-    try:
-        centre = function(at)
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"the model fails at its guess: {error}") from error
-    defined, exact = np.isfinite(centre), np.full(centre.shape, np.nan)
-    with suppress(Exception):  # the function need not take complex numbers at all
-        tiny = 1e-30 * (abs(at) or 1e-20)
-        exact = np.nan_to_num(function(at + 1j * tiny).imag / tiny)
-        if np.abs(exact - _difference(function, at, 1e-5 * (abs(at) or 1))).max() < 1e-8 * np.abs(exact).max():
-            return np.where(defined, exact, np.nan)
-    estimate, error_bound = _extrapolated(function, at, centre)
-    return np.where(defined, np.where(np.abs(exact - estimate) <= 10 * error_bound, exact, estimate), np.nan)
-
-
-def _difference(function: Callable[[complex], Array], at: float, step: float) -> Array:
-    high, low = at + step, at - step
-    return (function(high) - function(low)).astype(float) / (high - low)
-
-
-def _extrapolated(function: Callable[[complex], Array], at: float, centre: Array) -> tuple[Array, float]:
-    """Richardson's extrapolation of central differences at ever longer steps, until its error stops falling."""
-    defined = np.isfinite(centre)
-    rounding = np.finfo(np.result_type(centre, 1.0)).eps * np.abs(centre[defined]).max(initial=0)
-    best, least = np.full(centre.shape, np.nan), np.inf
-    differences: list[Array] = []
-    with suppress(ArithmeticError, ValueError):  # a long step has left the function's domain
-        for step in (abs(at) * 1e-9 or 1e-24) * 3.0 ** np.arange(80):
-            differences.append(_difference(function, at, step))
-            if len(differences) < 3:
-                continue
-            short, middle, long = differences[-3:]
-            if not short[defined].any() and step < 0.1 * (abs(at) or 1):
-                continue  # too short a step to survive the function's own rounding
-            estimate = (9 * short - middle) / 8
-            error = np.abs(estimate - (9 * middle - long) / 8)[defined].max(initial=0) + 9 * rounding / step
-            if error < least:
-                best, least = estimate, error
-            elif not error < 1000 * least:
-                break
-    return best, least

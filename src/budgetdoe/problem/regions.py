@@ -57,8 +57,9 @@ class Region:
             raise InputError(f"a region has 1 to {MAX_FACTORS} factors, as in Region(x=(0, 1)), not {len(given)}.")
         check_size(sum(map(length, given.values())), 1, "the levels", "Give fewer, or a range as (low, high)")
         self.names = tuple(given)
-        self.levels = {name: distinct_levels(name, v) for name, v in given.items() if not isinstance(v, tuple)}
-        ranges = [(0, len(self.levels[n]) - 1) if n in self.levels else _range(n, v) for n, v in given.items()]
+        self.levels = {name: distinct_levels(name, given[name]) for name in given if not isinstance(given[name], tuple)}
+        places = {name: (0, len(levels) - 1) for name, levels in self.levels.items()}
+        ranges = [places.get(name) or _range(name, given[name]) for name in given]
         self.lower, self.upper = np.array(ranges, dtype=float).T
         self.continuous = np.array([name not in self.levels for name in self.names])
         self.mixed = np.isin(self.names, list(mixture))
@@ -96,9 +97,8 @@ class Region:
         if self.is_listed:
             return
         listing = "or list the candidates with grid or simplex."
-        if np.ndim(problem.noise_sd) or (
-            getattr(problem.criterion, "points", 0) is None and getattr(problem.criterion, "weights", None) is not None
-        ):
+        over_candidates = getattr(problem.criterion, "points", 0) is None
+        if np.ndim(problem.noise_sd) or (over_candidates and getattr(problem.criterion, "weights", None) is not None):
             raise InputError(
                 f"a Region has no fixed rows to give noise or weights for. Use a derived column, {listing}"
             )
@@ -239,9 +239,7 @@ class Region:
     def _place(self, cube: Array) -> tuple[Array, Array]:
         """Map the unit cube onto the ranges. Uniform points with these weights are uniform there."""
         width = self.upper - self.lower
-        points = np.clip(
-            np.where(self.continuous, self.lower + cube * width, cube * (width + 1) // 1), None, self.upper
-        )
+        points = np.where(self.continuous, self.lower + cube * width, cube * (width + 1) // 1).clip(max=self.upper)
         weights = np.ones(len(cube))
         parts = sorted(np.flatnonzero(self.mixed), key=width.__getitem__)
         left = np.full(len(cube), 1 - self.lower[self.mixed].sum())

@@ -21,17 +21,18 @@ class RegionDesign(Design):
 
 def relisted(problem: Problem, candidates: Any, constraints: Any = None) -> Problem:
     """The parameters and the points to predict at stay those of `problem`, as by default do the constraints."""
+
+    def kept(rule: Any) -> Any:
+        if isinstance(rule, MinEfficiency):
+            return replace(rule, criterion=pinned(rule.criterion, problem.candidates))
+        return rule
+
     return replace(
         problem,
         candidates=candidates,
         response=problem.coded_response,
         criterion=pinned(problem.criterion, problem.candidates),
-        constraints=[
-            replace(rule, criterion=pinned(rule.criterion, problem.candidates))
-            if isinstance(rule, MinEfficiency)
-            else rule
-            for rule in (problem.constraints if constraints is None else constraints)
-        ],
+        constraints=list(map(kept, problem.constraints if constraints is None else constraints)),
     )
 
 

@@ -162,9 +162,8 @@ class MultiResponse:
         try:
             return Prior(covariance=self.covariance).root(len(self.responses))
         except InputError as error:
-            raise InputError(
-                str(error).replace("the prior's", "the responses'").replace("parameters", "responses")
-            ) from None
+            message = str(error).replace("the prior's", "the responses'").replace("parameters", "responses")
+            raise InputError(message) from None
 
     def _prefixes(self) -> list[str]:
         prefixes = []

@@ -106,10 +106,11 @@ def compile_rules(constraints: Sequence[Constraint], runs: Runs) -> Rules:
 
 def _own(bounds: Bounds) -> Bounds:
     """A copy that later changes to the user's vectors cannot reach. One number for all stays one number."""
-    lower, upper = (
-        side.copy() if side.strides[0] else np.broadcast_to(side[0], len(side)) for side in (bounds.lower, bounds.upper)
-    )
-    return Bounds(lower, upper)
+
+    def copied(side: Array) -> Array:
+        return side.copy() if side.strides[0] else np.broadcast_to(side[0], len(side))
+
+    return Bounds(copied(bounds.lower), copied(bounds.upper))
 
 
 def _named_rules(constraint: Constraint, runs: Runs) -> Iterator[tuple[str, Rule]]:

@@ -40,7 +40,7 @@ class Branching:
     def __init__(self, incumbent: Incumbent, relaxation: Relaxation) -> None:
         self.incumbent, self.relaxation = incumbent, relaxation
         self.order = itertools.count()
-        self.nodes, self.work = 0, 0.0
+        self.work = 0.0
 
     def search(self) -> Iterator[float]:
         """Yields reckoned seconds until the gap is closed."""
@@ -68,11 +68,11 @@ class Branching:
                         heapq.heappush(heap, child)
                     else:
                         stack.append(child)
-                self.nodes += 1
                 yield self.work + 8e-5
         incumbent.prove(incumbent.cutoff)
 
     def _children(self, node: Node) -> list[Node]:
+        """Bound a node, and split it unless the bound or a whole design closes it."""
         base, cutoff = self.polytope, self.incumbent.cutoff
         polytope = Polytope(base.matrix, base.lower, base.upper, node.least, node.most, base.main)
         bound, _, least, most, counts, tangent, duals = node

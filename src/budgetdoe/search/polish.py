@@ -49,9 +49,8 @@ def _probes(landscape: Landscape, points: Array, steps: Array) -> tuple[Array, A
 
 def near(points: Array, scale: Array, others: Array, radius: float) -> Array:
     """Whether each of `others` lies within `radius` scales of each of `points`."""
-    return np.array(
-        [(np.abs(others - point) <= radius * size).all(axis=1) for point, size in zip(points, scale, strict=True)]
-    )
+    reaches = zip(points, radius * scale, strict=True)
+    return np.array([(np.abs(others - point) <= reach).all(axis=1) for point, reach in reaches])
 
 
 def merged(landscape: Landscape, design: Support) -> Support:
@@ -109,9 +108,8 @@ class _Model:
             return (values[:, 1::2] - values[:, 2::2]).swapaxes(1, 2) / spans * self.scale
 
         rates = np.vstack([-tangent.scores, rules.matrix[:, skip:]])
-        totals = np.hstack(
-            [(slopes(rates) * counts[:, None]).reshape(len(rates), -1), rates[:, : len(self.units)] * self.units]
-        )
+        by_position = (slopes(rates) * counts[:, None]).reshape(len(rates), -1)
+        totals = np.hstack([by_position, rates[:, : len(self.units)] * self.units])
         margins = np.nan_to_num(np.vstack([region.margins(probes).T, probes[:, region.mixed].sum(axis=1)]), nan=-1)
         own = np.einsum("mpf,pq->mpqf", slopes(margins), np.eye(len(points))).reshape(-1, self.scale.size)
         values = [

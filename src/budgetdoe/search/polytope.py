@@ -129,9 +129,8 @@ def make_polytope(rules: Rules, *, integer: bool) -> Polytope:
         most = np.floor(most * (1 + 1e-11))
     else:  # leave implied limits slack, or they would take the shadow price from the row that implies them
         np.minimum(stated, np.multiply(most, 1.001, out=most), out=most)
-    polytope = Polytope(
-        rules.matrix, lower, upper, np.ascontiguousarray(least) if least.any() else np.zeros(len(most)), most
-    )
+    least = np.ascontiguousarray(least) if least.any() else np.zeros(len(most))
+    polytope = Polytope(rules.matrix, lower, upper, least, most)
     if rules.switches.any():
         polytope = _without_indicators(polytope, rules)
     if len(packing := polytope.packing) and np.isfinite(most).all():
@@ -144,11 +143,8 @@ def _reachable(coefficients: Array, lower: float, upper: float) -> tuple[float, 
     sizes = np.abs(coefficients)
     for unit in (sizes.min(initial=np.inf, where=sizes > 0), 1.0):
         multiples = sizes / unit
-        if (
-            unit < np.inf
-            and multiples.max() < 1e9
-            and (np.abs(multiples - multiples.round()) <= 1e-15 * multiples).all()
-        ):
+        in_range = unit < np.inf and multiples.max() < 1e9
+        if in_range and (np.abs(multiples - multiples.round()) <= 1e-15 * multiples).all():
             low, high = (side / unit * (1 + way * np.sign(side) * ROUNDING) for side, way in ((lower, -1), (upper, 1)))
             return np.ceil(low) * unit, np.floor(high) * unit
     return lower, upper

@@ -88,16 +88,13 @@ def _limited(problem: Problem, *, integer: bool, required: bool = True) -> Polyt
     if polytope.most.max() < np.inf:
         return polytope
     # Rows of mixed signs can limit the runs together though none does alone.
-    vertex = best_vertex(
-        replace(polytope, most=polytope.most.clip(max=diagnosis.PLENTY)), 1.0 * np.isinf(polytope.most)
-    )
+    free = np.isinf(polytope.most)
+    vertex = best_vertex(replace(polytope, most=polytope.most.clip(max=diagnosis.PLENTY)), 1.0 * free)
     if vertex is None:
         raise _conflict(problem, integer)
     if vertex.prices.ceiling < diagnosis.PLENTY / 2:
         total = vertex.prices.ceiling * 1.001
-        return replace(
-            polytope, most=np.where(np.isinf(polytope.most), total // 1 if integer else total, polytope.most)
-        )
+        return replace(polytope, most=np.where(free, total // 1 if integer else total, polytope.most))
     if required:
         raise diagnosis.unlimited(problem, polytope.most)
     return polytope

@@ -68,9 +68,8 @@ class Comparison:
             ratio = f"{np.exp(-gap):.3g}" if gap > -14 else "over a million"
             close = ", which is too close to call" if -gap < np.log(CLOSE) else ""
             winners = factors.idxmax().rename("×{:.2g}".format)
-            others = [
-                f"{name!r} wins at {'/'.join(at.index)}" for name, at in winners.groupby(winners) if name != first
-            ]
+            wins = winners.groupby(winners)
+            others = [f"{name!r} wins at {'/'.join(at.index)}" for name, at in wins if name != first]
             prior = f"The prior's width matters: {', '.join(others)}" if others else "It wins at every prior width"
             lines.append(f"By {MEASURES[measure]}, {first!r} leads {second!r} by a factor of {ratio}{close}. {prior}.")
         return lines
@@ -80,9 +79,8 @@ class Comparison:
         return {**counts, "models": self.table, "sensitivity": self.sensitivity, "verdicts": self.verdicts}
 
     def __repr__(self) -> str:
-        parts = [
-            f"{len(self.table)} models on {self.runs} runs" + (f", {self.cheap} of them cheap." if self.cheap else ".")
-        ]
+        cheap = f", {self.cheap} of them cheap" if self.cheap else ""
+        parts = [f"{len(self.table)} models on {self.runs} runs{cheap}."]
         if self.left_out:
             listed = [f"row {row} ({value:g})" for row, value in self.left_out.items()]
             parts[0] += f"\nLeft out, as no model comes near their response ({len(listed)}): {abridged(listed, 8)}."
@@ -143,10 +141,8 @@ def named(models: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(models, Mapping):
         pairs = [(str(name), model) for name, model in models.items()]
     else:
-        pairs = [
-            (_name(model), model)
-            for model in (models if isinstance(models, Iterable) and not isinstance(models, str) else [models])
-        ]
+        several = isinstance(models, Iterable) and not isinstance(models, str)
+        pairs = [(_name(model), model) for model in (models if several else [models])]
     if len(pairs) < 2 or len(dict(pairs)) < len(pairs):
         raise InputError(
             "a comparison needs two or more models with different names. List them, or name them in a dict."
@@ -173,9 +169,8 @@ def _as_table(table: Any) -> pd.DataFrame:
 def _name(model: Any) -> str:
     if isinstance(model, list | tuple):
         return " + ".join(map(str, model)) or "1"
-    return str(
-        next((getattr(model, key) for key in ("name", "text", "mean", "__name__") if hasattr(model, key)), model)
-    )
+    labels = (getattr(model, key) for key in ("name", "text", "mean", "__name__") if hasattr(model, key))
+    return str(next(labels, model))
 
 
 def _regressors(model: Any, table: pd.DataFrame) -> Array:

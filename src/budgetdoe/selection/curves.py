@@ -52,10 +52,8 @@ class Curves:
             raise InputError(f"row {codes.argmin()} has no run. Name its run, or remove it.")
         steps = finite(column(table, "step"), "step")
         order = np.lexsort((steps, codes))
-        steps, losses = (
-            steps[order],
-            np.array([as_losses(each)[order] for _, each in table.reindex(columns=LOSSES).items()]),
-        )
+        steps = steps[order]
+        losses = np.array([as_losses(each)[order] for _, each in table.reindex(columns=LOSSES).items()])
         if not np.isfinite(losses).any():
             raise InputError("the curves hold no finite loss. Check the loss columns.")
         train, validation, lengths, diverged = [], [], [], []

@@ -34,9 +34,8 @@ def with_unknown_noise(factor: Array, count: int, scale: float, sizes: Array) ->
     nodes = chebyshev.chebpts1(2 + math.ceil(NEGLIGIBLE / math.asinh(math.pi / 2 / half)))
     terms = np.array([_ridge(factor, math.exp(middle + half * node)) for node in nodes])[..., sizes]
     grid, step = np.linspace(-1, 1, 2 + math.ceil(2 * half * math.sqrt(5 * (count + 1))), retstep=True)
-    interpolate = chebyshev.chebvander(grid, len(nodes) - 1) @ np.linalg.inv(
-        chebyshev.chebvander(nodes, len(nodes) - 1)
-    )
+    degree = len(nodes) - 1
+    interpolate = chebyshev.chebvander(grid, degree) @ np.linalg.inv(chebyshev.chebvander(nodes, degree))
     log_sd = middle + half * grid[:, None]
     misfit = interpolate @ terms[:, 0] + np.exp(interpolate @ np.log(terms[:, 1]))
     values = log_noise_prior(log_sd - np.log(scale)) - count * log_sd - 0.5 * (count * np.log(2 * np.pi) + misfit)

@@ -51,9 +51,8 @@ class Ranking:
         if len(table) > shown:
             parts[-1] += f"\n... and {len(table) - shown} more"
         if "action" in table:
-            counts = ", ".join(
-                f"{action} {count}" for action, count in table["action"].value_counts(sort=False).items()
-            )
+            actions = table["action"].value_counts(sort=False)
+            counts = ", ".join(f"{action} {count}" for action, count in actions.items())
             parts.append(f"Runs: {counts}." + ("" if self.spent is None else f" That takes {self.spent:.10g} steps."))
         if self.backtest is not None:
             percent = {"fraction": "{:.0%}".format, "saved": "{:.0%}".format, "spearman": "{:.2f}".format}

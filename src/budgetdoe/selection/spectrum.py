@@ -61,10 +61,8 @@ class Spectrum:
         """At each noise variance, with the prior covariance multiplied by `prior_variance`."""
         total = np.multiply.outer(prior_variance, self.variances) + noise_variance[:, None]
         spare = self.count - len(self.variances)
-        noise_only = log_normal(
-            np.maximum(self.residual / max(spare, 1), (RESOLUTION * self.size) ** 2), noise_variance
-        )
-        return log_normal(self.squares, total).sum(axis=1) + spare * noise_only
+        mean_square = np.maximum(self.residual / max(spare, 1), (RESOLUTION * self.size) ** 2)
+        return log_normal(self.squares, total).sum(axis=1) + spare * log_normal(mean_square, noise_variance)
 
     def integrate(self, scale: float) -> float:
         """The log evidence with the noise sd drawn from a half-Cauchy distribution of this scale.

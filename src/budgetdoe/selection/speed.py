@@ -86,6 +86,5 @@ def gradient_agreement(gradients: ArrayLike, *, learning_rate: float) -> Agreeme
     lengths = np.sqrt(-change.diagonal())
     lengths[lengths == 0] = math.inf
     others = ~np.eye(len(rows), dtype=bool)
-    return Agreement(
-        change, float(-change[others].mean()), float(-(change / np.outer(lengths, lengths))[others].mean())
-    )
+    cosines = -change / np.outer(lengths, lengths)
+    return Agreement(change, float(-change[others].mean()), float(cosines[others].mean()))

@@ -125,10 +125,8 @@ class _Relaxed(_Search):
                     break
                 loss, (tidy, polished) = landscape.loss(found), self._tidied(found)
                 if len(tidy) > MANY_POINTS:
-                    prices = np.array(
-                        [getattr(design.usage.get(name), "gain", 0) or 0 for name in design.problem.rules.names]
-                    )
-                    moved = climbed(landscape, found, prices, random)
+                    prices = [getattr(design.usage.get(name), "gain", 0) or 0 for name in design.problem.rules.names]
+                    moved = climbed(landscape, found, np.array(prices), random)
                 else:
                     moved = neighbours(region, tidy, step, random)[0]
                 longer = np.unique(np.vstack([region.start, found.points, tidy, moved]), axis=0)
@@ -165,9 +163,8 @@ class _Whole(_Search):
         fine = settings.gap / 10 if self.size == 1 else 0.02
         guide, ideal, floor, promising = None, -math.inf, -math.inf, points[:0]
         if not len(self.problem.rules.groups):
-            share = replace(
-                settings, gap=fine, time_limit=settings.time_limit and settings.time_limit / 3, progress=None
-            )
+            third = settings.time_limit and settings.time_limit / 3
+            share = replace(settings, gap=fine, time_limit=third, progress=None)
             automatic = partial(self.solve, method="auto", solver=None, progress=None)
             guide = _Relaxed(self.problem, automatic, share, self.pressed)
             if self._is_wide():  # the relaxed design would take much of the time, and be a poor start

@@ -53,6 +53,7 @@ def bound_relaxed(incumbent: Incumbent) -> Array:
 
 
 def _watching(watched: dict[int, Array], counts: Array, batch: int, term: Term) -> Term:
+    """G over only the points that have been among the worst, for these counts or earlier ones."""
     if not isinstance(term, LargestVariance) or len(term.points) <= WHOLE_MODEL:
         return term
     worst = term.replaced(pad=1e-6).worst(counts, batch)
@@ -75,9 +76,8 @@ def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
         for _ in range(ROUNDS):
             index = np.arange(size) if size <= max(WHOLE_MODEL, 2 * len(index)) else index
             objective = program.objective.changed(partial(_watching, watched, latest, batch)).take(index)
-            model = Formulation(
-                objective, program.polytope.take(index), [f.take(index) for f in program.floors.values()]
-            )
+            floors = [floor.take(index) for floor in program.floors.values()]
+            model = Formulation(objective, program.polytope.take(index), floors)
             before, found = incumbent.loss - incumbent.bound, conic.solve_part(model, incumbent, index)
             incumbent.charge(0)
             stalls = stalls + 1 if not incumbent.loss - incumbent.bound < 0.99 * before else 0

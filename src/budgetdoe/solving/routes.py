@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from budgetdoe import builders
 from budgetdoe.errors import Infeasible, InputError, NotEstimable, SolverFailed
-from budgetdoe.inputs import check_order, finite, per_row, positive, unknown
+from budgetdoe.inputs import as_counts, check_order, unknown
 from budgetdoe.problem.constraints import RunCount
 from budgetdoe.problem.declaration import Problem, as_problem
 from budgetdoe.problem.design import Design
@@ -76,7 +76,7 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
     """
     size = as_problem(problem).rules.size
     check_order(counts, problem.candidates, "counts")
-    counts = np.array(positive(per_row(finite(counts, "counts", ndim=1), size, "counts"), "counts", or_zero=True))
+    counts = np.array(as_counts(counts, size, "counts"))
     check_estimable(problem, counts)
     integer, as_many = not (counts % 1).any(), RunCount(at_most=counts.sum())
     compared, scope, bound = problem, Design.scope, -math.inf
