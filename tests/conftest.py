@@ -15,7 +15,6 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of other people's published runs and curves, which is not part of the project."""
-    folder = Path(os.environ.get("BUDGETDOE_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
+    if "BUDGETDOE_DATA" not in os.environ:
         pytest.skip("set BUDGETDOE_DATA to a folder of real runs")
-    return folder
+    return Path(os.environ["BUDGETDOE_DATA"])
