@@ -13,6 +13,7 @@ from budgetdoe.search.newton import Relaxation, appeal
 from budgetdoe.search.polytope import Polytope, top
 from budgetdoe.search.tabu import POOL, Walk
 
+FRESH = 0.15  # the share of walks that start from a new rounding
 FIRST_UNIVERSE, UNIVERSE = 20_000, 140_000  # the most candidates that the first walk considers, and a later one
 
 
@@ -43,7 +44,7 @@ class Exchange:
         incumbent, relaxation = self.incumbent, self.relaxation
         walk = Walk(incumbent, self._universe(FIRST_UNIVERSE), self.random)
         while True:
-            fresh = self.random.random() < (0.25 if len(self.rules.groups) else 0.5)
+            fresh = self.random.random() < FRESH
             best, before = None if fresh else incumbent.counts, incumbent.loss
             if self.finished.bit_count() == 1 and self.rules.size > POOL:  # after 1, 2, 4, ... walks
                 walk = Walk(incumbent, self._universe(UNIVERSE), self.random)
@@ -84,7 +85,7 @@ class Exchange:
             if way < 0.8:  # try to manage with one group fewer
                 return np.where(closing, polytope.least, counts), closing | unused.any(axis=0)
         else:
-            closing = movable & (self.random.random(len(counts)) < self.random.uniform(0.1, 0.4))
+            closing = movable & (self.random.random(len(counts)) < self.random.uniform(0.1, 0.5))
         start = np.where(closing, polytope.least, counts)
         if walk.penalties.fixed_count:  # the runs must go somewhere
             freed, order = (counts - start).sum(), np.lexsort([self.random.random(len(counts)), closing])

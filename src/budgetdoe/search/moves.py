@@ -1,7 +1,7 @@
 """What moving one run does to a determinant or a trace, for every pair of candidates at once.
 
-`white` holds Rf for each candidate f, with RᵀR = M⁻¹, so that G = fᵀM⁻¹g is a product of two columns. Each table
-has a row for each of `leaving` and a column for each candidate.
+`gone` and `come` hold Rf for each candidate f that a run may leave or enter, with RᵀR = M⁻¹, so that G = fᵀM⁻¹g is a
+product of two columns. Each table has a row for each of `gone` and a column for each of `come`.
 """
 
 from __future__ import annotations
@@ -11,25 +11,45 @@ import numpy as np
 from budgetdoe.inputs import Array
 
 
-def determinant_ratios(white: Array, leaving: Array) -> tuple[Array, Array, Array]:
-    """det M after each move over det M now, (1 - G_out)(1 + G_in) + G², with G and its diagonal."""
-    leverage = np.einsum("ij,ij->j", white, white)
-    cross = white[:, leaving].T @ white
-    ratio = np.multiply.outer(np.maximum(1 - leverage[leaving], np.finfo(white.dtype).eps), 1 + leverage)
-    ratio += cross * cross
-    return ratio, cross, leverage
+def _factors(gone: Array, come: Array) -> tuple[Array, Array]:
+    """1 - G_out, kept above its rounding error, and 1 + G_in."""
+    left = np.maximum(1 - np.einsum("ij,ij->j", gone, gone), 1e-15 if gone.itemsize == 8 else 1e-7)
+    return left[:, None], 1 + np.einsum("ij,ij->j", come, come)
 
 
-def trace_changes(white: Array, root: Array, leaving: Array) -> Array:
-    """The change in the logarithm of a trace whose targets, times R and scaled to unit norm, are `root`."""
-    projected = root.T.astype(white.dtype) @ white
-    ratio, cross, leverage = determinant_ratios(white, leaving)
-    scores = np.einsum("ij,ij->j", projected, projected)
-    # Woodbury, with H the products of `projected`: ((1 + G_in) H_out - (1 - G_out) H_in - 2 G H) / ratio.
-    change = -2 * projected[:, leaving].T @ projected
+def _determinant_ratios(gone: Array, come: Array) -> Array:
+    """det M after each move over det M now: (1 - G_out)(1 + G_in) + G²."""
+    (left, added), ratio = _factors(gone, come), gone.T @ come
+    ratio *= ratio
+    ratio += left * added
+    return ratio
+
+
+def determinant_changes(count: int, gone: Array, come: Array) -> Array:
+    """The change in the mean log eigenvalue of the covariance of the last `count` coordinates."""
+    ratio = _determinant_ratios(gone, come)
+    if count < len(come):  # divide by the change in the determinant of the nuisance block
+        ratio /= _determinant_ratios(gone[:-count], come[:-count])
+    np.log(ratio, out=ratio)
+    ratio *= -1 / count
+    return ratio
+
+
+def trace_changes(root: Array, gone: Array, come: Array) -> Array:
+    """The change in the logarithm of a trace whose targets, times R and scaled to unit norm, are `root`.
+
+    By Woodbury, with H the products of the columns projected on `root`, the trace changes by the share
+    ((1 + G_in) H_out - (1 - G_out) H_in - 2 G H) over the ratio of determinants.
+    """
+    across = root.T.astype(come.dtype)
+    (left, added), cross, lost, won = _factors(gone, come), gone.T @ come, across @ gone, across @ come
+    change = -2 * lost.T @ won
     change *= cross
-    change += np.array([scores[leaving], leverage[leaving] - 1]).T @ np.array([1 + leverage, scores])
-    change /= ratio
+    change += np.einsum("ij,ij->j", lost, lost)[:, None] * added
+    change -= left * np.einsum("ij,ij->j", won, won)
+    cross *= cross
+    cross += left * added
+    change /= cross
     change += 1
     change[change <= 0] = 1e12  # rounding, on the way to a singular design
     return np.log(change, out=change)

@@ -42,6 +42,7 @@ class _Schedule:
         self.relaxation = Relaxation(incumbent.program.objective.smoothed(), incumbent.program.polytope)
         self.exchange = Exchange(incumbent, self.relaxation)
         self.root: float | None = None  # the bound when the relaxation was finished and the prover took over
+        self.proved = 0.0  # work on the bound
         self.stranded = False  # the walks have had their chance to find a first design
 
     def run(self) -> None:
@@ -53,17 +54,18 @@ class _Schedule:
         while incumbent.work < HEAD_START and not incumbent.spent and (work := next(relaxing, 0.0)):
             incumbent.charge(work)
         walks, proofs = self.exchange.walks(), self._proving(relaxing)
-        walked, proved, due = 0.0, HEAD_START, 0.0
+        walked, due = 0.0, 0.0
         while not self._over():
             if incumbent.counts is None and self.exchange.finished and walked > HEAD_START and not self.stranded:
                 check_affordable(program.problem, program.objective, program.polytope)
                 self.stranded = True
-            if walked * (share := self._share()) <= max(proved, due) * (1 - share):
+            share = self._share() if walked > HEAD_START else 0.0
+            if walked * share <= max(self.proved, due) * (1 - share):
                 walked += (work := next(walks))
             elif isinstance(work := next(proofs, Wait(math.inf)), Wait):
-                due, work = max(proved, due) + work, 0.0
+                due, work = max(self.proved, due) + work, 0.0
             else:
-                proved += work
+                self.proved += work
             incumbent.charge(work)
 
     def _over(self) -> bool:
@@ -73,13 +75,17 @@ class _Schedule:
         return incumbent.closed or incumbent.spent
 
     def _share(self) -> float:
-        """The prover's: most of the work once it looks able to finish, or once the walks keep finding one value."""
+        """The part of the work that goes to the bound."""
         incumbent = self.incumbent
         if incumbent.counts is None:
             return 0.88 if self.stranded else 0.0
-        if self.eager or (self.root is not None and incumbent.bound - self.root > 0.3 * (incumbent.loss - self.root)):
+        if self.root is None:  # with many runs for each parameter, rounding a better relaxation is the quickest gain
+            return 0.8 if self.eager or incumbent.counts.sum() > 6 * incumbent.program.objective.width else 0.12
+        closed = (incumbent.bound - self.root) / (incumbent.loss - self.root)
+        settled = self.exchange.repeats >= 2  # the walks keep finding one value
+        if self.eager or closed > (0.05 if settled else 0.3):
             return 0.88
-        return 0.7 if self.exchange.repeats >= 2 else 0.25 if self.root is None else 0.1
+        return 0.5 if self.proved < 5 * HEAD_START else 0.3 if settled else 0.1
 
     def _relaxing(self) -> Iterator[float]:
         """Until the relaxation's own gap is small beside the incumbent's."""

@@ -6,6 +6,8 @@ Between runs f and g, G = fᵀM⁻¹g and H = fᵀYYᵀg. Every Hessian is 2G∘
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem import criteria
-from budgetdoe.search.moves import determinant_ratios
+from budgetdoe.search.moves import determinant_changes
 from budgetdoe.search.objective import Objective, Tangent
 from budgetdoe.search.terms import Frame, Term, matrix_root
 
@@ -71,8 +73,7 @@ class Determinant(Term):
         return np.linalg.slogdet(covariances)[1] / self.count + self.constant
 
     def slope(self, inverse_root: Array) -> tuple[float, Array]:
-        loss = 2 / self.count * np.log(inverse_root.diagonal()[-self.count :]).sum() + self.constant
-        return loss, inverse_root[-self.count :].T / math.sqrt(self.count)
+        return self._loss(inverse_root), inverse_root[-self.count :].T / math.sqrt(self.count)
 
     def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
         cross = projected @ projected.T
@@ -91,17 +92,13 @@ class Determinant(Term):
         pivots = rows[:, -self.count :].diagonal()
         return [self.plane(2 * math.log(p) + self.constant, row[:, None]) for p, row in zip(pivots, rows, strict=True)]
 
-    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
+    def mover(self, inverse_root: Array) -> tuple[float, Callable[[Array, Array], Array]]:
         if self.rows.shape[1] > 1:
-            return super().exchanges(counts, leaving)
-        inverse_root = self.inverse_root(counts)
-        white = self.unit_rows(inverse_root, 0, leaving)
-        ratio = determinant_ratios(white, leaving)[0]
-        if self.count < len(white):  # divide by the change in the determinant of the nuisance block
-            ratio /= determinant_ratios(white[: -self.count], leaving)[0]
-        np.log(ratio, out=ratio)
-        ratio *= -1 / self.count
-        return self.slope(inverse_root)[0] + self.shift, ratio
+            return super().mover(inverse_root)
+        return self._loss(inverse_root), partial(determinant_changes, self.count)
+
+    def _loss(self, inverse_root: Array) -> float:
+        return 2 / self.count * np.log(inverse_root.diagonal()[-self.count :]).sum() + self.constant
 
 
 class Eigenvalue(Term):

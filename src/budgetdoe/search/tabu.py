@@ -58,11 +58,12 @@ class Walk:
             self.incumbent.offer_sparse(self.universe, start)
         self.barred = np.zeros((2, len(self.index)))  # the move until which a candidate may not gain, or lose, a run
         self.barred[0, :-1] = 25 * shunned
-        self.tenure = self.random.uniform(0.2, 1.0)
+        self.tenure = min(self.random.uniform(10, 55), len(self.index) / 3)  # the longest bar on a return, in moves
         self.penalties.reset(self.universe, start)
         moves = min(max(20, 3 * len(self.index) // (2 * POOL)), 40)
         # Long walks pay on large designs. Under indicators, restarts matter more.
-        patience = 30 if self.switched else max(60, 0.4 * min(int(np.count_nonzero(start)), LEAVING) ** 2)
+        spread = min(int(np.count_nonzero(start)), LEAVING)
+        patience = 30 if self.switched else max(60, min(len(start) / 10, 200), 0.4 * spread**2)
         while self.move - self.improved < patience:
             pool, frozen, work = self._pool(duals)
             yield work
@@ -112,8 +113,8 @@ class Walk:
             counts[move.source] -= move.amount
             counts[move.target] += move.amount
             support = np.count_nonzero(counts > least)
-            barred[0, move.source] = self.move + 2 + chance_in * self.tenure * support
-            barred[1, move.target] = self.move + 1 + chance_out * (0.15 * support + 1)
+            barred[0, move.source] = self.move + 2 + chance_in * self.tenure
+            barred[1, move.target] = self.move + 1 + chance_out * (0.1 * support + 1)
             counts[-1], barred[:, -1] = 1, 0
             self.counts[pool] = counts
         self.barred[:, pool] = barred
@@ -129,13 +130,13 @@ class Walk:
         feasible, penalty = self.penalties.after(counts, leaving, adapt=amount == 1, amount=amount)
         if feasible and loss < self.best - 1e-10:
             self.best, self.improved, self.unoffered = loss, self.move, self.counts.copy()
-        changes += np.where(counts + amount <= most, 0, np.inf).astype(changes.dtype)
+        changes[:, (counts + amount > most).nonzero()[0]] = np.inf
         changes[np.arange(len(leaving)), leaving] = np.inf
 
         def merits(changes: Array) -> Array:
             merit = changes if penalty is None else changes + penalty
             merit[barred[1, leaving] > self.move] += BARRED
-            merit += (barred[0] > self.move) * merit.dtype.type(BARRED)
+            merit[:, (barred[0] > self.move).nonzero()[0]] += BARRED
             return merit.ravel()
 
         if not self.exact:
@@ -147,7 +148,7 @@ class Walk:
         # The best feasible move is made, barred or not, if it leads to a better design than any on this walk.
         allowed = (changes if penalty is None else np.where(penalty > 0, np.inf, changes)).ravel()
         choice = int(allowed.argmin())
-        if loss + float(allowed[choice]) < self.best - 20 * np.finfo(changes.dtype).eps - 1e-9:
+        if loss + float(allowed[choice]) < self.best - (1e-9 if changes.itemsize == 8 else 3e-6):
             return Move(float(allowed[choice]) - BARRED, leaving[choice // size], choice % size, amount)
         choice = int((merit := merits(changes)).argmin())
         return Move(float(merit[choice]), leaving[choice // size], choice % size, amount)

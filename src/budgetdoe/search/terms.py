@@ -6,6 +6,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -43,6 +44,7 @@ class Term(Objective):
         self.base = known.T @ known
         self.anchored = len(known) >= len(self.base) and np.linalg.eigvalsh(self.base)[0] > 1e-10
         self.pad = self.shift = 0.0
+        self._single: tuple[Any, Any] = None, None  # some rows, and their copy in single precision
         self.rows, self.whitening = frame.rows, frame.whitening
         self.whitened = False  # a large matrix is whitened on the fly, never copied
         if frame.rows.size <= 8 * BLOCK:
@@ -121,6 +123,13 @@ class Term(Objective):
         rows = flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])
         return Span(np.vstack([self.frame.known, rows]), self.frame.scale)
 
+    def missing(self, counts: Array) -> Array | None:
+        """If a design leaves a target undetermined: 1 for each candidate outside its span, one of which is needed."""
+        span = self.span(counts)
+        if span.determines(self.wanted).all():
+            return None
+        return np.where(span.determines(flat(self.frame.rows)).reshape(len(counts), -1).all(axis=1), 0.0, 1.0)
+
     def rescore(self, counts: Array) -> float:
         span = self.span(counts)
         if not span.determines(self.wanted).all():
@@ -167,21 +176,28 @@ class Term(Objective):
         loss, factor = self.slope(inverse_root)
         return loss, np.linalg.solve(inverse_root.T, factor)
 
-    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
-        """Those of a trace, exact for one output and summed over several."""
-        inverse_root = self.inverse_root(counts)
+    def mover(self, inverse_root: Array) -> tuple[float, Callable[[Array, Array], Array]]:
+        """The log size, and a formula from `moves` for its changes."""
         loss, root = self.guide(inverse_root)
-        changes = [
-            trace_changes(self.unit_rows(inverse_root, output, leaving), root, leaving)
-            for output in range(self.rows.shape[1])
-        ]
-        return loss + self.shift, sum(changes[1:], changes[0])
+        return loss, partial(trace_changes, root)
 
-    def unit_rows(self, inverse_root: Array, output: int, leaving: Array) -> Array:
-        """Rf for every candidate f. Single precision ranks a large table of moves twice as fast, where it is safe."""
-        safe = len(leaving) * len(self.rows) > 4000 and not self.partial and np.abs(inverse_root).max() < 10
-        kind = np.float32 if safe else float
-        return inverse_root.astype(kind) @ self.rows[:, output].astype(kind, copy=False).T
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
+        """With several outputs, the sum of what moving each alone would do."""
+        inverse_root = self.inverse_root(counts)
+        loss, formula = self.mover(inverse_root)
+        columns = self.rows.transpose(1, 2, 0)
+        # Single precision ranks a large table of moves twice as fast, and is safe away from singular designs.
+        regular = self.anchored or self.targets.shape[1] >= len(self.base)
+        if len(leaving) * len(self.rows) > 4000 and regular and inverse_root.diagonal().max() < 10:
+            if self._single[0] is not self.rows:
+                self._single = self.rows, np.ascontiguousarray(columns, dtype=np.float32)
+            columns, inverse_root = self._single[1], inverse_root.astype(np.float32)
+        changes, step = np.zeros((len(leaving), len(self.rows)), columns.dtype), max(BLOCK // len(leaving), 600)
+        for output in columns:
+            gone = inverse_root @ output[:, leaving]
+            for start in range(0, len(self.rows), step):
+                changes[:, start : start + step] += formula(gone, inverse_root @ output[:, start : start + step])
+        return loss + self.shift, changes
 
     def after(self, counts: Array, sources: Array, targets: Array) -> Array:
         gone, come = self.rows[sources], self.rows[targets]
