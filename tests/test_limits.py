@@ -26,6 +26,8 @@ ABSURD = {
     "draws of a function": lambda: bd.Problem(TIMES, bd.Nonlinear(lambda t, r: np.exp(-r * t), {"r": DRAWS})),
     "draws of a GLM": lambda: bd.Problem(TIMES, bd.GLM("0 + t", "logistic", {"t": DRAWS})),
     "budgets of a curve": lambda: bd.precision_curve(LINE, range(100, 1101)),
+    "sizes of a plan": lambda: bd.scaling.plan(budget=1e21, target=1e23, sizes=1e8 * DRAWS[:100_000]),
+    "budgets of a plan": lambda: bd.scaling.budget_curve(bd.scaling.Sweep(1e21, 1e23), 1e21 * DRAWS[:1001]),
     "frame": lambda: bd.tight_frame(10**12, 10**6),
     "frame past the floats": lambda: bd.tight_frame(10**200, 10**200),
     "axes of a query": lambda: classical.query_design(WIDE[0], 10**6, axes=True),

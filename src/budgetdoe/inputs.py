@@ -19,6 +19,7 @@ Array = NDArray[Any]
 
 MAX_NUMBERS = 100_000_000  # in any one matrix or table that we make: 800 MB of floats
 MAX_PARAMETERS = 2000
+MAX_CASES = 1000  # budgets or reaches, each of which takes a solve
 MAX_WHOLE_RUNS = 10**15  # doubles count exactly up to 9e15
 
 
@@ -70,6 +71,14 @@ def finite(values: object, name: str, ndim: int | None = None) -> Array:
         where = where and f" at {where} (counting from 0)"
         raise InputError(f"{name} is {array[tuple(place)]}{where}. Give a finite number there.")
     return array
+
+
+def cases_of(values: object, name: str) -> Array:
+    """One number or several, each of which takes a solve."""
+    cases = np.ravel(finite(values, name))
+    if len(cases) > MAX_CASES:
+        raise InputError(f"{len(cases):,} {name} are past the limit of {MAX_CASES:,}. Each is a solve; give fewer.")
+    return cases
 
 
 def number(value: object, name: str, *, above: float = -math.inf, at_least: float = -math.inf) -> float:

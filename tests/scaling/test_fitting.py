@@ -178,8 +178,8 @@ def test_saved_fit_forecasts_the_same(sweep, large, method, law):
     data = json.loads(json.dumps(scaling.to_dict(fitted)))
     pd.testing.assert_frame_equal(scaling.from_dict(data).predict(large), fitted.predict(large), rtol=1e-12)
     assert str(scaling.from_dict(data)) == str(fitted)
-    with pytest.raises(bd.InputError, match="model version 1"):
-        scaling.from_dict(data | {"model_version": 1})
+    with pytest.raises(bd.InputError, match="model version 99"):
+        scaling.from_dict(data | {"model_version": 99})
     with pytest.raises(bd.InputError, match="damaged"):
         scaling.from_dict(data | {"state": data["state"] | {"mode": [1, 2, 3, 4, 5, 6, 7], "branches": [{}]}})
 

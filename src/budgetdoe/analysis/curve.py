@@ -12,14 +12,12 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.analysis.spending import Spending, loss_at, open_limit
 from budgetdoe.errors import Infeasible, InputError, NotEstimable
-from budgetdoe.inputs import finite, positive
+from budgetdoe.inputs import cases_of, positive
 from budgetdoe.problem.constraints import Budget
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.linear import Values
 from budgetdoe.solving.routes import solve
-
-MAX_BUDGETS = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,11 +49,9 @@ def precision_curve(
 
     spending = open_limit(problem, cost)
     loss_at(problem, 1)
-    limits = np.unique(positive(finite(budgets, "budgets", ndim=1), "budgets", or_zero=True))
+    limits = np.unique(positive(cases_of(budgets, "budgets"), "budgets", or_zero=True))
     if not len(limits):
         raise InputError("budgets is empty. Give one or more.")
-    if len(limits) > MAX_BUDGETS:
-        raise InputError(f"{len(limits):,} budgets are past the limit of {MAX_BUDGETS:,}. Each is a solve; give fewer.")
     options = {"effort": 0.2} | options
     solved = Parallel()(delayed(_attempt)(spending, limit, options) for limit in limits)
     if isinstance(solved[-1], Exception):

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import Infeasible, InputError, NotEstimable
-from budgetdoe.inputs import finite
+from budgetdoe.inputs import cases_of
 from budgetdoe.scaling import display, layouts, tables
 from budgetdoe.scaling.fitting import default_law, fit
 from budgetdoe.scaling.laws import Law, as_law
@@ -63,7 +63,7 @@ def backtest(
     progress: Callable[[int, int], None] | None = None,
 ) -> Backtest:
     """Hide the runs within a factor of two of the largest, and forecast them from each of `reaches` below it."""
-    reaches = np.unique(finite(reaches, "reaches"))
+    reaches = np.unique(cases_of(reaches, "reaches"))
     if not len(reaches) or reaches[0] < 2.01:
         raise InputError("each reach must be above 2, so that hidden runs stay hidden. Try 10.")
     table = tables.as_table(runs, "runs")

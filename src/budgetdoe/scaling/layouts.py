@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.scaling import tables
 from budgetdoe.scaling.costs import Pricing
@@ -18,6 +19,8 @@ Layout = Callable[[float, float], pd.DataFrame]
 
 
 def grid(sizes: Array, ratios: Array) -> pd.DataFrame:
+    if len(sizes) * len(ratios) > tables.MAX_ROWS:
+        raise InputError(f"{len(sizes):,} sizes make more than the limit of {tables.MAX_ROWS:,} runs. Give fewer.")
     params = np.repeat(sizes, len(ratios))
     tokens = params * np.tile(ratios, len(sizes))
     return pd.DataFrame(

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import Infeasible
-from budgetdoe.inputs import finite, number, positive, unknown
+from budgetdoe.inputs import cases_of, number, positive, unknown
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.design import Design
 from budgetdoe.scaling import display, layouts, tables
@@ -146,7 +146,7 @@ def budget_curve(
 ) -> pd.DataFrame:
     """The error to expect at each budget (by default from 1/30 to 30 times the sweep's); blank where none is useful."""
     budgets = sweep.budget * 10 ** np.linspace(-1.5, 1.5, 7) if budgets is None else budgets
-    each = positive(np.ravel(finite(budgets, "budgets")), "budgets")
+    each = positive(cases_of(budgets, "budgets"), "budgets")
     return pd.DataFrame(repeat(_point, [(sweep, budget, seed) for budget in each], progress))
 
 

@@ -17,7 +17,7 @@ from budgetdoe.scaling.huber import Bootstrap
 from budgetdoe.scaling.laws import as_law, expression_law
 from budgetdoe.scaling.misfit import Basis, Sites
 
-MODEL_VERSION = 2  # raise it with any change to the laws or the misfit, which would alter a saved fit's forecasts
+MODEL_VERSION = 1  # a change to the laws or the misfit would alter saved fits' forecasts: raise it, and migrate them
 
 
 def to_dict(fitted: Fit) -> dict[str, Any]:
