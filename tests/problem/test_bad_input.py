@@ -115,10 +115,11 @@ def test_constraints_that_leave_too_little(constraints, words):
         solve(response="x + I(x**2)", constraints=constraints)
 
 
-def test_equalities_that_force_a_singular_relaxed_design():
+@pytest.mark.parametrize("method", ["auto", "cvxpy"])
+def test_equalities_that_force_a_singular_relaxed_design(method):
     limits = [bd.MaxRepeats(1), bd.LinearConstraint([[1, 9]], 1, 1), bd.RunCount(1)]
     with pytest.raises(bd.NotEstimable, match="no design within the constraints"):
-        solve([[2, -2], [-2, -1]], None, limits, {"integer": False})
+        solve([[2, -2], [-2, -1]], None, limits, {"integer": False, "method": method})
 
 
 def test_a_set_up_cost_that_rules_out_a_needed_candidate():

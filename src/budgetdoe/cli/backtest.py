@@ -20,12 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="90%",
         help="the chance that an interval is meant to have",
     )
-    sweeps.add_law(parser)
-    options.add_columns(parser)
-    options.add_out(parser, "each forecast")
-    options.add_plot(parser, "the errors against the reach")
-    options.add_seed(parser)
-    options.add_json(parser)
+    sweeps.add_shared(parser, out="each forecast", plot="the errors against the reach")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -29,12 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--method", choices=("bayes", "huber"), help="huber is the published fit, with a bootstrap")
     add("--save", type=options.Destination, metavar="FILE", help="write the fit to a .json file")
-    sweeps.add_law(parser)
-    options.add_columns(parser)
-    options.add_out(parser, "the forecasts")
-    options.add_plot(parser, "the fit, its forecast band and the residuals")
-    options.add_seed(parser)
-    options.add_json(parser)
+    sweeps.add_shared(parser, out="the forecasts", plot="the fit, its forecast band and the residuals")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -39,12 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cost", metavar="FORMULA", help='a column or a formula, as in "flops / (4e14 * 3600)" for GPU-hours')
     add("--overhead", type=number, metavar="COST", help="added to every run")
     add("--cooldown", type=number, metavar="20%", help="branch cooldowns of this length from one trunk a size")
-    sweeps.add_law(parser)
-    options.add_columns(parser)
-    options.add_out(parser, "the runs, with a blank loss column,")
-    options.add_plot(parser, "the runs and any budget curve")
-    options.add_seed(parser)
-    options.add_json(parser)
+    sweeps.add_shared(parser, out="the runs, with a blank loss column,", plot="the runs and any budget curve")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from budgetdoe import files, scaling
+from budgetdoe.cli import options
 from budgetdoe.cli.options import quantity
 from budgetdoe.errors import InputError
 
@@ -33,11 +34,17 @@ def setting(values: list[float], option: str) -> dict[str, float]:
     return dict(zip(["flops"] if len(values) == 1 else ["params", "tokens"], values, strict=True))
 
 
-def add_law(parser: argparse.ArgumentParser) -> None:
+def add_shared(parser: argparse.ArgumentParser, *, out: str, plot: str) -> None:
+    """The law, and the usual options. `out` and `plot` say what the command writes and draws."""
     add = parser.add_argument_group("the law").add_argument
     add("--law", help="coupled (default), chinchilla, tied, data_constrained, power, line, or a formula with --guess")
     add("--guess", type=assignments, metavar="NAME=X,...", help="the parameters of a formula, with starting values")
     add("--fix", type=assignments, metavar="NAME=X,...", help="hold parameters of the --law at these values")
+    options.add_columns(parser)
+    options.add_out(parser, out)
+    options.add_plot(parser, plot)
+    options.add_seed(parser)
+    options.add_json(parser)
 
 
 def law(arguments: argparse.Namespace) -> scaling.Law | None:

@@ -135,12 +135,16 @@ def check_affordable(problem: Problem, objective: Objective, polytope: Polytope)
 
 
 def check_reachable(objective: Objective, polytope: Polytope, counts: Array) -> None:
-    """Raise if a design leaves a target undetermined, and the constraints allow no run outside its span."""
+    """Raise if no design determines the targets: widen the span of `counts` until the constraints allow no more."""
+    shares = np.divide(1, polytope.most, out=np.zeros(len(counts)), where=polytope.most > 0)
     for term in objective.terms():
-        if (needed := term.missing(counts)) is not None:
-            vertex = best_vertex(polytope, needed / polytope.most.clip(1e-200))
-            if vertex and vertex.prices.ceiling < 1e-10:
+        for _ in range(len(term.base)):
+            needed = term.missing(counts)
+            if needed is None or (vertex := best_vertex(polytope, needed * shares)) is None:
+                break
+            if vertex.prices.ceiling < 1e-10:
                 raise nothing_found(proved=True)
+            counts = counts + vertex.counts
 
 
 def nothing_found(*, proved: bool) -> BudgetDoeError:

@@ -105,9 +105,7 @@ class Walk:
             objectives[batch] = objectives[1].changed(lambda term: term.replaced(rows=term.rows * math.sqrt(batch)))
         for chance_in, chance_out in self.random.random((moves, 2)).tolist():
             self.move += 1
-            move = min(
-                self._best(objective, amount, counts, least, most, barred) for amount, objective in objectives.items()
-            )
+            move = min(self._best(scaled, amount, counts, least, most, barred) for amount, scaled in objectives.items())
             if move.merit == math.inf:
                 continue
             counts[move.source] -= move.amount

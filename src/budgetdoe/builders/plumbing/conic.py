@@ -12,6 +12,7 @@ import numpy as np
 
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.inputs import Array, unknown
+from budgetdoe.search.diagnosis import check_reachable
 from budgetdoe.search.incumbent import Incumbent, Settings
 from budgetdoe.search.objective import Duals, Objective, Tangent
 from budgetdoe.search.polytope import Prices
@@ -26,8 +27,9 @@ STEP_FRACTIONS = (0.99, 0.9, 0.75)  # now and then Clarabel stalls on log det, a
 
 def solve_all(model: Formulation, incumbent: Incumbent) -> Array:
     """Solve a model over all the candidates. Returns the rows' duals."""
-    if best_vertex(model.polytope, np.zeros(len(model.room))) is None:
+    if (vertex := best_vertex(model.polytope, np.zeros(len(model.room)))) is None:
         raise incumbent.program.infeasible()
+    check_reachable(incumbent.program.objective, model.polytope, vertex.counts)
     prices = solve_part(model, incumbent, np.arange(len(model.room)))
     if prices is None or incumbent.counts is None:
         raise failure(model, incumbent)
