@@ -84,7 +84,7 @@ class _Schedule:
         closed = (incumbent.bound - self.root) / (incumbent.loss - self.root)
         settled = self.exchange.repeats >= 2  # the walks keep finding one value
         if self.eager or closed > (0.05 if settled else 0.3):
-            return 0.88
+            return 0.97 if self.exchange.repeats >= 10 else 0.88
         return 0.5 if self.proved < 5 * HEAD_START else 0.3 if settled else 0.1
 
     def _relaxing(self) -> Iterator[float]:
