@@ -21,7 +21,7 @@ class Penalties:
         # An exact run count is kept by the moves themselves, unless groups must be emptied and refilled.
         counting = exact & (rules.matrix == 1).all(axis=1) & (not switched)
         self.fixed_count, self.rows = bool(counting.any()), np.flatnonzero(~counting)
-        self.switch_sizes = np.abs(rules.switches[self.rows]).max(axis=1, initial=0)
+        self.switch_sizes = np.array([np.abs(rules.switches[row]).max(initial=0) for row in self.rows])
         # Exact sizes for disjoint sets, such as blocks, can be kept by moves within each set. They get a firm price.
         sets = rules.matrix[exact & ~counting]
         disjoint = np.isin(sets, (0, 1)).all() and sets.sum(axis=0).max(initial=0) <= 1

@@ -122,7 +122,8 @@ def make_polytope(rules: Rules, *, integer: bool) -> Polytope:
     lower, upper = rules.lower.copy(), rules.upper.copy()
     for row in range(len(lower) if integer else 0):
         lower[row], upper[row] = _reachable(np.append(rules.matrix[row], rules.switches[row]), lower[row], upper[row])
-    widest = lower - np.maximum(rules.switches, 0).sum(axis=1), upper - np.minimum(rules.switches, 0).sum(axis=1)
+    switches = rules.switches
+    widest = lower - switches.sum(axis=1, where=switches > 0), upper - switches.sum(axis=1, where=switches < 0)
     polytope = Polytope(rules.matrix, *widest, least, stated)
     most = _implied_limits(polytope)
     if integer:

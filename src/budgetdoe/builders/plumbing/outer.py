@@ -92,7 +92,8 @@ class Approximation:
         settings = incumbent.settings
         tangents.cut(relaxation.counts[tangents.index])
         while tangents.most.max() <= MAX_COUNT:
-            per_pivot = 4e-5 + 5e-9 * (tangents.entries + 10 * len(self.variables))
+            entries, cuts = tangents.entries, len(tangents.block.cuts)
+            per_pivot = 4e-5 + 5e-9 * (entries + 10 * len(self.variables)) + 1e-7 * cuts
             if incumbent.counts is not None:
                 yield Wait(per_pivot * min(10 * len(self.variables), 20 * nodes))
                 self.load(incumbent.counts)
@@ -117,7 +118,9 @@ class Approximation:
             if outcome.infeasible or outcome.bound is not None:
                 bound = math.inf if outcome.bound is None or outcome.infeasible else tangents.loss(outcome.bound)
                 incumbent.prove(min(bound, incumbent.cutoff))
-            yield guard if time.perf_counter() - started >= guard else 0.005 + per_pivot * (outcome.pivots or 100)
+            building = 3e-6 * (tangents.entries - entries) + 2e-4 * (len(tangents.block.cuts) - cuts)
+            solving = 0.005 + per_pivot * (outcome.pivots or 100)
+            yield building + (guard if time.perf_counter() - started >= guard else solving)
 
 
 def _box(incumbent: Incumbent, relaxation: Relaxation) -> tuple[Array, Array]:
