@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from oracle import LINEAR, check_relaxed, check_whole, random_case
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import budgetdoe as bd
 from budgetdoe import builders
@@ -117,6 +118,25 @@ def test_gain_is_what_one_more_unit_buys(criterion, method):
     assert usage["flops"].gain * 2e16 == pytest.approx(
         solved(20, 7.001e19).value - solved(20, 6.999e19).value, rel=0.02
     )
+
+
+def test_a_limit_of_zero_claims_no_gain():
+    limits = [bd.RunCount(8), bd.Quota("x == 1", at_most=0, name="top")]
+    design = bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=limits), integer=False)
+    assert design.usage["top"].gain is None
+    assert design.usage["runs"].gain == pytest.approx(-design.value / 8)
+
+
+def test_a_solve_uses_one_thread_and_gives_the_others_back():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    problem, during = bd.Problem(gaussian(30, 3), constraints=[bd.RunCount(5)]), set()
+    bd.solve(problem)
+    with threadpool_limits(2):
+        before = threads()
+        bd.solve(problem, progress=lambda _: during.update(threads()))
+        assert (1 in during, threads()) == (True, before)
 
 
 def test_a_million_runs_come_from_rounding():

@@ -117,8 +117,9 @@ class Design:
         kind = "design" if self.counts.dtype.kind == "i" else "relaxed design"
         percent = math.floor(self.efficiency_bound * 1e6) / 1e4  # rounded down, as it is a guarantee
         bound = f"efficiency bound: at least {percent:g}% of the best of {self.scope}"
+        runs = "1 run" if f"{self.counts.sum():.8g}" == "1" else f"{self.counts.sum():,.8g} runs"
         return [
-            f"{self.status.capitalize()} {kind}: {self.counts.sum():,.8g} runs at {np.count_nonzero(self.counts):,} "
+            f"{self.status.capitalize()} {kind}: {runs} at {np.count_nonzero(self.counts):,} "
             f"of {len(self.counts):,} candidates",
             f"{self.problem.goal.criterion.meaning}: {self.value:.7g}",
             f"breaks: {', '.join(self.violations)}" if self.violations else bound,

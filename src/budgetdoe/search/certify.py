@@ -58,7 +58,8 @@ def _usage(program: Program, counts: Array, gains: Array | None) -> dict[str, Us
     rules, usage = program.problem.rules, {}
     for row, (name, used) in enumerate(zip(rules.names, rules.totals(counts)[0].tolist(), strict=True)):
         low, high = float(rules.lower[row]), float(rules.upper[row])
-        gain = None if gains is None else float(gains[row])
+        shut = high == 0 and rules.matrix[row].min() >= 0  # its candidates were removed, so the row has no price
+        gain = None if gains is None or shut else float(gains[row])
         if high - used <= used - low and high < math.inf:
             usage[name] = Usage(used, high + 0, "==" if low == high else "<=", gain)
         elif low > -math.inf:

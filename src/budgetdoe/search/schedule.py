@@ -14,6 +14,7 @@ from budgetdoe.search.diagnosis import check_affordable
 from budgetdoe.search.exchange import Exchange
 from budgetdoe.search.incumbent import Incumbent
 from budgetdoe.search.newton import Relaxation
+from budgetdoe.search.threads import one_thread
 
 
 class Wait(float):
@@ -24,6 +25,7 @@ Prover = Callable[[Incumbent, Relaxation], Iterator[float]]
 HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof
 
 
+@one_thread()
 def search(incumbent: Incumbent, prover: Prover, *, eager: bool = False) -> None:
     """Improve the incumbent and its bound until they meet, the work or the time is spent, or Ctrl-C is pressed.
 

@@ -22,12 +22,14 @@ from budgetdoe.search.diagnosis import check_estimable
 from budgetdoe.search.incumbent import RELAXED_GAP, WHOLE_GAP, Incumbent, Progress, Settings, gap_or_default
 from budgetdoe.search.polytope import make_polytope
 from budgetdoe.search.program import prepare
+from budgetdoe.search.threads import one_thread
 from budgetdoe.solving.relaxed import bound_relaxed
 from budgetdoe.solving.whole import solve_whole
 
 METHODS = ("auto", "cvxpy", "pyomo")
 
 
+@one_thread()
 def solve(
     problem: Problem,
     *,
