@@ -233,7 +233,7 @@ class _Whole(_Search):
                     if self.late():
                         break
                 found = [annealing.best]
-                for start in (annealing.best, *self._recounted(best, annealing.random)):
+                for start in (annealing.best, *self._recounted(merged(landscape, best), annealing.random)):
                     polished, cost = polish(landscape, start, self.late)
                     found, work = [*found, polished] if polished else found, work + cost
                 for design in (*found, *(merged(landscape, design) for design in found)):
