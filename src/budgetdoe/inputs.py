@@ -57,6 +57,8 @@ def finite(values: object, name: str, ndim: int | None = None) -> Array:
         check_size(length(values), length(values[0]), name, "Give fewer values")
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "c" and not array.imag.any():  # as NumPy gives real roots and eigenvalues
+            array = array.real
         if array.dtype.kind in "cmM":
             raise TypeError(f"found {array.dtype}")
         array = array.astype(float, copy=False)

@@ -21,6 +21,7 @@ def solve(table=TABLE, response="x", constraints=SIX, options=None, **declared):
     [
         ({"table": TABLE.assign(x=[0, np.nan, 1])}, "x"),
         ({"table": [[1, np.inf], [1, 2]], "response": None}, "inf at row 0, column 1"),
+        ({"table": np.eye(2) * 1j, "response": None}, "only real numbers"),
         ({"table": [1, 2, 3], "response": None}, "must be a matrix"),
         ({"table": [[1, 2], [3]], "response": None}, "candidates"),
         ({"table": TABLE[:0]}, "no rows"),
@@ -132,6 +133,10 @@ def test_a_term_that_no_run_touches_is_not_estimable_in_any_units():
     rows = np.array([[1, -1], [-2, 2], [0, -2]]) * [2.0**16, 2.0**-38]
     limits = [bd.MaxRepeats([1, 1, 3]), bd.Budget([5, 1, 3], 6.6)]
     assert list(solve(rows, None, limits, criterion=bd.COptimal([1, 1])).counts) == [0, 1, 1]
+
+
+def test_complex_numbers_with_no_imaginary_part_are_real():
+    assert list(solve(np.eye(2, dtype=complex), None).counts) == [3, 3]
 
 
 def test_rows_that_limit_the_runs_only_together():
