@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from budgetdoe import files, plots, scaling
-from budgetdoe.cli import options, sweeps
+from budgetdoe.cli import sweeps
 from budgetdoe.cli.output import progress, report
 
 
@@ -13,13 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("runs", help="a table with loss, and with flops or params and tokens")
     add("--reach", type=sweeps.quantities, metavar="X,X,...", help="how far to extrapolate (default 3,10,30,100,300)")
-    add(
-        "--level",
-        type=options.quantity,
-        default=0.9,
-        metavar="90%",
-        help="the chance that an interval is meant to have",
-    )
+    sweeps.add_level(parser)
     sweeps.add_shared(parser, out="each forecast", plot="the errors against the reach")
 
 

@@ -20,13 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--at-file", metavar="FILE", help="forecast each row of this table")
     add("--optimal", type=options.quantity, action="append", metavar="FLOPS", help="the best size for this compute")
     add("--loss", type=options.quantity, action="append", help="the compute that reaches this loss")
-    add(
-        "--level",
-        type=options.quantity,
-        default=0.9,
-        metavar="90%",
-        help="the chance that an interval is meant to have",
-    )
+    sweeps.add_level(parser)
     add("--method", choices=("bayes", "huber"), help="huber is the published fit, with a bootstrap")
     add("--save", type=options.Destination, metavar="FILE", help="write the fit to a .json file")
     sweeps.add_shared(parser, out="the forecasts", plot="the fit, its forecast band and the residuals")

@@ -47,6 +47,11 @@ def add_shared(parser: argparse.ArgumentParser, *, out: str, plot: str) -> None:
     options.add_json(parser)
 
 
+def add_level(parser: argparse.ArgumentParser) -> None:
+    meaning = "the chance that an interval is meant to have"
+    parser.add_argument("--level", type=quantity, default=0.9, metavar="90%", help=meaning)
+
+
 def law(arguments: argparse.Namespace) -> scaling.Law | None:
     from budgetdoe.scaling.laws import as_law
 
