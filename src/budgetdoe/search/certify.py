@@ -24,9 +24,10 @@ def violations(program: Program, counts: Array) -> list[str]:
 
 def certify(program: Program, counts: Array, bound: float, gap: float, duals: Array | None = None) -> Design:
     """The design that a route found, given a lower `bound` on the loss of every design."""
-    if broken := violations(program, counts):
-        raise SolverFailed(f"the solver's answer breaks {', '.join(broken)}. Try another method.")
-    return describe(program, counts, bound, gap, duals)
+    design = describe(program, counts, bound, gap, duals)
+    if design.violations:
+        raise SolverFailed(f"the solver's answer breaks {', '.join(design.violations)}. Try another method.")
+    return design
 
 
 def describe(program: Program, counts: Array, bound: float, gap: float, duals: Array | None = None) -> Design:

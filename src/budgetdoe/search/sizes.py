@@ -144,9 +144,8 @@ class LargestVariance(Term):
 
     def smoothed(self) -> Objective:
         """The mean variance."""
-        return Trace(self.frame, _mean_root(self.points, np.ones(len(self.points))).T @ self.wanted).replaced(
-            shift=self.shift
-        )
+        mean = _mean_root(self.points, np.ones(len(self.points)))
+        return Trace(self.frame, mean.T @ self.wanted).replaced(shift=self.shift)
 
     @property
     def after_cost(self) -> float:

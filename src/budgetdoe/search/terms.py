@@ -187,8 +187,7 @@ class Term(Objective):
         loss, formula = self.mover(inverse_root)
         columns = self.rows.transpose(1, 2, 0)
         # Single precision ranks a large table of moves twice as fast, and is safe away from singular designs.
-        regular = self.anchored or self.targets.shape[1] >= len(self.base)
-        if len(leaving) * len(self.rows) > 4000 and regular and inverse_root.diagonal().max() < 10:
+        if len(leaving) * len(self.rows) > 4000 and not self.partial and inverse_root.diagonal().max() < 10:
             if self._single[0] is not self.rows:
                 self._single = self.rows, np.ascontiguousarray(columns, dtype=np.float32)
             columns, inverse_root = self._single[1], inverse_root.astype(np.float32)
