@@ -10,7 +10,7 @@ import pytest
 import budgetdoe
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGES = ["bd", *(f"bd.{stub.parent.name}" for stub in sorted(ROOT.glob("src/budgetdoe/*/__init__.pyi")))]
 
 
@@ -31,8 +31,8 @@ def public_names(module):
 
 
 def entries(heading):
-    """The names in the first column under this heading of the reference, each with its arguments."""
-    section = (ROOT / "docs/reference.md").read_text("utf-8").partition(f"\n## `{heading}`\n")[2].partition("\n## ")[0]
+    """The names in the first column on this page of the reference, each with its arguments."""
+    section = (ROOT / f"docs/reference/{heading}.md").read_text("utf-8")
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     return dict(re.findall(r"`([\w.]+)(?:\((.*?)\))?`", " ".join(cells)))
 
