@@ -1,7 +1,6 @@
 import contextlib
 import copy
 import json
-import sys
 import tomllib
 from pathlib import Path
 
@@ -83,9 +82,12 @@ def in_python(**changes):
 
 @pytest.mark.parametrize(("written", "constraint"), CONSTRAINTS)
 def test_constraints_are_those_of_the_constructors(tmp_path, written, constraint):
-    found, expected = read(tmp_path, constraints=[written]).problem.rules, in_python(constraints=[constraint]).rules
+    found, expected = (
+        read(tmp_path, constraints=[written]).problem.constraint_set,
+        in_python(constraints=[constraint]).constraint_set,
+    )
     assert (found.names, list(found.bounds)) == (expected.names, list(expected.bounds))
-    for part in ("matrix", "switches", "groups", "lower", "upper"):
+    for part in ("matrix", "indicator_matrix", "indicators", "lower", "upper"):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
     np.testing.assert_array_equal([found.box.lower, found.box.upper], [expected.box.lower, expected.box.upper])
 
@@ -100,9 +102,9 @@ def test_other_parts_are_those_of_the_constructors(tmp_path, written, arguments)
 
 
 def test_every_built_in_can_be_named():
-    modules = {f"budgetdoe.problem.{name}" for name in ("constraints", "criteria", "responses", "nonlinear", "blocks")}
-    public = [getattr(sys.modules[module], name, None) for module in modules for name in bd.__all__]
-    built_in = {cls for cls in public if isinstance(cls, type) and cls.__module__ in modules}
+    homes = ("criteria", *(f"problem.{name}" for name in ("constraints", "responses", "nonlinear", "blocks")))
+    public = [cls for name in bd.__all__ if isinstance(cls := getattr(bd, name), type)]
+    built_in = {cls for cls in public if cls.__module__.removeprefix("budgetdoe.").startswith(homes)}
     assert len(built_in) > 20
     assert {cls.__name__ for cls in built_in.difference(*TYPES.values())} <= {"Criterion", "CustomCriterion"}
 

@@ -69,7 +69,7 @@ def solve(table=TABLE, response="x", constraints=SIX, options=None, **declared):
         ({"constraints": [*SIX, lambda runs: runs.total(runs.table["cots"]) <= 1]}, "cots"),
         ({"constraints": [*SIX, bd.MinBatch(2)], "options": {"integer": False}}, "need whole runs"),
         ({"options": {"method": "gurobi"}}, "unknown method"),
-        ({"options": {"method": "cvxpy"}}, "integer=False"),
+        ({"options": {"method": "cvxpy", "integer": True}}, "integer=False"),
         ({"table": np.eye(2) * 1e170, "response": None}, "other units"),
         ({"options": {"progress": True}}, "must be a function"),
         ({"options": {"gap": 5}}, "below 1"),

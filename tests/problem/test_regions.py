@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import budgetdoe as bd
-from budgetdoe.search.coordinates import neighbours
+from budgetdoe.accelerators.regions.coordinates import neighbours
 
 
 def test_a_small_grid_of_levels_is_listed_in_full_despite_rounding():

@@ -42,7 +42,7 @@ def test_relaxed_routes_agree(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_provers_find_the_optimum_without_the_exchange(seed, monkeypatch):
     """The exchange usually has the answer first, which would hide a prover that wrongly prunes."""
-    from budgetdoe.search.tabu import Walk
+    from budgetdoe.accelerators.tabu import Walk
 
     def only_the_start(walk, start, shunned, duals):
         if walk.incumbent.counts is None:

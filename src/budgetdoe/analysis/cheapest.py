@@ -10,19 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from budgetdoe.analysis.cost_search import CostSearch
-from budgetdoe.analysis.spending import Spending, loss_at, open_limit
+from budgetdoe.analysis.spending import Spending, open_limit
 from budgetdoe.analysis.terms import per_term
+from budgetdoe.criteria.largest_variance import GOptimal
+from budgetdoe.criteria.trace import LOptimal
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, positive
 from budgetdoe.problem.constraints import Budget, MinEfficiency
-from budgetdoe.problem.criteria import GOptimal, LOptimal
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.linear import Values
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.relisting import relisted
-from budgetdoe.search.incumbent import Settings, gap_or_default
+from budgetdoe.solving.options import Options
 from budgetdoe.solving.routes import solve
+from budgetdoe.stopping import gap_or_default
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,7 +56,7 @@ class LargestVarianceRatio(GOptimal):
 
     meaning = "largest squared ratio of a standard error to its limit"
 
-    def targets(self, problem: Problem) -> Array:
+    def targets(self, problem: object) -> Array:
         return self.points
 
 
@@ -75,7 +77,7 @@ def cheapest(
     `cost` picks the limit that is the unknown: by default that of the problem's Budget, or else its run count. It
     may also be a column, a vector or a new Budget. Every other constraint holds. `gap` is relative to the cost.
     """
-    settings = Settings(gap_or_default(gap, integer=integer), time_limit, seed, effort=effort)
+    options = Options.checked(gap_or_default(gap, integer=integer), time_limit, seed, effort=effort)
     if (value is None) == (standard_errors is None):
         raise InputError("give either the value that the criterion must reach, or standard_errors.")
     spending = open_limit(problem, cost)
@@ -84,32 +86,32 @@ def cheapest(
         rows = np.diag(1 / positive(limits, "standard_errors"))[~np.isnan(limits)]
         criterion = (VarianceRatio if len(rows) == 1 else LargestVarianceRatio)(rows)
         spending, value = replace(spending, problem=replace(spending.problem, criterion=criterion)), 1.0
-    target, scope = loss_at(spending.problem, value), Design.scope
+    target, scope = spending.problem.resolved.loss(value), Design.scope
     region = problem.candidates if isinstance(problem.candidates, Region) else None
     if region:
-        spending, scope = _listed(spending, target, settings, integer=integer)
-    search = CostSearch(spending, target, settings, integer=integer)
+        spending, scope = _listed(spending, target, options, integer=integer)
+    search = CostSearch(spending, target, options, integer=integer)
     design = search.run()
     spent = spending.cost(design.counts)
     bound = min(search.bound, spent)
     if problem.floors:  # an efficiency is harder to meet at a larger budget, so only the other constraints prove a cost
         others = [rule for rule in spending.problem.constraints if not isinstance(rule, MinEfficiency)]
         looser = replace(spending, problem=replace(spending.problem, constraints=others))
-        (search := CostSearch(looser, target, settings, integer=integer)).run()
+        (search := CostSearch(looser, target, options, integer=integer)).run()
         bound = 0.0 if looser.problem.floors else min(search.bound, spent)
-    status: Any = "optimal" if bound >= spent * (1 - settings.gap) else "feasible"
+    status: Any = "optimal" if bound >= spent * (1 - options.stop.gap) else "feasible"
     found = design.problem, design.counts, design.value, design.efficiency_bound
     return CheapestDesign(*found, status, design.usage, scope=scope, cost=spent, cost_bound=bound, region=region)
 
 
-def _listed(spending: Spending, target: float, settings: Settings, *, integer: bool) -> tuple[Spending, str]:
+def _listed(spending: Spending, target: float, options: Options, *, integer: bool) -> tuple[Spending, str]:
     """A region as a list that holds its best points for about the right budget."""
     start = replace(spending, problem=relisted(spending.problem, spending.problem.table))
     if spending.problem.candidates.is_listed:
         return start, "all designs in the region"
-    rough = CostSearch(start, target, replace(settings, gap=0.02, effort=settings.effort / 4), integer=integer)
+    rough = CostSearch(start, target, options.nested(gap=0.02, effort=options.stop.effort / 4), integer=integer)
     rough.run()
-    limit = settings.remaining and max(settings.remaining / 2, 0.01)
-    options: dict[str, Any] = {"integer": integer, "time_limit": limit, "seed": settings.seed}
-    design = solve(spending.within(rough.cost), effort=settings.effort / 2, **options)
+    limit = options.stop.remaining and max(options.stop.remaining / 2, 0.01)
+    passed_on: dict[str, Any] = {"integer": integer, "time_limit": limit, "seed": options.seed}
+    design = solve(spending.within(rough.cost), effort=options.stop.effort / 2, **passed_on)
     return replace(spending, problem=replace(design.problem, constraints=design.problem.constraints[1:])), design.scope

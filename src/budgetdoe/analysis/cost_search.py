@@ -12,33 +12,25 @@ from functools import cache
 
 import numpy as np
 
+from budgetdoe.accelerators.newton import relax
 from budgetdoe.analysis.spending import Spending
+from budgetdoe.compiled.incumbent import Incumbent
+from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.errors import BudgetDoeError, Infeasible, NotEstimable, SolverFailed
 from budgetdoe.inputs import Array
 from budgetdoe.problem.design import Design
-from budgetdoe.search.certify import value_of
-from budgetdoe.search.incumbent import WORK, Incumbent, Settings
-from budgetdoe.search.newton import relax
-from budgetdoe.search.program import Program, prepare
-from budgetdoe.solving.relaxed import bound_relaxed
+from budgetdoe.solving.options import Options
+from budgetdoe.solving.preparing import prepare
+from budgetdoe.solving.relaxed import bound_relaxed, solve_relaxed
 from budgetdoe.solving.whole import solve_whole
+from budgetdoe.stopping import DEFAULT_WORK, StopRule
 
 TIE = 1e-11  # a loss this far above the target differs from it by rounding only
 MARGIN = 1e-8  # and a bound must clear the target by this much to prove anything
 GLANCE = 0.06  # the share of a solve's work that each budget gets while the range is being narrowed
 
 
-class Stint(Incumbent):
-    """A search that ends after `allowance` of work, even under a time limit."""
-
-    allowance = math.inf
-
-    @property
-    def spent(self) -> bool:
-        return self.late or self.work >= self.allowance
-
-
-class Decision(Stint):
+class Decision(Incumbent):
     """A search that asks only whether any design meets `target`, which prunes far more than seeking the best."""
 
     target = -math.inf
@@ -55,19 +47,22 @@ class Decision(Stint):
 class CostSearch:
     """`counts` meet the target at `cost`, and nothing that costs less than `bound` does."""
 
-    def __init__(self, spending: Spending, target: float, settings: Settings, *, integer: bool) -> None:
-        self.spending, self.settings, self.integer = spending, settings, integer
+    def __init__(self, spending: Spending, target: float, options: Options, *, integer: bool) -> None:
+        self.spending, self.options, self.integer = spending, options, integer
+        self.stop = options.stop
         self.target = target if integer else target - TIE  # fractions can always afford to be clear of rounding
         self.counts: Array | None = None
-        self.proportions = np.zeros(spending.problem.rules.size)  # the latest relaxed design, for each unit of cost
+        self.proportions = np.zeros(
+            spending.problem.candidate_count
+        )  # the latest relaxed design, for each unit of cost
         self.cost, self.bound, self.work = math.inf, 0.0, 0.0
         self.grain = spending.grain if integer else 0.0
-        self.glance = GLANCE * WORK * settings.effort
+        self.glance = GLANCE * DEFAULT_WORK * options.stop.effort
         self.failure: BudgetDoeError = SolverFailed("the search found no design. Give it a longer time_limit.")
         self.surplus = cache(self._surplus)
 
     def run(self) -> Design:
-        with contextlib.suppress(KeyboardInterrupt):
+        with self.stop.catching_ctrl_c():
             root = self._relaxed_root()
             if self.integer:
                 self._narrow(root)
@@ -79,7 +74,7 @@ class CostSearch:
 
     def _past(self, share: float) -> bool:
         """Whether this share of any time limit is gone."""
-        return self.settings.elapsed >= share * (self.settings.time_limit or math.inf)
+        return self.stop.elapsed >= share * (self.stop.time_limit or math.inf)
 
     def _relaxed_root(self) -> float:
         """The budget at which fractions of runs just meet the target. Precision is concave in it, and often linear."""
@@ -98,7 +93,7 @@ class CostSearch:
                 raise self.failure
             low, high, growth = high, min(growth * high / (1 + surplus or 1), ceiling), growth**2
         # Whole runs need only a rough root, and most of any time limit for themselves.
-        step, share = (max(self.settings.gap, 1e-3) / 4, 0.25) if self.integer else (self.settings.gap / 4, 0.45)
+        step, share = (max(self.stop.gap, 1e-3) / 4, 0.25) if self.integer else (self.stop.gap / 4, 0.45)
 
         def until_late(limit: float) -> float:
             return 0 if low < limit < high and self._past(share) else self.surplus(limit)
@@ -115,17 +110,17 @@ class CostSearch:
 
     def _surplus(self, limit: float) -> float:
         """The precision of the best relaxed design within `limit`, over that required, less one."""
-        gap = max(self.settings.gap / 20, 1e-5 * self.integer)
+        gap = max(self.stop.gap / 20, 1e-5 * self.integer)
         try:
             problem = self.spending.within(limit)
-            if self.integer and len(problem.rules.groups):  # indicators relax to a bound, with no design
-                program = prepare(problem, integer=True)
-                if (relaxation := relax(program.objective.smoothed(), program.polytope, gap)) is None:
-                    raise program.infeasible()
+            if self.integer and len(problem.constraint_set.indicators):  # indicators relax to a bound, with no design
+                compiled = prepare(problem, integer=True)
+                if (relaxation := relax(compiled.criterion.smoothed(), compiled.polytope, gap)) is None:
+                    raise compiled.infeasible()
                 loss = bound = relaxation.bound - MARGIN
             else:
-                program = prepare(problem, integer=False)
-                bound_relaxed(found := Incumbent(program, Settings(gap)))
+                compiled = prepare(problem, integer=False)
+                bound_relaxed(found := Incumbent(compiled, gap), Options(StopRule(gap)))
                 loss, bound = found.loss, found.bound
                 if found.counts is not None and limit:
                     self.proportions = found.counts / limit
@@ -134,7 +129,7 @@ class CostSearch:
         except (Infeasible, NotEstimable, SolverFailed) as error:
             self._refused(limit, error)
             return -1.0
-        self._missed(limit, program, bound)
+        self._missed(limit, compiled, bound)
         if self.spending.proportional or (self.spending.shrinks and bound >= self.target + MARGIN):
             # A design for k times the budget, shrunk to fit this one, has at most k times the size.
             self._too_little(min(limit * math.exp(min(bound - self.target - MARGIN, 50)), self.spending.ceiling))
@@ -142,23 +137,23 @@ class CostSearch:
 
     def _reaches(self, limit: float, allowance: float) -> bool:
         """Whether a search for whole runs within `limit` meets the target."""
+        options = self.options.nested(most_work=allowance)
         try:
-            decision = Decision(prepare(self.spending.within(limit), integer=True), self.settings)
-            decision.target, decision.allowance = self.target, allowance
-            polytope = decision.program.polytope
+            decision = Decision(prepare(self.spending.within(limit), integer=True), self.stop.gap)
+            decision.target = self.target
+            polytope = decision.compiled.polytope
             decision.offer(np.floor(self.proportions * limit).clip(polytope.least, polytope.most))
             with contextlib.suppress(SolverFailed):
-                solve_whole(decision)
+                solve_whole(decision, options)
         except (Infeasible, NotEstimable) as error:
             self._refused(limit, error)
             return False
-        self.work += decision.work + 0.01
+        self.work += options.stop.work + 0.01
         if decision.loss <= self.target + TIE:
             self._keep(decision.counts)
             return True
-        self._missed(limit, decision.program, decision.bound)
-        if not (decision.closed or decision.spent):  # the search caught a Ctrl-C
-            raise KeyboardInterrupt
+        self._missed(limit, decision.compiled, decision.bound)
+        self.stop.raise_if_interrupted()
         return False
 
     def _narrow(self, start: float) -> None:
@@ -166,7 +161,7 @@ class CostSearch:
         ceiling = self.spending.ceiling
         low, limit = self.bound, min(max(self._on_grain(start * 1.003), self.bound), ceiling)
         stride = max(0.01 * start, self.grain) or self.spending.prices[0]
-        while not self._reaches(limit, self.glance if limit < ceiling else WORK * self.settings.effort):
+        while not self._reaches(limit, self.glance if limit < ceiling else DEFAULT_WORK * self.stop.effort):
             if limit >= ceiling:
                 raise self.failure
             low, limit, stride = limit, min(self._on_grain(limit + stride), ceiling), 3 * stride
@@ -178,25 +173,24 @@ class CostSearch:
 
     def _undercut(self) -> None:
         """Look hard for anything cheaper. Proving that there is nothing closes the gap."""
-        end = math.inf if self.settings.time_limit else self.work + WORK * self.settings.effort / 2
+        end = math.inf if self.stop.time_limit else self.work + DEFAULT_WORK * self.stop.effort / 2
         while self._open and self.work < end and self._reaches(self._just_below, end - self.work):
             pass
 
     @property
     def _open(self) -> bool:
-        return self.bound < self.cost * (1 - self.settings.gap) and not self._past(0.98)
+        return self.bound < self.cost * (1 - self.stop.gap) and not self._past(0.98)
 
     @property
     def _just_below(self) -> float:
-        return self._on_grain(self.cost * (1 - 0.999 * self.settings.gap))
+        return self._on_grain(self.cost * (1 - 0.999 * self.stop.gap))
 
     def _best_at_cost(self) -> Design:
         """The cheapest counts, or more precise ones for the same money."""
         assert self.counts is not None
-        found = Stint(prepare(self.spending.within(self.cost), integer=self.integer), self.settings)
-        found.allowance = self.glance
+        found = Incumbent(prepare(self.spending.within(self.cost), integer=self.integer), self.stop.gap)
         found.offer(self.counts)
-        return solve_whole(found) if self.integer else found.design(bound_relaxed(found))
+        return (solve_whole if self.integer else solve_relaxed)(found, self.options.nested(most_work=self.glance))
 
     def _on_grain(self, limit: float) -> float:
         return self.grain * math.floor(limit / self.grain * (1 + 1e-13)) if self.grain else limit
@@ -205,10 +199,11 @@ class CostSearch:
         if counts is not None and (cost := self.spending.cost(counts)) < self.cost:
             self.counts, self.cost = counts, cost
 
-    def _missed(self, limit: float, program: Program, bound: float) -> None:
+    def _missed(self, limit: float, compiled: CompiledProblem, bound: float) -> None:
         where = f"even with {self.spending.name} up to {limit:.6g}"
         if bound >= self.target + MARGIN:
-            best = f"{program.problem.goal.criterion.meaning} cannot be better than {value_of(program, bound)[0]:.6g}"
+            resolved = compiled.problem.resolved
+            best = f"{resolved.criterion.meaning} cannot be better than {resolved.value(bound)[0]:.6g}"
             remedy = "Ask for less precision, or loosen the other constraints."
             self._refused(limit, Infeasible(f"no design is that precise: {where}, the {best}. {remedy}"))
         else:

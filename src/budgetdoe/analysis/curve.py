@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from budgetdoe.analysis.spending import Spending, loss_at, open_limit
+from budgetdoe.analysis.spending import Spending, open_limit
 from budgetdoe.errors import Infeasible, InputError, NotEstimable
 from budgetdoe.inputs import cases_of, positive
 from budgetdoe.problem.constraints import Budget
@@ -48,7 +48,7 @@ def precision_curve(
     from joblib import Parallel, delayed
 
     spending = open_limit(problem, cost)
-    loss_at(problem, 1)
+    problem.resolved.loss(1)
     limits = np.unique(positive(cases_of(budgets, "budgets"), "budgets", or_zero=True))
     if not len(limits):
         raise InputError("budgets is empty. Give one or more.")
@@ -61,7 +61,9 @@ def precision_curve(
     for limit, design in zip(limits, solved, strict=True):
         row = {"budget": limit}
         if isinstance(design, Design):
-            if (loss := loss_at(problem, design.value)) <= least:  # else a smaller budget's design is still the best
+            if (
+                loss := problem.resolved.loss(design.value)
+            ) <= least:  # else a smaller budget's design is still the best
                 best, least = design, loss
             assert best is not None
             bound = min(design.efficiency_bound * math.exp(loss - least), 1)
@@ -69,7 +71,7 @@ def precision_curve(
             row |= {"efficiency_bound": bound}
         rows.append(row)
         designs.append(best if isinstance(design, Design) else None)
-    return PrecisionCurve(pd.DataFrame(rows), tuple(designs), spending.name, problem.goal.criterion.meaning)
+    return PrecisionCurve(pd.DataFrame(rows), tuple(designs), spending.name, problem.resolved.criterion.meaning)
 
 
 def _attempt(spending: Spending, limit: float, options: dict[str, Any]) -> Design | Exception:

@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.analysis.freedom import degrees_of_freedom
 from budgetdoe.analysis.terms import per_term
+from budgetdoe.criteria.base import Criterion
 from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array, as_counts, number
-from budgetdoe.problem.criteria import Criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import SHOWN_ROWS, Design, as_design
 from budgetdoe.problem.relisting import pinned, relisted
-from budgetdoe.search.program import prepare
+from budgetdoe.solving.preparing import prepare
 from budgetdoe.solving.routes import evaluate
 
 SHOWN_TERMS = 12  # up to which the whole correlation matrix is printed
@@ -130,7 +130,7 @@ def relative_efficiency(
         if not reference.problem.table.equals(problem.table):
             other = _moved(problem, reference.problem.candidates)
         reference = reference.counts
-    counts = as_counts(reference, other.rules.size, "reference")
+    counts = as_counts(reference, other.candidate_count, "reference")
     ours, theirs = _loss(problem, design.counts), _loss(other, counts)
     if ours == theirs == math.inf:
         raise NotEstimable("neither design determines the criterion's targets. Compare them under another criterion.")
@@ -139,7 +139,7 @@ def relative_efficiency(
 
 def _moved(problem: Problem, candidates: object) -> Problem:
     """The same model and targets on other candidates."""
-    if np.ndim(problem.noise_sd) or problem.goal.targets is None:
+    if np.ndim(problem.noise_sd) or problem.resolved.targets is None:
         raise InputError(
             "noise given as a vector, Weighted and WorstCase are tied to one list of candidates. "
             "Put the runs of both designs on one list, and `evaluate` them there."
@@ -148,9 +148,9 @@ def _moved(problem: Problem, candidates: object) -> Problem:
 
 
 def _loss(problem: Problem, counts: Array) -> float:
-    if problem.goal.targets is not None:  # only an efficiency depends on the constraints
+    if problem.resolved.targets is not None:  # only an efficiency depends on the constraints
         problem = replace(problem, constraints=())
     try:
-        return prepare(problem, integer=False, limited=False).objective.rescore(counts)
+        return prepare(problem, integer=False, limited=False).criterion.rescore(counts)
     except NotEstimable:
         return math.inf

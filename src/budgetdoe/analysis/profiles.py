@@ -7,7 +7,7 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.design import Design, as_design
-from budgetdoe.search.program import prepare
+from budgetdoe.solving.preparing import prepare
 
 
 def prediction_variance(design: Design) -> Array:
@@ -28,14 +28,14 @@ def sensitivity(design: Design) -> Array:
     theorem). Under several, the cost is that of the tightest.
     """
     problem, counts = as_design(design).problem, design.counts.astype(float)
-    program = prepare(problem, integer=bool(len(problem.rules.groups)), limited=False)
-    if not program.objective.smooth:
+    compiled = prepare(problem, integer=bool(len(problem.constraint_set.indicators)), limited=False)
+    if not compiled.criterion.smooth:
         raise InputError(
             f"{type(problem.criterion).__name__} has no derivative at its optimum, and so no one sensitivity function. "
             "Read its efficiency_bound, or `evaluate` the counts under A, D or I."
         )
-    scores = program.objective.padded(1e-10).tangent(counts).scores
-    rules, cost = problem.rules, np.ones(len(counts))
+    scores = compiled.criterion.padded(1e-10).tangent(counts).scores
+    rules, cost = problem.constraint_set, np.ones(len(counts))
     if len(limits := np.flatnonzero((rules.matrix.min(axis=1) > 0) & (rules.upper > 0) & (rules.upper < np.inf))):
         cost = rules.matrix[limits[np.argmax(rules.totals(counts)[0][limits] / rules.upper[limits])]]
     if not scores @ counts > 0:

@@ -8,14 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
+from budgetdoe.compiled.polytope import make_polytope
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, number
+from budgetdoe.inputs import Array
+from budgetdoe.problem.constraint_set import ConstraintSet, compile_constraints
 from budgetdoe.problem.constraints import Budget, Constraint, RunCount
-from budgetdoe.problem.criteria import DOptimal
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Runs, Values
-from budgetdoe.problem.rules import Rules, compile_rules
-from budgetdoe.search.polytope import make_polytope
 
 MAX_RUNS = 1e9  # no search for a precision goes past the cost of so many
 
@@ -31,8 +30,8 @@ class Spending:
         return replace(self.problem, constraints=[replace(self.budget, limit=limit), *self.problem.constraints])
 
     @cached_property
-    def _row(self) -> Rules:
-        return compile_rules([self.budget], Runs(self.problem.rules.size, lambda: self.problem.table))
+    def _row(self) -> ConstraintSet:
+        return compile_constraints([self.budget], Runs(self.problem.candidate_count, lambda: self.problem.table))
 
     @property
     def name(self) -> str:
@@ -44,7 +43,7 @@ class Spending:
     @cached_property
     def prices(self) -> Array:
         """The distinct costs of runs and set-ups that are not free."""
-        prices = np.union1d(self._row.matrix, self._row.switches)
+        prices = np.union1d(self._row.matrix, self._row.indicator_matrix)
         if not prices.any():
             raise InputError(f"{self.name} is zero for every candidate. Give costs, or leave `cost` out to count runs.")
         return prices[prices > 0]
@@ -61,8 +60,8 @@ class Spending:
     @cached_property
     def shrinks(self) -> bool:
         """Whether any fraction of a design is allowed too. It keeps at least that fraction of the precision."""
-        rules = self.problem.rules
-        plain = not (len(rules.groups) or len(self._row.groups) or rules.efficiencies)
+        rules = self.problem.constraint_set
+        plain = not (len(rules.indicators) or len(self._row.indicators) or rules.efficiencies)
         return plain and not rules.broken(np.zeros(rules.size))
 
     @property
@@ -73,7 +72,7 @@ class Spending:
     @cached_property
     def ceiling(self) -> float:
         """A cost past which the other constraints allow nothing more, or else that of `MAX_RUNS`."""
-        most = make_polytope(self.problem.rules, integer=False).most.clip(max=MAX_RUNS)
+        most = make_polytope(self.problem.constraint_set, integer=False).most.clip(max=MAX_RUNS)
         return min(self.cost(most), MAX_RUNS * float(self.prices[-1]))
 
 
@@ -97,16 +96,3 @@ def open_limit(problem: Problem, cost: Values | Budget | None) -> Spending:
         kept += [RunCount(at_least=count, name="fewest runs") for count in fewest]
         return Spending(replace(problem, constraints=kept), Budget(1, 0, name="runs"))
     return Spending(problem, cost if isinstance(cost, Budget) else Budget(cost, 0))
-
-
-def loss_at(problem: Problem, value: object) -> float:
-    """The logarithm of the size that a value of the criterion stands for."""
-    goal = problem.goal
-    if goal.targets is None:
-        raise InputError(
-            f"{type(goal.criterion).__name__} is an efficiency against the best design for the same budget, so it "
-            "does not improve with the budget. Use a plain criterion, or `cheapest` with standard_errors."
-        )
-    if isinstance(goal.criterion, DOptimal):
-        return -number(value, "the required value") / goal.targets.shape[1]
-    return math.log(number(value, "the required value", above=0))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from budgetdoe.criteria.base import OnTerms
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, number, per_row
-from budgetdoe.problem.criteria import OnTerms
 from budgetdoe.problem.declaration import Problem
 
 

@@ -21,15 +21,18 @@ import numpy as np
 import pyomo.core as pyo
 
 from budgetdoe.builders.plumbing.components import new_block, own_rows, side, weighted_sum
+from budgetdoe.compiled.problem import CompiledProblem
+from budgetdoe.criteria.combined import CombinedCriterion
+from budgetdoe.criteria.compiled import Tangent
+from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
+from budgetdoe.problem.constraint_set import ConstraintSet
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
-from budgetdoe.problem.rules import Rules
-from budgetdoe.search.incumbent import WHOLE_GAP, Progress, Settings
-from budgetdoe.search.objective import Mixture, Objective, Tangent
-from budgetdoe.search.program import Program, prepare
-from budgetdoe.search.terms import Term
+from budgetdoe.solving.options import Options, Progress
+from budgetdoe.solving.preparing import prepare
+from budgetdoe.stopping import WHOLE_GAP
 
 MAX_CANDIDATES = 200_000
 PAD = 1e-6  # tangents are taken at a slightly padded design, so that singular ones give a finite cut
@@ -37,33 +40,37 @@ PAD = 1e-6  # tangents are taken at a slightly padded design, so that singular o
 
 def pyomo_model(problem: Problem) -> PyomoModel:
     """The problem in whole runs, unsolved."""
-    program = prepare(problem, integer=True, limited=False)
-    if problem.rules.size > MAX_CANDIDATES:
+    compiled = prepare(problem, integer=True, limited=False)
+    if problem.candidate_count > MAX_CANDIDATES:
         raise InputError(f"a Pyomo model takes at most {MAX_CANDIDATES:,} candidates. Use method='auto'.")
-    model = constrained_counts(problem.rules, program.polytope.most)
-    Tangents(model, program, np.arange(problem.rules.size))
+    model = constrained_counts(problem.constraint_set, compiled.polytope.most)
+    Tangents(model, compiled, np.arange(problem.candidate_count))
     model.own_rows = own_rows(model)
     return PyomoModel(model, model.counts, problem)
 
 
-def constrained_counts(rules: Rules, most: Array) -> Any:
+def constrained_counts(constraint_set: ConstraintSet, most: Array) -> Any:
     """A model with the variables and the linear constraints, and no objective yet."""
     model = pyo.ConcreteModel("design")
-    limits = [(side(low), side(high)) for low, high in zip(rules.box.lower, rules.box.upper, strict=True)]
-    model.counts = pyo.Var(range(rules.size), domain=pyo.NonNegativeIntegers, bounds=lambda _, index: limits[index])
-    model.used = pyo.Var(range(len(rules.groups)), domain=pyo.Binary)
-    define_rules(model, rules, most)
+    limits = [
+        (side(low), side(high)) for low, high in zip(constraint_set.box.lower, constraint_set.box.upper, strict=True)
+    ]
+    model.counts = pyo.Var(
+        range(constraint_set.size), domain=pyo.NonNegativeIntegers, bounds=lambda _, index: limits[index]
+    )
+    model.used = pyo.Var(range(len(constraint_set.indicators)), domain=pyo.Binary)
+    define_rules(model, constraint_set, most)
     return model
 
 
-def define_rules(model: Any, rules: Rules, most: Array) -> None:
+def define_rules(model: Any, constraint_set: ConstraintSet, most: Array) -> None:
     """lower <= A counts + B used <= upper, with used[g] <= Σ counts in g and countsᵢ <= mostᵢ used[g] for i in g."""
     block, counts, used = new_block(model, "rules"), list(model.counts.values()), list(model.used.values())
-    block.rows, block.links = pyo.Constraint(rules.names), pyo.ConstraintList()
-    for row, name in enumerate(rules.names):
-        total = weighted_sum(np.append(rules.matrix[row], rules.switches[row]), counts + used)
-        block.rows[name] = (side(rules.lower[row]), total, side(rules.upper[row]))
-    for group, switch in zip(rules.groups, used, strict=True):
+    block.rows, block.links = pyo.Constraint(constraint_set.names), pyo.ConstraintList()
+    for row, name in enumerate(constraint_set.names):
+        total = weighted_sum(np.append(constraint_set.matrix[row], constraint_set.indicator_matrix[row]), counts + used)
+        block.rows[name] = (side(constraint_set.lower[row]), total, side(constraint_set.upper[row]))
+    for group, switch in zip(constraint_set.indicators, used, strict=True):
         block.links.add(switch <= weighted_sum(1.0 * group, counts))
         for index in np.flatnonzero(group & (most < math.inf)):
             block.links.add(counts[index] <= most[index] * switch)
@@ -72,7 +79,7 @@ def define_rules(model: Any, rules: Rules, most: Array) -> None:
 class Piece(NamedTuple):
     """A part of the criterion, and the variables that its tangents bound from below."""
 
-    objective: Objective
+    objective: CompiledCriterion
     logarithm: bool  # whether the variables stand for the logarithm of its size
     split: bool  # whether it has a variable for each target or pivot
     variables: list[Any]
@@ -81,29 +88,29 @@ class Piece(NamedTuple):
 class Tangents:
     """The objective and any efficiency floors as a block of the model, where the counts are those of `index`."""
 
-    def __init__(self, model: Any, program: Program, index: Array) -> None:
+    def __init__(self, model: Any, compiled: CompiledProblem, index: Array) -> None:
         self.block, self.counts = new_block(model, "criterion"), list(model.counts.values())
         self.block.loss, self.block.cuts = pyo.VarList(), pyo.ConstraintList()
-        self.index, self.most = index, program.polytope.most[index]
+        self.index, self.most = index, compiled.polytope.most[index]
         self.entries = 0  # of all the cuts
         self.pieces: list[Piece] = []
-        self.shift = program.objective.typical_loss()
-        self.logarithm = program.objective.power == 0
+        self.shift = compiled.criterion.typical_loss()
+        self.logarithm = compiled.criterion.power == 0
 
-        objective = program.objective.take(index).shifted(-self.shift)
+        objective = compiled.criterion.take(index).shifted(-self.shift)
         self.block.objective = pyo.Objective(expr=self.define_loss(objective, self.logarithm))
-        for floor in program.floors.values():
+        for floor in compiled.floors.values():
             loss = self.define_loss(floor.take(index), floor.power == 0)
             self.block.cuts.add(loss <= floor.power + 1e-9)  # a size of 1, or a logarithm of 0
         self.cut(np.zeros(len(index)), pad=1.0)
 
-    def define_loss(self, objective: Objective, logarithm: bool) -> Any:
+    def define_loss(self, objective: CompiledCriterion, logarithm: bool) -> Any:
         """A linear expression that the cuts hold above the size, or above its logarithm."""
         is_sum = objective.power == (0 if logarithm else 1)
-        if isinstance(objective, Mixture) and is_sum:
+        if isinstance(objective, CombinedCriterion) and is_sum:
             weighted = zip(objective.weights, objective.parts, strict=True)
             return sum(weight * self.define_loss(part, logarithm) for weight, part in weighted)
-        if isinstance(objective, Mixture) and objective.power == math.inf:
+        if isinstance(objective, CombinedCriterion) and objective.power == math.inf:
             worst = self.block.loss.add()
             for part in objective.parts:
                 self.block.cuts.add(worst >= self.define_loss(part, logarithm))
@@ -165,9 +172,9 @@ class PyomoModel:
         effort: float = 1.0,
     ) -> Design:
         """Solve on HiGHS or the Pyomo solver named, and check the answer. The model keeps it, and the cuts."""
-        return self.solve_with(Settings(gap, time_limit, seed, solver, progress, effort))
+        return self.solve_with(Options.checked(gap, time_limit, seed, solver, progress, effort))
 
-    def solve_with(self, settings: Settings) -> Design:
+    def solve_with(self, settings: Options) -> Design:
         from budgetdoe.builders.plumbing.extended import solve_model
 
         return solve_model(self.model, self._problem, settings)
@@ -181,8 +188,8 @@ class PyomoModel:
         Milp(self.model).write(path)
 
 
-def _planes(objective: Objective, counts: Array, split: bool) -> list[Tangent]:
-    return objective.pieces(counts) if split and isinstance(objective, Term) else [objective.tangent(counts)]
+def _planes(objective: CompiledCriterion, counts: Array, split: bool) -> list[Tangent]:
+    return objective.pieces(counts) if split and isinstance(objective, SingleCriterion) else [objective.tangent(counts)]
 
 
 def _tamed(slopes: Array, enough: float) -> Array:

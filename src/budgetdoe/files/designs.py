@@ -89,7 +89,7 @@ def _counts(runs: pd.DataFrame, repeats: Array, problem: Problem, keys: list[str
                         f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ in "
                         f"{name!r}. Add that column."
                     )
-            effects = problem.rows[:, places], problem.rules.matrix[:, places]
+            effects = problem.rows[:, places], problem.constraint_set.matrix[:, places]
             if any((effect != effect[:, :1]).any() for effect in effects):
                 raise InputError(
                     f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ only in "

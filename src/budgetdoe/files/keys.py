@@ -74,7 +74,7 @@ def construct(function: Callable[..., Any], given: object, readers: Readers | No
 
 
 def _plain(value: Any, annotation: str) -> Any:
-    if annotation == "bool":
+    if annotation.startswith("bool"):
         return expect(value, bool, "true or false")
     if isinstance(value, bool):
         raise InputError(f"found {str(value).lower()}. Give a number or a name.")

@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from budgetdoe.criteria import determinant, efficiencies, eigenvalue, largest_variance, trace
 from budgetdoe.errors import InputError
 from budgetdoe.files.disk import FilePath, read_text
 from budgetdoe.files.documents import check_version
@@ -22,7 +23,7 @@ from budgetdoe.files.names import mentioned
 from budgetdoe.files.tables import read_table, refuse_spoilt
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior
-from budgetdoe.problem import constraints, criteria, responses
+from budgetdoe.problem import constraints, responses
 from budgetdoe.problem.blocks import Blocks, SplitPlots
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.expressions import Expression
@@ -34,15 +35,15 @@ MAX_BYTES = 10_000_000
 TYPES: dict[str, list[type]] = {
     "response": [responses.Nonlinear, responses.GLM, responses.MultiResponse, Blocks, SplitPlots],
     "criterion": [
-        criteria.AOptimal,
-        criteria.DOptimal,
-        criteria.EOptimal,
-        criteria.GOptimal,
-        criteria.IOptimal,
-        criteria.COptimal,
-        criteria.LOptimal,
-        criteria.WorstCase,
-        criteria.Weighted,
+        trace.AOptimal,
+        determinant.DOptimal,
+        eigenvalue.EOptimal,
+        largest_variance.GOptimal,
+        trace.IOptimal,
+        trace.COptimal,
+        trace.LOptimal,
+        efficiencies.WorstCase,
+        efficiencies.Weighted,
     ],
     "constraint": [
         constraints.RunCount,

@@ -14,7 +14,7 @@ from budgetdoe.inputs import finite, number, per_row, positive, whole
 from budgetdoe.problem.linear import Bounds, Row, Runs, Total, Values, Where, check_rows
 
 if TYPE_CHECKING:
-    from budgetdoe.problem.criteria import Criterion
+    from budgetdoe.criteria.base import Criterion
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +181,7 @@ class OneOf:
 
 @dataclass(frozen=True, eq=False)
 class MinEfficiency(Named):
-    """The design is at least this efficient under a second criterion. It is the one rule that is not linear.
+    """The design is at least this efficient under a second criterion. It is the one constraint that is not linear.
 
     Efficiency is measured against the best relaxed design under the problem's linear constraints.
     """
@@ -195,5 +195,5 @@ class MinEfficiency(Named):
         return self
 
 
-Rule = Row | Bounds | MinEfficiency
-Constraint = Callable[[Runs], Rule | Iterable[Rule]]
+Requirement = Row | Bounds | MinEfficiency
+Constraint = Callable[[Runs], Requirement | Iterable[Requirement]]

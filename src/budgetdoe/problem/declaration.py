@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from budgetdoe.criteria.base import Criterion, ResolvedCriterion
+from budgetdoe.criteria.efficiencies import resolve_for_efficiency
+from budgetdoe.criteria.letters import as_criterion
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import MAX_PARAMETERS, Array, check_order, column, finite, per_row, positive
 from budgetdoe.posterior import Prior
+from budgetdoe.problem.constraint_set import ConstraintSet, compile_constraints
 from budgetdoe.problem.constraints import Constraint
-from budgetdoe.problem.criteria import Criterion, as_criterion
-from budgetdoe.problem.goals import Goal, efficiency_goal, make_goal
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regressors import Coded, Linearise, Regressors
-from budgetdoe.problem.rules import Rules, compile_rules
 
 MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, and checked for changes instead
 
@@ -45,9 +46,9 @@ class Problem:
     regressors: Regressors = field(init=False)
     rows: Array = field(init=False)  # the regressors over their noise, as (draws, candidates, outputs, parameters)
     known: Array = field(init=False)  # the prior and the completed runs as such rows: (draws, rows, parameters)
-    rules: Rules = field(init=False)
-    goal: Goal = field(init=False)
-    floors: dict[str, Goal] = field(init=False)  # the goal of each MinEfficiency
+    constraint_set: ConstraintSet = field(init=False)
+    resolved: ResolvedCriterion = field(init=False)
+    floors: dict[str, ResolvedCriterion] = field(init=False)  # the criterion of each MinEfficiency
     _linearise: Linearise | None = field(init=False)
     _checksum: str = field(init=False)
 
@@ -70,9 +71,16 @@ class Problem:
         keep(constraints=tuple(constraints), rows=self._over_noise(self.regressors, listed, "noise_sd"))
         if self.completed is not None:
             keep(completed=_own(self.completed, "completed", may_be_empty=True))
-        keep(known=self._known(), rules=compile_rules(self.constraints, Runs(len(listed), lambda: self.table, listed)))
-        keep(goal=make_goal(self.criterion, self), _checksum=_checksum(self.candidates))
-        keep(floors={name: efficiency_goal(rule.criterion, self) for name, rule in self.rules.efficiencies.items()})
+        runs = Runs(len(listed), lambda: self.table, listed)
+        keep(known=self._known(), constraint_set=compile_constraints(self.constraints, runs))
+        keep(resolved=as_criterion(self.criterion).resolve(self), _checksum=_checksum(self.candidates))
+        required = self.constraint_set.efficiencies
+        keep(floors={name: resolve_for_efficiency(floor.criterion, self) for name, floor in required.items()})
+        if (self.floors or self.resolved.parts) and len(self.constraint_set.indicators):
+            raise InputError(
+                "efficiencies are measured against a relaxed design, which constraints on `runs.any` do not have. "
+                "Use one plain criterion with them, or LOptimal for a weighted sum of variances."
+            )
         if hasattr(self.candidates, "listed"):
             self.candidates.check(self)
 
@@ -82,6 +90,10 @@ class Problem:
         if isinstance(self.candidates, np.ndarray):
             return pd.DataFrame(self.candidates, columns=self.parameters, copy=False)
         return self.candidates if isinstance(self.candidates, pd.DataFrame) else self.candidates.listed()
+
+    @property
+    def candidate_count(self) -> int:
+        return self.rows.shape[1]
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -104,7 +116,7 @@ class Problem:
 
     def __repr__(self) -> str:
         return (
-            f"<Problem: {self.rules.size:,} candidates, {len(self.parameters)} parameters, "
+            f"<Problem: {self.candidate_count:,} candidates, {len(self.parameters)} parameters, "
             f"{type(self.criterion).__name__}, {len(self.constraints)} constraints>"
         )
 

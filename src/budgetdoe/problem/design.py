@@ -90,7 +90,7 @@ class Design:
         """The design as plain data. `candidates` gives each run's position among the candidates."""
         return {
             "status": self.status,
-            "criterion": self.problem.goal.criterion.meaning,
+            "criterion": self.problem.resolved.criterion.meaning,
             "value": self.value,
             "efficiency_bound": self.efficiency_bound,
             "scope": self.scope,
@@ -121,7 +121,7 @@ class Design:
         return [
             f"{self.status.capitalize()} {kind}: {runs} at {np.count_nonzero(self.counts):,} "
             f"of {len(self.counts):,} candidates",
-            f"{self.problem.goal.criterion.meaning}: {self.value:.7g}",
+            f"{self.problem.resolved.criterion.meaning}: {self.value:.7g}",
             f"breaks: {', '.join(self.violations)}" if self.violations else bound,
         ]
 

@@ -17,10 +17,10 @@ import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, check_size, finite, length, unknown
+from budgetdoe.problem.constraint_set import ConstraintSet, compile_constraints
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import distinct_levels
 from budgetdoe.problem.linear import Runs
-from budgetdoe.problem.rules import Rules, compile_rules
 
 if TYPE_CHECKING:
     from budgetdoe.problem.declaration import Problem
@@ -108,7 +108,7 @@ class Region:
                     f"{name} takes its knots from quantiles of the candidates, which a Region does not have. "
                     f"Name them, as in bs(x, knots=[0.3, 0.6]), {listing}"
                 )
-        for name, bounds in problem.rules.bounds.items():
+        for name, bounds in problem.constraint_set.bounds.items():
             if bounds.lower.any() or self.continuous.any():
                 raise InputError(
                     f"{name} limits single candidates, which in a Region can be as close as they like. "
@@ -118,22 +118,22 @@ class Region:
         fresh = np.vstack([self.start[:1], fresh[self.contains(fresh)]])
         try:
             problem.gradient(self.table(fresh))
-            rules = self.rules(problem, fresh)
+            constraint_set = self.constraint_set(problem, fresh)
         except InputError as error:
             raise InputError(
                 f"the problem fails at a new point of the Region: {error} Give costs as derived columns and conditions "
                 f"as text, give categorical and hard-to-change factors a list of levels, {listing}"
             ) from None
-        if rules.switches.shape != problem.rules.switches.shape:
+        if constraint_set.indicator_matrix.shape != problem.constraint_set.indicator_matrix.shape:
             raise InputError(
                 "a constraint has a row or a set-up cost for each value of a factor that has too many values to list. "
                 f"Give that factor a list of levels, {listing}"
             )
 
-    def rules(self, problem: Problem, points: Array) -> Rules:
+    def constraint_set(self, problem: Problem, points: Array) -> ConstraintSet:
         """The constraints on `start` followed by `points`. With `start` there, no level is ever absent."""
         table = self.table(np.vstack([self.start, points]))
-        return compile_rules(problem.constraints, Runs(len(table), lambda: table))
+        return compile_constraints(problem.constraints, Runs(len(table), lambda: table))
 
     @property
     def is_listed(self) -> bool:

@@ -5,8 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from budgetdoe.criteria.base import Criterion
+from budgetdoe.criteria.efficiencies import Weighted, WorstCase
+from budgetdoe.criteria.largest_variance import GOptimal
+from budgetdoe.criteria.letters import as_criterion
+from budgetdoe.criteria.trace import IOptimal
 from budgetdoe.problem.constraints import MinEfficiency
-from budgetdoe.problem.criteria import Criterion, GOptimal, IOptimal, Weighted, WorstCase, as_criterion
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.regions import Region

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from budgetdoe.criteria.trace import LOptimal
 from budgetdoe.errors import Infeasible, InputError
 from budgetdoe.inputs import Array, finite, number, positive, whole
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.constraints import Constraint, MaxLevels, MaxRepeats, RunCount
-from budgetdoe.problem.criteria import LOptimal
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.scaling import layouts, tables
 from budgetdoe.scaling.costs import Cost, Pricing

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from budgetdoe.criteria.determinant import DOptimal
 from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem.constraints import Constraint
-from budgetdoe.problem.criteria import DOptimal
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.regressors import Linearise

@@ -2,92 +2,98 @@
 
 from __future__ import annotations
 
-import contextlib
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from budgetdoe.accelerators.newton import Relaxation
+from budgetdoe.compiled.diagnosis import check_reachable
+from budgetdoe.compiled.incumbent import Incumbent
+from budgetdoe.compiled.polytope import top
+from budgetdoe.compiled.repair import offer_relaxed
+from budgetdoe.criteria.largest_variance import LargestVariance
+from budgetdoe.criteria.single import SingleCriterion
 from budgetdoe.inputs import Array
-from budgetdoe.search.diagnosis import check_reachable
-from budgetdoe.search.incumbent import Incumbent
-from budgetdoe.search.newton import Relaxation
-from budgetdoe.search.polytope import top
-from budgetdoe.search.sizes import LargestVariance
-from budgetdoe.search.terms import Term
+from budgetdoe.problem.design import Design
+from budgetdoe.solving.options import Options
 
 WHOLE_MODEL = 300  # candidates up to which a working set saves nothing
 ROUNDS = 40
 GUARD = 20.0  # seconds without a time limit; a semidefinite program in many parameters can take hours
 
 
-def bound_relaxed(incumbent: Incumbent) -> Array:
+def solve_relaxed(incumbent: Incumbent, options: Options) -> Design:
+    duals = bound_relaxed(incumbent, options)
+    options.reporter.report(incumbent.standing, final=True)
+    return incumbent.design(duals)
+
+
+def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
     """Bring the incumbent and its bound together, and return the rows' duals."""
-    program, settings = incumbent.program, incumbent.settings
-    direct = program.objective.smooth and not program.floors
-    relaxation = Relaxation(program.objective.smoothed(), program.polytope)
+    compiled, stop = incumbent.compiled, options.stop
+    direct = compiled.criterion.smooth and not compiled.floors
+    relaxation = Relaxation(compiled.criterion.smoothed(), compiled.polytope)
     if not relaxation.start():
-        raise program.infeasible()
-    draft, interrupted = Incumbent(program, settings), True
-    with contextlib.suppress(KeyboardInterrupt):
-        for _ in relaxation.improve(settings.gap / 2 if direct else 1e-3):
-            if settings.progress:  # a draft, so that watching cannot change the answer
-                draft.offer(relaxation.counts.copy())
-                draft.prove(relaxation.bound)
-                draft.charge(0)
-            if incumbent.late:
+        raise compiled.infeasible()
+    draft = Incumbent(compiled, incumbent.gap)  # so that watching cannot change the answer
+
+    def standing() -> tuple[float, float]:
+        draft.offer(relaxation.counts.copy())
+        draft.prove(relaxation.bound)
+        return draft.standing()
+
+    with stop.catching_ctrl_c():
+        for _ in relaxation.improve(incumbent.gap / 2 if direct else 1e-3):
+            options.reporter.report(standing)
+            if stop.late:
                 break
-        interrupted = False
-    incumbent.offer_relaxed(relaxation.counts, dusty=program.objective.partial)
+    offer_relaxed(incumbent, relaxation.counts, sweep_specks=compiled.criterion.partial)
     incumbent.prove(relaxation.bound)
     if incumbent.counts is None:
-        check_reachable(program.objective, program.polytope, relaxation.counts)
-    if incumbent.closed or ((interrupted or incumbent.late) and incumbent.counts is not None):
+        stop.raise_if_interrupted()
+        check_reachable(compiled.criterion, compiled.polytope, relaxation.counts)
+    if incumbent.closed or (stop.late and incumbent.counts is not None):
         return relaxation.prices.duals
-    if settings.time_limit is None:
-        incumbent.settings = replace(settings, time_limit=settings.elapsed + GUARD * max(settings.effort, 1))
-    try:
-        return _by_cvxpy(incumbent, relaxation)
-    finally:
-        incumbent.settings = settings
+    guard = None if stop.time_limit else GUARD * max(stop.effort, 1)
+    return _by_cvxpy(incumbent, relaxation, options.nested(time_limit=guard))
 
 
-def _watching(watched: dict[int, Array], counts: Array, batch: int, term: Term) -> Term:
+def _watching(watched: dict[int, Array], counts: Array, batch: int, single: SingleCriterion) -> SingleCriterion:
     """G over only the points that have been among the worst, for these counts or earlier ones."""
-    if not isinstance(term, LargestVariance) or len(term.points) <= WHOLE_MODEL:
-        return term
-    worst = term.replaced(pad=1e-6).worst(counts, batch)
-    watched[id(term)] = np.union1d(watched.get(id(term), worst), worst)
-    return term.replaced(points=term.points[watched[id(term)]])
+    if not isinstance(single, LargestVariance) or len(single.points) <= WHOLE_MODEL:
+        return single
+    worst = single.replaced(pad=1e-6).worst(counts, batch)
+    watched[id(single)] = np.union1d(watched.get(id(single), worst), worst)
+    return single.replaced(points=single.points[watched[id(single)]])
 
 
-def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation) -> Array:
+def _by_cvxpy(incumbent: Incumbent, relaxation: Relaxation, options: Options) -> Array:
     """Solve the model on a few candidates, price the rest with its duals, add the best, and repeat."""
     from budgetdoe.builders.convex import Formulation
     from budgetdoe.builders.plumbing import conic
 
-    program, prices = incumbent.program, relaxation.prices
-    size, batch = len(relaxation.counts), max(10 * program.objective.width, 100)
+    compiled, prices = incumbent.compiled, relaxation.prices
+    size, batch = len(relaxation.counts), max(10 * compiled.criterion.width, 100)
     index = np.union1d(relaxation.counts.nonzero()[0], top(prices.reduced, batch))
     watched: dict[int, Array] = {}  # for G, the prediction points that have been among the worst
     latest: Array = relaxation.counts
     stalls = 0
-    with contextlib.suppress(KeyboardInterrupt):
+    with options.stop.catching_ctrl_c():
         for _ in range(ROUNDS):
             index = np.arange(size) if size <= max(WHOLE_MODEL, 2 * len(index)) else index
-            objective = program.objective.changed(partial(_watching, watched, latest, batch)).take(index)
-            floors = [floor.take(index) for floor in program.floors.values()]
-            model = Formulation(objective, program.polytope.take(index), floors)
-            before, found = incumbent.loss - incumbent.bound, conic.solve_part(model, incumbent, index)
-            incumbent.charge(0)
+            criterion = compiled.criterion.changed(partial(_watching, watched, latest, batch)).take(index)
+            floors = [floor.take(index) for floor in compiled.floors.values()]
+            model = Formulation(criterion, compiled.polytope.take(index), floors)
+            before, found = incumbent.loss - incumbent.bound, conic.solve_part(model, incumbent, index, options)
+            options.reporter.report(incumbent.standing)
             stalls = stalls + 1 if not incumbent.loss - incumbent.bound < 0.99 * before else 0
             if found:
                 prices, latest = found, np.bincount(index, model.counts.value.clip(0), size)
             else:
                 batch *= 4
-            if incumbent.closed or incumbent.late or stalls > 4 or (len(index) == size and not watched):
+            if incumbent.closed or options.stop.late or stalls > 4 or (len(index) == size and not watched):
                 break
-            reduced = prices.reduced * program.polytope.most
+            reduced = prices.reduced * compiled.polytope.most
             reduced[index] = -np.inf
             index = np.union1d(index, top(reduced, batch))
         if incumbent.counts is None:

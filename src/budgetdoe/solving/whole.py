@@ -5,49 +5,53 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
+from budgetdoe.accelerators.branching import Branching
+from budgetdoe.accelerators.newton import Relaxation
+from budgetdoe.accelerators.work import Wait
+from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.errors import InputError, SolverFailed
 from budgetdoe.problem.design import Design
-from budgetdoe.search.branching import Branching
-from budgetdoe.search.incumbent import Incumbent
-from budgetdoe.search.newton import Relaxation
-from budgetdoe.search.schedule import Wait, search
+from budgetdoe.solving.options import Options
 from budgetdoe.solving.relaxed import bound_relaxed
+from budgetdoe.solving.schedule import search
+from budgetdoe.stopping import WHOLE_GAP
 
 
-def solve_whole(incumbent: Incumbent) -> Design:
-    search(incumbent, _prove)
+def solve_whole(incumbent: Incumbent, options: Options) -> Design:
+    search(incumbent, partial(_prove, options), options)
     if incumbent.counts is None:
         from budgetdoe.builders.plumbing.outer import no_design
 
-        raise no_design(incumbent, [])
+        raise no_design(incumbent, [], options.stop)
+    options.reporter.report(incumbent.standing, final=True)
     return incumbent.design()
 
 
-def _prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
-    program = incumbent.program
-    conic = bool(program.floors) or not program.objective.smooth
+def _prove(options: Options, incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
+    compiled = incumbent.compiled
+    conic = bool(compiled.floors) or not compiled.criterion.smooth
     # HiGHS is the better at indicators, and at finding a first feasible design.
-    if not conic and not len(program.problem.rules.groups) and incumbent.counts is not None:
+    if not conic and not len(compiled.problem.constraint_set.indicators) and incumbent.counts is not None:
         yield from Branching(incumbent, relaxation).search()
         return
     yield Wait(0.02 * (incumbent.counts is not None))
-    if conic and not len(program.problem.rules.groups):
-        yield from _conic_bound(incumbent)
+    if conic and not len(compiled.problem.constraint_set.indicators):
+        yield from _conic_bound(incumbent, options)
     from budgetdoe.builders.plumbing import outer
 
-    yield from outer.prove(incumbent, relaxation)
+    yield from outer.prove(incumbent, relaxation, options.stop)
 
 
-def _conic_bound(incumbent: Incumbent) -> Iterator[float]:
+def _conic_bound(incumbent: Incumbent, options: Options) -> Iterator[float]:
     """Newton's bound is that of a smooth stand-in with no floors. The cvxpy model gives the true relaxation's."""
-    work = 0.03 + 2e-8 * incumbent.program.objective.width**5 * len(list(incumbent.program.objective.terms()))
+    work = 0.03 + 2e-8 * incumbent.compiled.criterion.width**5 * len(list(incumbent.compiled.criterion.singles()))
     yield Wait(work * (incumbent.counts is not None))
-    remaining = incumbent.settings.remaining
+    remaining = options.stop.remaining
     if remaining is None or remaining > 1:  # loading cvxpy takes half a second
-        settings = replace(incumbent.settings, gap=1e-4, progress=None)
-        relaxed = Incumbent(replace(incumbent.program, integer=False), settings)
+        relaxed = Incumbent(replace(incumbent.compiled, integer=False), WHOLE_GAP)
         with contextlib.suppress(SolverFailed, InputError):  # such as a custom criterion with no cvxpy form
-            bound_relaxed(relaxed)
+            bound_relaxed(relaxed, options.nested(quiet=True))
         incumbent.prove(relaxed.bound)
     yield work

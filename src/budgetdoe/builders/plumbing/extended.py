@@ -13,36 +13,50 @@ from budgetdoe.builders.integer import define_rules
 from budgetdoe.builders.plumbing.components import own_rows
 from budgetdoe.builders.plumbing.milp import Milp, check_components, linear_rows
 from budgetdoe.builders.plumbing.outer import Approximation, no_design
+from budgetdoe.compiled.incumbent import Incumbent
+from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.linear import Bounds, Row
-from budgetdoe.search.incumbent import Incumbent, Settings
-from budgetdoe.search.program import Program, prepare
-from budgetdoe.search.schedule import search
+from budgetdoe.solving.options import Options
+from budgetdoe.solving.preparing import prepare
+from budgetdoe.solving.schedule import search
 
 
-def refresh(model: Any, problem: Problem) -> tuple[Program, list[str]]:
+def refresh(model: Any, problem: Problem) -> tuple[CompiledProblem, list[str]]:
     """Take in what users added, which may be what limits the counts. Also names the rules only the model holds."""
-    rules, foreign = _additions(model, problem.rules.box)
-    extended = replace(problem, constraints=[*problem.constraints, lambda runs: rules]) if rules else problem
-    program = prepare(extended, integer=True)
-    define_rules(model, problem.rules, program.polytope.most)
+    constraint_set, foreign = _additions(model, problem.constraint_set.box)
+    extended = (
+        replace(problem, constraints=[*problem.constraints, lambda runs: constraint_set]) if constraint_set else problem
+    )
+    compiled = prepare(extended, integer=True)
+    define_rules(model, problem.constraint_set, compiled.polytope.most)
     model.own_rows = own_rows(model)
-    return program, foreign
+    return compiled, foreign
 
 
-def solve_model(model: Any, problem: Problem, settings: Settings) -> Design:
-    program, foreign = refresh(model, problem)
-    incumbent = Incumbent(program, settings)
+class _Admitting(Incumbent):
+    admits: Any = None
+
+    def offer(self, counts: Array) -> None:
+        if not self.admits or (self.compiled.criterion.rescore(counts) < self.loss - 1e-12 and self.admits(counts)):
+            super().offer(counts)
+
+
+def solve_model(model: Any, problem: Problem, settings: Options) -> Design:
+    compiled, foreign = refresh(model, problem)
+    incumbent = _Admitting(compiled, settings.stop.gap)
     try:
-        approximation = Approximation(model, np.arange(problem.rules.size), incumbent)
+        approximation = Approximation(
+            model, np.arange(problem.candidate_count), incumbent, settings.stop, settings.solver
+        )
         if foreign:  # only the solver can tell whether a design meets rows with the user's own variables
             incumbent.admits = partial(_admits, model, Milp(model, settings.solver))
-        search(incumbent, lambda _, relaxation: approximation.solves(relaxation), eager=True)
+        search(incumbent, lambda _, relaxation: approximation.solves(relaxation), settings, eager=True)
         if incumbent.counts is None:
-            raise no_design(incumbent, foreign)
+            raise no_design(incumbent, foreign, settings.stop)
         approximation.load(incumbent.counts)
         approximation.tangents.cut(incumbent.counts)
     finally:
@@ -67,7 +81,7 @@ def _additions(model: Any, stated: Bounds) -> tuple[list[Row | Bounds], list[str
     least, most = np.array([_range(variable) for variable in model.counts.values()]).T
     box = Bounds(least.clip(0), most, "bounds on counts")
     unchanged = np.array_equal(box.lower, stated.lower) and np.array_equal(box.upper, stated.upper)
-    rules: list[Row | Bounds] = [] if unchanged else [box]
+    constraint_set: list[Row | Bounds] = [] if unchanged else [box]
     foreign = [variable.name for variable in model.used.values() if variable.fixed or variable.bounds != (0, 1)]
     place = {id(variable): index for index, variable in model.counts.items()}
     constraints = model.component_data_objects(pyo.Constraint, active=True)
@@ -84,8 +98,8 @@ def _additions(model: Any, stated: Bounds) -> tuple[list[Row | Bounds], list[str
         if any(id(variable) not in place for variable in row.variables):
             foreign.append(row.name)
         if row.name not in foreign[-1:] or (coefficients.any() and np.isfinite([lower, upper]).any()):
-            rules.append(Row(coefficients, (), lower, upper, row.name))
-    return rules, foreign
+            constraint_set.append(Row(coefficients, (), lower, upper, row.name))
+    return constraint_set, foreign
 
 
 def _range(variable: Any) -> Array:

@@ -21,7 +21,7 @@ def split_cvxpy(problem: Problem, extra: Callable[[Any], Any] | None) -> tuple[P
         return problem, lambda counts: []
     if not callable(extra):
         raise InputError("extra must be a function of the counts, such as `lambda counts: [counts[0] <= 2]`.")
-    probe = cp.Variable(problem.rules.size, nonneg=True, name="counts")
+    probe = cp.Variable(problem.candidate_count, nonneg=True, name="counts")
     try:
         given = extra(probe)
     except ValueError as error:

@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
+from budgetdoe.accelerators.newton import Relaxation
+from budgetdoe.accelerators.work import Wait
 from budgetdoe.builders.integer import PAD, Tangents, constrained_counts
 from budgetdoe.builders.plumbing.components import new_block, weighted_sum
 from budgetdoe.builders.plumbing.milp import Milp
+from budgetdoe.compiled import diagnosis
+from budgetdoe.compiled.incumbent import Incumbent
+from budgetdoe.compiled.polytope import make_polytope, top
 from budgetdoe.errors import BudgetDoeError, Infeasible
 from budgetdoe.inputs import Array
+from budgetdoe.problem.constraint_set import ConstraintSet
 from budgetdoe.problem.linear import Bounds
-from budgetdoe.problem.rules import Rules
-from budgetdoe.search import diagnosis
-from budgetdoe.search.incumbent import Incumbent
-from budgetdoe.search.newton import Relaxation
-from budgetdoe.search.polytope import make_polytope, top
-from budgetdoe.search.schedule import Wait
+from budgetdoe.stopping import StopRule
 
 MAX_CANDIDATES = 20_000  # left after removal by reduced cost, for a model that the user did not ask for
 MAX_COUNT = 1e9  # HiGHS can crash on integers with wider ranges, so those keep the relaxation's bound
@@ -34,10 +35,13 @@ NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
 class Approximation:
     """Every cut is valid for all designs better than the incumbent, so the model's bound is the problem's."""
 
-    def __init__(self, model: Any, index: Array, incumbent: Incumbent) -> None:
+    def __init__(
+        self, model: Any, index: Array, incumbent: Incumbent, stop: StopRule, solver: str | None = None
+    ) -> None:
+        self.stop = stop
         self.model, self.incumbent, self.variables = model, incumbent, list(model.counts.values())
-        self.tangents = Tangents(model, incumbent.program, index)
-        self.milp = Milp(model, incumbent.settings.solver)
+        self.tangents = Tangents(model, incumbent.compiled, index)
+        self.milp = Milp(model, solver)
         self.removed = 0
         self.seen: set[bytes] = set()
         excluded = new_block(model, "excluded")
@@ -48,7 +52,9 @@ class Approximation:
         self.learn(counts[self.tangents.index])
         for variable, count in zip(self.variables, counts[self.tangents.index].tolist(), strict=True):
             variable.set_value(round(count), skip_validation=True)
-        for variable, group in zip(self.model.used.values(), self.incumbent.program.problem.rules.groups, strict=True):
+        for variable, group in zip(
+            self.model.used.values(), self.incumbent.compiled.problem.constraint_set.indicators, strict=True
+        ):
             if not variable.fixed:
                 variable.set_value(int(counts[group].any()))
 
@@ -57,15 +63,15 @@ class Approximation:
         if counts.tobytes() in self.seen:
             return False
         self.seen.add(counts.tobytes())
-        index, program, leaving = self.tangents.index, self.incumbent.program, counts.nonzero()[0]
+        index, compiled, leaving = self.tangents.index, self.incumbent.compiled, counts.nonzero()[0]
         if len(leaving) and len(index) - self.removed <= SMALL:  # the solver's next answers tend to be neighbours
-            changes = program.objective.take(index).padded(PAD).exchanges(counts, leaving)[1]
+            changes = compiled.criterion.take(index).padded(PAD).exchanges(counts, leaving)[1]
             changes[np.arange(len(leaving)), leaving] = np.inf
             for source, target in zip(*np.unravel_index(top(-changes.ravel(), 3), changes.shape), strict=True):
                 self.tangents.cut(counts + np.bincount([leaving[source], target], [-1, 1], len(counts)))
         self.tangents.cut(counts)
-        for term in program.objective.terms():
-            if (needed := term.missing(np.bincount(index, counts, program.problem.rules.size))) is not None:
+        for term in compiled.criterion.singles():
+            if (needed := term.missing(np.bincount(index, counts, compiled.problem.candidate_count))) is not None:
                 self.tangents.block.cuts.add(weighted_sum(needed[index], self.variables) >= 1)
         return True
 
@@ -89,7 +95,7 @@ class Approximation:
     def solves(self, relaxation: Relaxation) -> Iterator[float]:
         """Yields the reckoned seconds of each solve."""
         incumbent, tangents, nodes = self.incumbent, self.tangents, NODES
-        settings = incumbent.settings
+        settings = self.stop
         tangents.cut(relaxation.counts[tangents.index])
         while tangents.most.max() <= MAX_COUNT:
             entries, cuts = tangents.entries, len(tangents.block.cuts)
@@ -106,7 +112,7 @@ class Approximation:
                 nodes *= 2
             else:
                 counts = np.array([variable.value for variable in self.variables], dtype=float)
-                incumbent.offer_sparse(tangents.index, counts, admitted=True)
+                incumbent.offer_sparse(tangents.index, counts)
                 left = math.inf if outcome.bound is None else outcome.objective - outcome.bound
                 if not self.learn(counts):
                     if left <= 2 * gap * abs(outcome.objective) + 1e-6:  # tangents can teach no more about this design
@@ -130,9 +136,9 @@ def _box(incumbent: Incumbent, relaxation: Relaxation) -> tuple[Array, Array]:
     return np.minimum(least, best), np.maximum(most, best)
 
 
-def prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
+def prove(incumbent: Incumbent, relaxation: Relaxation, stop: StopRule) -> Iterator[float]:
     """Outer approximation on a private model, without the candidates that reduced costs rule out."""
-    program, rules = incumbent.program, incumbent.program.problem.rules
+    compiled, constraint_set = incumbent.compiled, incumbent.compiled.problem.constraint_set
     while True:
         least, most = _box(incumbent, relaxation)
         if (left := np.count_nonzero(most)) <= MAX_CANDIDATES:
@@ -140,31 +146,36 @@ def prove(incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
         yield Wait(0.05)  # a better incumbent may yet remove enough
     index = np.union1d(most.nonzero()[0], [0])
     box = {"narrowed": Bounds(least[index], most[index])}
-    part = replace(rules, matrix=rules.matrix[:, index], groups=rules.groups[:, index], bounds=box)
-    building = 1e-5 * left * program.objective.width
+    part = replace(
+        constraint_set,
+        matrix=constraint_set.matrix[:, index],
+        indicators=constraint_set.indicators[:, index],
+        bounds=box,
+    )
+    building = 1e-5 * left * compiled.criterion.width
     yield Wait(building * (incumbent.counts is not None))
-    approximation = Approximation(constrained_counts(part, most[index]), index, incumbent)
+    approximation = Approximation(constrained_counts(part, most[index]), index, incumbent, stop)
     yield building + 1e-3
     yield from approximation.solves(relaxation)
 
 
-def no_design(incumbent: Incumbent, foreign: list[str]) -> BudgetDoeError:
+def no_design(incumbent: Incumbent, foreign: list[str], stop: StopRule) -> BudgetDoeError:
     """The reason why a search found nothing. `foreign` names rules that only the user's model holds."""
-    remaining = incumbent.settings.remaining
+    remaining = stop.remaining
     deadline = time.perf_counter() + (GUARD / 2 if remaining is None else max(remaining, 0.1))
 
-    def impossible(rules: Rules) -> bool:
-        most = make_polytope(rules, integer=True).most
+    def impossible(constraint_set: ConstraintSet) -> bool:
+        most = make_polytope(constraint_set, integer=True).most
         if most.max(initial=0, where=most < np.inf) > MAX_COUNT or (left := deadline - time.perf_counter()) <= 0:
             return False
-        model = constrained_counts(rules, most)
+        model = constrained_counts(constraint_set, most)
         model.objective = pyo.Objective(expr=0 * model.counts[0])
         return Milp(model).solve(gap=0, time_limit=left, node_limit=2000).infeasible
 
-    rules, proved = incumbent.program.problem.rules, incumbent.bound == math.inf
-    if not incumbent.feasible and rules.size <= MAX_CANDIDATES and impossible(rules):
-        return diagnosis.conflict(rules, impossible, integer=True)
-    if proved and not incumbent.feasible and (others := [*incumbent.program.floors, *foreign]):
+    constraint_set, proved = incumbent.compiled.problem.constraint_set, incumbent.bound == math.inf
+    if not incumbent.feasible and constraint_set.size <= MAX_CANDIDATES and impossible(constraint_set):
+        return diagnosis.conflict(constraint_set, impossible, integer=True)
+    if proved and not incumbent.feasible and (others := [*incumbent.compiled.floors, *foreign]):
         return Infeasible(
             f"no design in whole runs meets {', '.join(others[:12])} and the other constraints. Loosen one."
         )

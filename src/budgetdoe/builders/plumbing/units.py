@@ -9,7 +9,7 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.constraints import Equality, Inequality
 
-from budgetdoe.search.polytope import Polytope
+from budgetdoe.compiled.polytope import Polytope
 
 HOMOGENEOUS = {"abs", "maximum", "minimum", "max", "min", "norm1", "norm_inf", "Pnorm", "PnormApprox", "sum_largest"}
 

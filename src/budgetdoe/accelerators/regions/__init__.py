@@ -1,0 +1,1 @@
+"""Moves through a continuous region, or a grid too large to list."""

@@ -1,0 +1,192 @@
+"""Move a design's points off any grid, all at once, to a local optimum. SciPy's SLSQP takes the steps.
+
+The loss falls with a point's count at the rate of its score, so its slope in the point's position is minus the
+count times the slope of the score. The slope of a constraint's coefficient gives that of its row in the same way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from budgetdoe.accelerators.regions.landscape import Landscape, Support
+from budgetdoe.inputs import Array
+
+MAX_VARIABLES = 400  # a step costs their cube
+DIFFERENCE = 1e-5  # of a factor's scale
+MERGED = 0.1  # points nearer than this share of their scale in every factor are one
+INSET = 1e-10  # by which limits are tightened, so that the solver's tolerance stays inside them
+
+
+def scales(landscape: Landscape, points: Array) -> Array:
+    """How far each factor of each point must move to change its regressors by their own size. Zero for levels."""
+    region, result = landscape.region, np.zeros(points.shape)
+    width = (region.upper - region.lower)[region.continuous]
+    probes, spans = _probes(landscape, points, np.broadcast_to(1e-8 * width, (len(points), len(width))))
+    rows = landscape.criterion(landscape.rows(probes)).singles()
+    white = np.hstack([single.rows.reshape(len(probes), -1) for single in rows])
+    white = white.reshape(len(probes) // len(points), len(points), -1)
+    slopes = np.linalg.norm(white[1::2] - white[2::2], axis=2).T / spans
+    typical = np.linalg.norm(white[0]) / math.sqrt(len(points))
+    result[:, region.continuous] = np.clip(typical / np.maximum(slopes, 1e-200), 1e-9 * width, width)
+    return result
+
+
+def _probes(landscape: Landscape, points: Array, steps: Array) -> tuple[Array, Array]:
+    """The points, then each continuous factor moved up and down within its range; and the distance between the two."""
+    region = landscape.region
+    factors = np.flatnonzero(region.continuous)
+    steps = np.maximum(steps, 16 * np.spacing(np.abs(points[:, factors])))  # in a narrow range far from zero
+    shifts = np.eye(points.shape[1])[factors, None] * steps.T[:, :, None]
+    up, down = ((points + sign * shifts).clip(region.lower, region.upper) for sign in (1, -1))
+    return np.vstack([points, *np.stack([up, down], axis=1).reshape(-1, *points.shape)]), (up - down).sum(axis=2).T
+
+
+def near(points: Array, scale: Array, others: Array, radius: float) -> Array:
+    """Whether each of `others` lies within `radius` scales of each of `points`."""
+    reaches = zip(points, radius * scale, strict=True)
+    return np.array([(np.abs(others - point) <= reach).all(axis=1) for point, reach in reaches])
+
+
+def merged(landscape: Landscape, design: Support) -> Support:
+    """A grid splits a point's runs among its nearest neighbours. Put them back at their mean."""
+    if not (len(design.points) and landscape.region.continuous.any()):
+        return design
+    close = near(design.points, scales(landscape, design.points), design.points, MERGED)
+    points, left = design.points.copy(), design.counts > 1e-9 * design.counts.max()
+    counts = design.counts * left
+    for first in np.argsort(-counts, kind="stable"):
+        if left[first]:
+            group = left & close[first] & close[:, first]
+            mean = points[first] + counts[group] @ (points[group] - points[first]) / counts[group].sum()
+            points[group] = mean if landscape.region.contains(mean[None])[0] else points[first]
+            left &= ~group
+    return Support.of(points, counts)
+
+
+class _Linearised(NamedTuple):
+    values: Array  # the loss, the constraints' rows, and the margins of every point
+    slopes: Array
+
+
+class _Model:
+    """The variables are each point's continuous factors over their scales, then, if they may vary, the counts."""
+
+    def __init__(self, landscape: Landscape, design: Support) -> None:
+        self.landscape, self.design, self.free = landscape, design, landscape.region.continuous
+        self.scale = scales(landscape, design.points)[:, self.free]
+        self.scale /= np.sqrt(design.counts / design.counts.sum())[:, None].clip(0.03)  # evens out the curvature
+        self.units = np.empty(0) if landscape.compiled.integer else design.counts
+        self.linearised = lru_cache(1)(self._linearised)
+
+    def variables(self, points: Array | float, counts: Array | float) -> Array:
+        positions = (np.broadcast_to(points, self.design.points.shape) - self.design.points)[:, self.free] / self.scale
+        return np.append(positions, np.broadcast_to(counts, len(self.scale))[: len(self.units)] / self.units)
+
+    def support(self, variables: Array) -> Support:
+        points, size = self.design.points.copy(), self.scale.size
+        points[:, self.free] += variables[:size].reshape(self.scale.shape) * self.scale
+        counts = variables[size:].clip(0) * self.units if len(self.units) else self.design.counts
+        return Support(self.landscape.region.snap(points), counts)
+
+    def _linearised(self, key: bytes) -> _Linearised:
+        landscape, region = self.landscape, self.landscape.region
+        points, counts = self.support(np.frombuffer(key))
+        probes, spans = _probes(landscape, points, DIFFERENCE * self.scale)
+        weights, skip = np.pad(counts, (0, len(probes) - len(counts))), len(region.start)
+        tangent = landscape.criterion(landscape.rows(probes)).padded(1e-12).tangent(weights)
+        constraint_set = region.constraint_set(landscape.problem, probes)
+
+        def slopes(values: Array) -> Array:
+            """Of quantities given at every probe: (quantities, points, factors)."""
+            values = values.reshape(len(values), len(probes) // len(points), len(points))
+            return (values[:, 1::2] - values[:, 2::2]).swapaxes(1, 2) / spans * self.scale
+
+        rates = np.vstack([-tangent.scores, constraint_set.matrix[:, skip:]])
+        by_position = (slopes(rates) * counts[:, None]).reshape(len(rates), -1)
+        totals = np.hstack([by_position, rates[:, : len(self.units)] * self.units])
+        margins = np.nan_to_num(np.vstack([region.margins(probes).T, probes[:, region.mixed].sum(axis=1)]), nan=-1)
+        own = np.einsum("mpf,pq->mpqf", slopes(margins), np.eye(len(points))).reshape(-1, self.scale.size)
+        values = [
+            np.array([tangent.loss]),
+            constraint_set.totals(np.pad(weights, (skip, 0)))[0],
+            margins[:, : len(points)].ravel(),
+        ]
+        return _Linearised(np.concatenate(values), np.vstack([totals, np.pad(own, ((0, 0), (0, len(self.units))))]))
+
+
+def polish(landscape: Landscape, design: Support, late: Callable[[], bool]) -> tuple[Support | None, float]:
+    """A feasible local optimum near `design`, which need not be feasible, or None; and the reckoned seconds taken."""
+    compiled, factors = landscape.compiled, landscape.region.continuous.sum()
+    variables = len(design.points) * (factors + (not compiled.integer))
+    if not (compiled.criterion.smooth and factors and 0 < variables <= MAX_VARIABLES) or compiled.floors or late():
+        return None, 0.0
+    model, found = _Model(landscape, design), None
+    with contextlib.suppress(np.linalg.LinAlgError):  # a step has made the design singular
+        found = _rounded(landscape, Support.of(*model.support(_minimised(model, late))))
+    step = 2e-3 + 1e-4 * len(landscape.problem.rows) + 3e-10 * variables**3
+    return found if found and landscape.allows(found) else None, model.linearised.cache_info().misses * step
+
+
+def _minimised(model: _Model, late: Callable[[], bool]) -> Array:
+    from scipy.optimize import minimize
+
+    region, constraint_set, size = (
+        model.landscape.region,
+        model.landscape.problem.constraint_set,
+        len(model.design.points),
+    )
+    start = model.variables(*model.design)
+    first = model.linearised(start.tobytes())
+    cuts = len(first.values) - 1 - len(constraint_set.lower) - size
+    lower = np.concatenate([[-np.inf], constraint_set.lower, np.zeros(cuts), np.ones(size)])
+    upper = np.concatenate([[np.inf], constraint_set.upper, np.full(cuts, np.inf), np.ones(size)])
+    lengths = np.linalg.norm(first.slopes, axis=1)
+    moves, equal = lengths > 0, lower == upper
+    bounds = list(zip(model.variables(region.lower, 0), model.variables(region.upper, np.inf), strict=True))
+
+    def constraint(kind: str, chosen: Array, limits: Array, sign: int) -> dict[str, object]:
+        chosen, inset = chosen & moves & np.isfinite(limits), INSET * (kind == "ineq")
+        factor = sign / lengths[chosen]
+        return {
+            "type": kind,
+            "fun": lambda x: (model.linearised(x.tobytes()).values - limits)[chosen] * factor - inset,
+            "jac": lambda x: model.linearised(x.tobytes()).slopes[chosen] * factor[:, None],
+        }
+
+    def stop(_: Array) -> None:
+        if late():
+            raise StopIteration
+
+    return minimize(
+        lambda x: model.linearised(x.tobytes()).values[0] - first.values[0],
+        start,
+        jac=lambda x: model.linearised(x.tobytes()).slopes[0].copy(),
+        method="SLSQP",
+        bounds=bounds,
+        constraints=[
+            constraint("eq", equal, lower, 1),
+            constraint("ineq", ~equal, lower, 1),
+            constraint("ineq", ~equal, upper, -1),
+        ],
+        callback=stop,
+        options={"ftol": 1e-15, "maxiter": 100},
+    ).x
+
+
+def _rounded(landscape: Landscape, design: Support) -> Support:
+    """Without the digits that the solver could not settle, so that a centre point reads 0, if that breaks nothing."""
+    region = landscape.region
+    shift = 10 ** (6 - np.round(np.log10(np.where(region.continuous, scales(landscape, design.points), 1))))
+    at_end = (design.points == region.lower) | (design.points == region.upper)
+    points = np.where(at_end, design.points, np.round(design.points * shift) / shift + 0)
+    largest = np.arange(len(points)), (points * region.mixed).argmax(axis=1)
+    points[largest] += (1 - points[:, region.mixed].sum(axis=1)) * region.mixed.any()
+    inside = region.contains(points) & (region.snap(points) == points).all(axis=1)
+    tidy = Support.of(np.where(inside[:, None], points, design.points), design.counts)
+    return tidy if landscape.allows(tidy) else design

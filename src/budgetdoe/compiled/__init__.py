@@ -1,0 +1,1 @@
+"""A problem as scaled arrays; the one certifier; explanations of failure."""

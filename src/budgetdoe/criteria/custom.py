@@ -1,0 +1,103 @@
+"""A size of the covariance that the user defines."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from budgetdoe.criteria.base import (
+    Criterion,
+    Model,
+    ResolvedCriterion,
+)
+from budgetdoe.criteria.single import Frame, SingleCriterion, matrix_root
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, finite
+
+
+class CustomCriterion(Criterion, ABC):
+    """A size of the targets' covariance, defined by the user.
+
+    The size must double when the covariance does, grow with it, and have a reciprocal that is concave in the
+    information. Every convex size with the first two properties has the third.
+    """
+
+    @abstractmethod
+    def size(self, covariance: Array) -> float: ...
+
+    @abstractmethod
+    def gradient(self, covariance: Array) -> Array:
+        """The derivative of `size` with respect to each entry of the covariance."""
+
+    def expression(self, covariance: Any) -> Any:
+        """`size` as a convex cvxpy expression, or None. Only relaxed designs that go through cvxpy need it."""
+        return None
+
+    def resolve(self, problem: Model) -> ResolvedCriterion:
+        resolved = super().resolve(problem)
+        _spot_check(self, resolved.all_targets()[0].shape[1])
+        return resolved
+
+    def single(self, frame: Frame, targets: Array) -> SingleCriterion:
+        return Custom(frame, targets, self)
+
+
+class Custom(SingleCriterion):
+    step_cost = 2e-3
+
+    def __init__(self, frame: Frame, wanted: Array, declared: CustomCriterion) -> None:
+        super().__init__(frame, wanted)
+        self.declared = declared
+        self.smooth = declared.smooth
+
+    @property
+    def after_cost(self) -> float:
+        return super().after_cost + 1e-5
+
+    def size(self, root: Array) -> float:
+        return math.log(self.declared.size(root.T @ root))
+
+    def sizes(self, covariances: Array) -> Array:
+        with np.errstate(invalid="ignore"):  # rounding leaves some singular designs with negative variances
+            values = np.log([self.declared.size(covariance) for covariance in covariances])
+        return np.nan_to_num(values, nan=1e3)
+
+    def slope(self, inverse_root: Array) -> tuple[float, Array]:
+        root = inverse_root @ self.targets
+        return self.size(root), inverse_root.T @ root @ matrix_root(self._log_gradient(root.T @ root))
+
+    def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
+        root, white = inverse_root @ self.targets, rows @ inverse_root.T
+        covariance, moves = root.T @ root, white @ root
+        here, steps = self._log_gradient(covariance), 1e-6 / np.maximum((white**2).sum(axis=1), 1e-100)
+        bends = [
+            ((moves @ (self._log_gradient(covariance + step * np.outer(move, move)) - here)) * moves).sum(axis=1) / step
+            for move, step in zip(moves, steps, strict=True)
+        ]
+        factor = matrix_root(2 * (white @ white.T) * (projected @ projected.T) + bends)
+        return factor @ factor.T
+
+    def _log_gradient(self, covariance: Array) -> Array:
+        return np.asarray(self.declared.gradient(covariance)) / self.declared.size(covariance)
+
+
+def _spot_check(criterion: CustomCriterion, size: int) -> None:
+    """The bounds rest on the tangents of 1/size lying above it. Try that at a few covariances."""
+    random = np.random.default_rng(0)
+    name = type(criterion).__name__
+    for _ in range(10):
+        here, there = (root @ root.T / size for root in random.standard_normal((2, size, 2 * size)))
+        value, slope = criterion.size(here), finite(criterion.gradient(here), f"{name}.gradient", ndim=2)
+        if not (value > 0 and np.isclose(criterion.size(2 * here), 2 * value, rtol=1e-6, atol=0)):
+            raise InputError(f"{name}.size must be positive and double when the covariance does. Take a suitable root.")
+        change = (criterion.size(here + 1e-6 * there) - criterion.size(here - 1e-6 * there)) / 2e-6
+        if slope.shape != here.shape or not np.isclose((slope * there).sum(), change, rtol=1e-4, atol=1e-8 * value):
+            raise InputError(f"{name}.gradient is not the derivative of its size. Correct one of them.")
+        tangent = np.trace(slope @ here @ np.linalg.solve(there, here)) / value**2
+        if tangent * criterion.size(there) < 1 - 1e-6 or np.linalg.eigvalsh(slope + slope.T)[0] < -1e-8 * slope.trace():
+            raise InputError(
+                f"{name}.size has no valid bound. Use a size that is convex and grows with the covariance."
+            )

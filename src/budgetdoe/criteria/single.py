@@ -1,0 +1,229 @@
+"""One criterion on one information matrix M, in coordinates where a typical design has M = I.
+
+Between runs f and g, G = fᵀM⁻¹g and H = fᵀYYᵀg. Every Hessian is 2G∘H plus the curvature of the size itself.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+from budgetdoe.criteria.compiled import CriterionTree, Duals, Tangent
+from budgetdoe.criteria.moves import trace_changes
+from budgetdoe.inputs import Array
+from budgetdoe.posterior import Span, triangle
+
+BLOCK = 32768  # numbers scored at a time, to stay in the cache
+
+
+class Frame(NamedTuple):
+    """The regressors of one parameter draw in the user's units, and their whitening."""
+
+    rows: Array  # candidates, outputs, parameters
+    known: Array
+    whitening: Array
+    scale: Array  # of each column
+
+
+class SingleCriterion(CriterionTree["SingleCriterion"]):
+    """A size of C = KᵀM⁻¹K, with K the `targets`. Subclasses say which size; they see C as a root B, BᵀB = C."""
+
+    power = 1.0
+    smooth = True
+    step_cost = 1.3e-4  # reckoned seconds for a tangent and a Hessian on a few candidates
+    closed_form = False  # whether `exchanges` is exact for runs with one output
+
+    def __init__(self, frame: Frame, wanted: Array) -> None:
+        self.frame, self.wanted = frame, wanted
+        self.targets = (wanted @ frame.whitening).T
+        known = frame.known @ frame.whitening
+        self.base = known.T @ known
+        self.anchored = len(known) >= len(self.base) and np.linalg.eigvalsh(self.base)[0] > 1e-10
+        self.pad = self.shift = 0.0
+        self._float32: tuple[Any, Any] = None, None  # some rows, and their copy in single precision
+        self.rows, self.whitening = frame.rows, frame.whitening
+        self.whitened = False  # a large matrix is whitened on the fly, never copied
+        if frame.rows.size <= 8 * BLOCK:
+            self.rows, self.whitened = self.white(np.arange(len(frame.rows))), True
+
+    @abstractmethod
+    def size(self, root: Array) -> float:
+        """The logarithm of the size, given a root of the covariance of `wanted`."""
+
+    @abstractmethod
+    def slope(self, inverse_root: Array) -> tuple[float, Array]:
+        """Given R with RᵀR = M⁻¹: the log size, and Y such that its gradient in M is -YYᵀ."""
+
+    def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
+        """The Hessian between the runs `rows`, where `projected` is rows @ Y. This is that of tr(ZC), Z fixed."""
+        white, cross = rows @ inverse_root.T, projected @ projected.T
+        scores = cross.diagonal()
+        return 2 * (white @ white.T) * cross - scores[:, None] * scores
+
+    @abstractmethod
+    def sizes(self, covariances: Array) -> Array:
+        """The log size of each of a stack of covariances of the `targets`."""
+
+    def polar(self, root: Array, hint: Any) -> float:
+        """A number that size(C) × tr(NM) never falls below, given a root of KᵀNK. Zero if none is known."""
+        return 0.0
+
+    def pieces(self, counts: Array) -> list[Tangent]:
+        """Tangents of parts whose losses add (power 0) or whose sizes add (power 1) to the whole."""
+        return [self.tangent(counts)]
+
+    @property
+    def after_cost(self) -> float:
+        """Reckoned seconds for each move given to `after`."""
+        return 3e-6 + 5e-8 * len(self.base) ** 2
+
+    def singles(self) -> Iterator[SingleCriterion]:
+        yield self
+
+    def changed(self, change: Callable[[SingleCriterion], SingleCriterion]) -> CompiledCriterion:
+        return change(self)
+
+    def replaced(self, **values: Any) -> Self:
+        single = copy.copy(self)
+        single.__dict__.update(values)
+        return single
+
+    def white(self, index: Array) -> Array:
+        rows = self.rows[index]
+        return rows if self.whitened else (flat(rows) @ self.whitening).reshape(*rows.shape[:2], len(self.base))
+
+    def take(self, index: Array) -> SingleCriterion:
+        rows = self.white(index)
+        rows[index < 0] = 0
+        return self.replaced(rows=rows, whitened=True)
+
+    def information(self, counts: Array) -> Array:
+        support = (counts > 0).nonzero()[0]
+        rows = flat(self.white(support) * np.sqrt(counts[support])[:, None, None])
+        information = rows.T @ rows
+        information += self.base
+        if self.pad:
+            information.flat[:: len(information) + 1] += self.pad
+        return information
+
+    def inverse_root(self, counts: Array) -> Array:
+        """The lower triangular R with RᵀR = M⁻¹."""
+        factor, failed = dpotrf(self.information(counts), lower=1)
+        if failed:
+            raise np.linalg.LinAlgError("singular information")
+        return dtrtri(factor, lower=1, overwrite_c=1)[0]
+
+    def span(self, counts: Array) -> Span:
+        """What a design determines, from the user's own regressors."""
+        support = np.flatnonzero(counts > 0)
+        rows = flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])
+        return Span(np.vstack([self.frame.known, rows]), self.frame.scale)
+
+    def missing(self, counts: Array) -> Array | None:
+        """If a design leaves a target undetermined: 1 for each candidate outside its span, one of which is needed."""
+        span = self.span(counts)
+        if span.determines(self.wanted).all():
+            return None
+        return np.where(span.determines(flat(self.frame.rows)).reshape(len(counts), -1).all(axis=1), 0.0, 1.0)
+
+    def rescore(self, counts: Array) -> float:
+        span = self.span(counts)
+        if not span.determines(self.wanted).all():
+            return math.inf
+        return self.size((self.wanted @ span.whitening).T) + self.shift
+
+    def tangent(self, counts: Array, duals: Duals | None = None) -> Tangent:
+        if duals is not None:
+            multiplier, hint = duals[self]
+            factor = matrix_root(multiplier)
+            mass = self.mass(counts, duals)
+            polar = self.polar(factor.T @ self.targets, hint)
+            return self.plane(math.log(polar / mass) if polar > 0 else -math.inf, factor / math.sqrt(mass))
+        inverse_root = self.inverse_root(counts)
+        loss, factor = self.slope(inverse_root)
+
+        def hessian(index: Array) -> Array:
+            rows = flat(self.white(index))
+            matrix = self.curvature(inverse_root, rows, rows @ factor)
+            outputs = self.rows.shape[1]
+            return matrix if outputs == 1 else matrix.reshape(len(index), outputs, -1, outputs).sum(axis=(1, 3))
+
+        return self.plane(loss, factor, hessian)
+
+    def mass(self, counts: Array, duals: Duals) -> float:
+        factor = matrix_root(duals[self][0])
+        return max(float(np.vdot(factor, self.information(counts) @ factor)), 1e-200)
+
+    def plane(self, loss: float, factor: Array, hessian: Any = None) -> Tangent:
+        """The tangent whose scores are ‖fᵀ factor‖²."""
+        padding = self.pad and self.pad * np.vdot(factor, factor)
+        offset = np.vdot(factor, self.base @ factor)
+        rows, across = flat(self.rows), (factor if self.whitened else self.whitening @ factor).T
+        scores, step = np.empty(len(rows)), max(BLOCK // rows.shape[1], 256)
+        for start in range(0, len(rows), step):
+            projected = across @ rows[start : start + step].T
+            np.einsum("ij,ij->j", projected, projected, out=scores[start : start + step])
+        if self.rows.shape[1] > 1:
+            scores = scores.reshape(self.rows.shape[:2]).sum(axis=1)
+        return Tangent(loss + self.shift, offset, scores, hessian, padding)
+
+    def guide(self, inverse_root: Array) -> tuple[float, Array]:
+        """The log size, and B of unit norm such that the size moves much as tr(BᵀR M'⁻¹ RᵀB) does nearby."""
+        loss, factor = self.slope(inverse_root)
+        return loss, np.linalg.solve(inverse_root.T, factor)
+
+    def mover(self, inverse_root: Array) -> tuple[float, Callable[[Array, Array], Array]]:
+        """The log size, and a formula from `moves` for its changes."""
+        loss, root = self.guide(inverse_root)
+        return loss, partial(trace_changes, root)
+
+    def exchanges(self, counts: Array, leaving: Array) -> tuple[float, Array]:
+        """With several outputs, the sum of what moving each alone would do."""
+        inverse_root = self.inverse_root(counts)
+        loss, formula = self.mover(inverse_root)
+        columns = self.rows.transpose(1, 2, 0)
+        # Single precision ranks a large table of moves twice as fast, and is safe away from singular designs.
+        if len(leaving) * len(self.rows) > 4000 and not self.partial and inverse_root.diagonal().max() < 10:
+            if self._float32[0] is not self.rows:
+                self._float32 = self.rows, np.ascontiguousarray(columns, dtype=np.float32)
+            columns, inverse_root = self._float32[1], inverse_root.astype(np.float32)
+        changes, step = np.zeros((len(leaving), len(self.rows)), columns.dtype), max(BLOCK // len(leaving), 600)
+        for output in columns:
+            gone = inverse_root @ output[:, leaving]
+            for start in range(0, len(self.rows), step):
+                changes[:, start : start + step] += formula(gone, inverse_root @ output[:, start : start + step])
+        return loss + self.shift, changes
+
+    def after(self, counts: Array, sources: Array, targets: Array) -> Array:
+        gone, come = self.rows[sources], self.rows[targets]
+        information = self.information(counts) - gone.swapaxes(1, 2) @ gone + come.swapaxes(1, 2) @ come
+        return self.sizes(self.targets.T @ np.linalg.solve(information, self.targets)) + self.shift
+
+
+CompiledCriterion = CriterionTree[SingleCriterion]
+
+
+def flat(rows: Array) -> Array:
+    """One row for each output of each candidate."""
+    return rows.reshape(-1, rows.shape[-1])
+
+
+def matrix_root(matrix: Array) -> Array:
+    """Y with YYᵀ the positive semidefinite part of a matrix."""
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    return vectors * np.sqrt(values.clip(0))
+
+
+def shortest_targets(targets: Array, scale: Array) -> Array:
+    """A square root of targetsᵀtargets with no more rows than parameters, which is all that most sizes need."""
+    if len(targets) <= targets.shape[1]:
+        return targets[targets.any(axis=1)]
+    root = triangle(targets)
+    return (root @ Span(root, scale).whitening).T @ root

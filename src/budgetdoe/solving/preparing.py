@@ -1,0 +1,29 @@
+"""Compile a problem, solving for the best relaxed designs that any efficiencies in it are measured against."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from budgetdoe.accelerators.newton import relax
+from budgetdoe.compiled.polytope import Polytope
+from budgetdoe.compiled.problem import CompiledProblem, compile_problem, conflict, limited_polytope
+from budgetdoe.criteria.single import CompiledCriterion
+from budgetdoe.problem.declaration import Problem
+
+BEST_LOSS_GAP = 1e-8  # well inside the tolerance on a required efficiency
+
+
+def prepare(problem: Problem, *, integer: bool, limited: bool = True) -> CompiledProblem:
+    """With `limited` false, as for a part of a larger model, the runs may be without limit."""
+
+    @cache
+    def polytope() -> Polytope:
+        return limited_polytope(problem, integer=False)
+
+    def best_loss(criterion: CompiledCriterion) -> float:
+        best = relax(criterion, polytope(), BEST_LOSS_GAP)
+        if best is None:
+            raise conflict(problem, False)
+        return best.bound
+
+    return compile_problem(problem, best_loss, integer=integer, limited=limited)
