@@ -51,23 +51,32 @@ class Prior:
             sd, flat = self._widths()
             sd = positive(per_row(sd, size, "the prior's sd"), "the prior's sd")
             return np.diag(1 / sd)[~np.broadcast_to(flat, size)]
-        inverted = self.precision is None
-        name = "the prior's covariance" if inverted else "the prior's precision"
-        matrix = finite(self.covariance if inverted else self.precision, name, ndim=2)
-        if matrix.shape != (size, size):
-            raise InputError(f"{name} has shape {matrix.shape}. Give a row and a column for all {size} parameters.")
-        scale = np.sqrt(np.abs(matrix.diagonal()))
-        scale[scale == 0] = 1
-        matrix = matrix / np.outer(scale, scale)
-        if not np.allclose(matrix, matrix.T, rtol=0, atol=1e-8):
-            raise InputError(f"{name} is not symmetric. Check it, or average it with its transpose.")
-        values, vectors = np.linalg.eigh(matrix)
-        kept = values > 1e-14 * size
-        if values[0] < -1e-10 or (inverted and not kept.all()):
-            need = "positive definite" if inverted else "positive semidefinite"
-            raise InputError(f"{name} is not {need}. Check its variances and correlations.")
-        power = -1 if inverted else 1
-        return (vectors[:, kept] * np.sqrt(values[kept]) ** power).T * scale**power
+        if self.precision is None:
+            return precision_root(self.covariance, size, "the prior's covariance", "parameters")
+        return _root(self.precision, size, "the prior's precision", "parameters", inverted=False)
+
+
+def precision_root(covariance: object, size: int, name: str, things: str) -> Array:
+    """Rows R with RᵀR the inverse of a user's covariance matrix of `size` `things`, which is checked first."""
+    return _root(covariance, size, name, things, inverted=True)
+
+
+def _root(given: object, size: int, name: str, things: str, *, inverted: bool) -> Array:
+    matrix = finite(given, name, ndim=2)
+    if matrix.shape != (size, size):
+        raise InputError(f"{name} has shape {matrix.shape}. Give a row and a column for all {size} {things}.")
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    scale[scale == 0] = 1
+    matrix = matrix / np.outer(scale, scale)
+    if not np.allclose(matrix, matrix.T, rtol=0, atol=1e-8):
+        raise InputError(f"{name} is not symmetric. Check it, or average it with its transpose.")
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-14 * size
+    if values[0] < -1e-10 or (inverted and not kept.all()):
+        need = "positive definite" if inverted else "positive semidefinite"
+        raise InputError(f"{name} is not {need}. Check its variances and correlations.")
+    power = -1 if inverted else 1
+    return (vectors[:, kept] * np.sqrt(values[kept]) ** power).T * scale**power
 
 
 def triangle(rows: Array) -> Array:

@@ -32,14 +32,25 @@ def frame(text, table=TABLE, candidates=TABLE):
         "C(oven, contr.treatment('c'))",
         "poly(x, 3) + center(z) + scale(x):day",
         "bs(x, df=5) + cr(z, df=3)",
+        "oven*C(z)*day",
+        "poly(x, 2):oven",
+        "bs(x, df=5, include_intercept=True)",
+        "0 + bs(x, df=5, include_intercept=True) + oven",
+        "oven*bs(x, df=4, include_intercept=True)",
     ],
 )
 def test_matches_formulaic_with_the_coding_of_the_candidates(text):
     later = TABLE.iloc[[40, 3]]
     expected = formulaic.model_matrix(text, TABLE).model_spec.get_model_matrix(later)
     result = frame(text, later)
-    assert sorted(result) == sorted(expected)
-    np.testing.assert_allclose(result[list(expected)], expected, atol=1e-12)
+    assert list(result) == list(expected)
+    np.testing.assert_allclose(result, expected, atol=1e-12)
+
+
+def test_the_last_factor_can_vary_fastest():
+    found = Formula("oven*C(z)", first_fastest=False).bind(TABLE)(TABLE)
+    assert found.names[-4:-2] == ("oven[T.b]:C(z)[T.2]", "oven[T.b]:C(z)[T.4]")
+    np.testing.assert_array_equal(found.gradient[0, :, 0], frame("oven*C(z)")[list(found.names)])
 
 
 @pytest.mark.parametrize("square", ["x**2", "x^2", "I(x**2)", "I(x ^ 2)", "I(x*x)"])

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from budgetdoe.analysis.freedom import degrees_of_freedom
+from budgetdoe.analysis.degrees_of_freedom import degrees_of_freedom
 from budgetdoe.analysis.terms import per_term
 from budgetdoe.criteria.base import Criterion
 from budgetdoe.errors import InputError, NotEstimable
@@ -79,28 +79,28 @@ def diagnose(
     if number(alpha, "alpha", above=0) >= 1:
         raise InputError(f"alpha is a probability below 1, not {alpha:g}. Write 5% as 0.05.")
     errors = np.sqrt(design.covariance.diagonal())
-    freedom = np.array([degrees_of_freedom(design, draw) for draw in range(len(problem.rows))])
-    freedom[:, np.isinf(errors)] = np.nan
+    df = np.array([degrees_of_freedom(design, draw) for draw in range(len(problem.rows))])
+    df[:, np.isinf(errors)] = np.nan
     by_draw = np.array([np.linalg.norm(posterior.span.whitening, axis=1) for posterior in design.posteriors])
     with np.errstate(divide="ignore", invalid="ignore"):  # what is not estimable has neither power nor correlation
-        power = _power(np.abs(sizes) / by_draw[:, : len(names)], freedom, alpha).mean(axis=0)
+        power = _power(np.abs(sizes) / by_draw[:, : len(names)], df, alpha).mean(axis=0)
         correlation = design.covariance / errors / errors[:, None]
-    terms = {"standard_error": errors, "df": freedom.mean(axis=0), "effect": sizes, "power": power}
+    terms = {"standard_error": errors, "df": df.mean(axis=0), "effect": sizes, "power": power}
     asked = [criteria] if isinstance(criteria, Criterion | str) else criteria
     labels = [criterion if isinstance(criterion, str) else type(criterion).__name__ for criterion in asked]
     efficiencies = pd.Series([_efficiency(design, criterion) for criterion in asked], labels, dtype=float)
     return Diagnostics(pd.DataFrame(terms, names), pd.DataFrame(correlation, names, names), efficiencies, alpha)
 
 
-def _power(shift: Array, freedom: Array, alpha: float) -> Array:
+def _power(shift: Array, df: Array, alpha: float) -> Array:
     """Of the two-sided t test, as the tail of its square: a noncentral F, which is precise where t is not."""
     from scipy.special import chdtri, chndtr, fdtri, ncfdtr
 
-    freedom, square = np.where(freedom > 0, freedom, np.nan), shift.clip(max=1e4) ** 2
+    df, square = np.where(df > 0, df, np.nan), shift.clip(max=1e4) ** 2
     normal = 1 - chndtr(chdtri(1, alpha), 1, square)
-    missed = ncfdtr(1, freedom, square, fdtri(1, freedom, 1 - alpha))
+    missed = ncfdtr(1, df, square, fdtri(1, df, 1 - alpha))
     # With 30 standard errors to spare, the series fails only because its sum underflows.
-    return np.where(freedom > 1e8, normal, 1 - np.where(np.isnan(missed) & (shift > 30) & (freedom >= 1), 0, missed))
+    return np.where(df > 1e8, normal, 1 - np.where(np.isnan(missed) & (shift > 30) & (df >= 1), 0, missed))
 
 
 def _under(design: Design, criterion: Criterion | str) -> Problem:

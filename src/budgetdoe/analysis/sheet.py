@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, group_numbers, whole
-from budgetdoe.problem.blocks import Blocks, SplitPlots
 from budgetdoe.problem.constraints import Budget
 from budgetdoe.problem.design import Design, as_design
-from budgetdoe.problem.responses import GLM, MultiResponse
 
 MAX_RUNS = 1_000_000
 
@@ -29,21 +27,21 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
     if counts.sum() > MAX_RUNS:
         raise InputError(f"a sheet holds up to {MAX_RUNS:,} runs, not {counts.sum():,.0f}. Work from `design.runs`.")
     random = np.random.default_rng(whole(seed, "seed"))
-    blocks = list(_blocks(problem.response))
+    groups = problem.regressors.groups
     nuisance = problem.regressors.names[len(problem.parameters) :]
-    if not (blocks or len(by)) and any(name.endswith("]") for name in nuisance):
+    if not (groups or len(by)) and any(name.endswith("]") for name in nuisance):
         raise InputError("the response has block effects but does not say of which columns. Name them with `by=`.")
     places = np.repeat(np.arange(len(counts)), counts.astype(int))
 
     def levels(names: str | Sequence[str]) -> Array:
         return group_numbers(problem.table, [names] if isinstance(names, str) else names)[places]
 
-    plots = [levels(block.columns) for block in blocks if isinstance(block, SplitPlots)]
+    plots = [levels(group.columns) for group in groups if group.whole_plots]
     setups = [rule for rule in problem.constraints if isinstance(rule, Budget) and rule.setup is not None]
     shuffled = plots + [levels(rule.per) if rule.per else places for rule in setups] + ([levels(by)] if len(by) else [])
-    keys = [levels(block.columns) for block in blocks if not isinstance(block, SplitPlots)]
-    for groups in (keys, shuffled):
-        groups.sort(key=lambda codes: len(np.unique(codes)))  # larger groups hold the smaller
+    keys = [levels(group.columns) for group in groups if not group.whole_plots]
+    for groupings in (keys, shuffled):
+        groupings.sort(key=lambda codes: len(np.unique(codes)))  # larger groups hold the smaller
     keys += [random.permutation(len(counts))[codes] for codes in shuffled]
     order = np.lexsort([random.random(len(places)), *reversed(keys)])
 
@@ -54,15 +52,3 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
             name = f"sheet_{name}"
         sheet.insert(0, name, numbers)
     return sheet
-
-
-def _blocks(response: object) -> Iterator[Blocks]:
-    """Wherever they are in the response."""
-    if isinstance(response, Blocks):
-        yield response
-    match response:
-        case GLM(formula=inner) | MultiResponse(responses=inner) | object(response=inner):
-            yield from _blocks(inner)
-        case list() | tuple():
-            for part in response:
-                yield from _blocks(part)

@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, as_names, column, number
+from budgetdoe.problem.added_effects import AddedEffects
 from budgetdoe.problem.constraints import Budget, Constraint
 from budgetdoe.problem.factors import level_codes, levels_of
 from budgetdoe.problem.linear import Row, Runs, Values
-from budgetdoe.problem.regressors import Linearise, Regressors
-from budgetdoe.problem.responses import GLM, MultiResponse, as_response
+from budgetdoe.problem.regressors import Group, Regressors
+from budgetdoe.problem.responses import as_response
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
+class Blocks(AddedEffects):
     """`response`, plus an effect for each level of the column or columns `by`.
 
     The effects are fixed and average to zero, or with `sd` are random with that standard deviation. In a GLM they
     act on the linear predictor. `earlier` is the table of completed runs, if they were made in other blocks.
     """
 
-    response: object
     by: str | Sequence[str]
     _: KW_ONLY
     sd: float | None = None
     earlier: Any = None
+    whole_plots: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         as_response(self.response)
@@ -54,32 +55,20 @@ class Blocks:
     def sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:
         return runs.total(where=members).between(exactly, at_most if exactly is None else exactly)
 
-    def bind(self, candidates: pd.DataFrame) -> Linearise:
-        response = as_response(self.response)
-        if isinstance(response, GLM):
-            return replace(response, formula=replace(self, response=response.formula)).bind(candidates)
-        if isinstance(response, MultiResponse):
-            blocked = [replace(self, response=part) for part in response.responses]
-            return replace(response, responses=blocked).bind(candidates)
-        inner = response.bind(candidates)
+    def bind_effects(self, candidates: pd.DataFrame) -> Callable[[pd.DataFrame], Regressors]:
         tables = [candidates] if self.earlier is None else [candidates, pd.DataFrame(self.earlier)]
         levels = levels_of(pd.concat(map(self._labels, tables)))
         # Fixed effects that sum to zero leave the intercept estimable, as the mean over the blocks.
         coding = np.eye(len(levels)) if self.sd else np.vstack([np.eye(len(levels) - 1), -np.ones(len(levels) - 1)])
-        return partial(self._linearise, inner, levels, coding)
+        return partial(self._effects, levels, coding)
 
-    def _linearise(self, inner: Linearise, levels: pd.Index, coding: Array, table: pd.DataFrame) -> Regressors:
+    def _effects(self, levels: pd.Index, coding: Array, table: pd.DataFrame) -> Regressors:
         names = tuple(f"{':'.join(self.columns)}[{level}]" for level in levels[: coding.shape[1]])
-        found = inner(table)
-        draws, runs, outputs, _ = found.gradient.shape
-        if outputs > 1:
-            raise InputError("Blocks cannot wrap this response of several outputs. Wrap each, and list them.")
-        effects = np.full((runs, len(names)), np.nan)  # a point to predict at is in no block
+        effects = np.full((len(table), len(names)), np.nan)  # a point to predict at is in no block
         if all(name in table.columns for name in self.columns):
             effects = coding[self._codes(table, levels)]
-        gradient = np.concatenate([found.gradient, np.tile(effects[:, None], (draws, 1, 1, 1))], axis=3)
-        nuisance_sd = found.nuisance_sd + (self.sd or np.inf,) * len(names)
-        return Regressors(found.names + names, gradient, found.noise_sd, nuisance_sd)
+        group = Group(tuple(self.columns), names, self.whole_plots)
+        return Regressors(names, effects[None, :, None], nuisance_sd=(self.sd or np.inf,) * len(names), groups=(group,))
 
     def _labels(self, table: pd.DataFrame) -> pd.Series:
         parts = []
@@ -108,6 +97,7 @@ class SplitPlots(Blocks):
 
     hard: str | Sequence[str]
     sd: float
+    whole_plots = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -20,7 +20,7 @@ from budgetdoe.posterior import Prior
 from budgetdoe.problem.constraint_set import ConstraintSet, compile_constraints
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.linear import Runs
-from budgetdoe.problem.regressors import Coded, Linearise, Regressors
+from budgetdoe.problem.regressors import BoundResponse, Linearise, Regressors
 
 MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, and checked for changes instead
 
@@ -98,12 +98,12 @@ class Problem:
     @property
     def parameters(self) -> tuple[str, ...]:
         """The parameters' names, without nuisance effects."""
-        return self.regressors.names[: len(self.regressors.names) - len(self.regressors.nuisance_sd)]
+        return self.regressors.parameters
 
     @property
-    def coded_response(self) -> Coded | None:
+    def bound_response(self) -> BoundResponse | None:
         """The response for a problem with other candidates and the same parameters."""
-        return self._linearise and Coded(self.response, self._linearise)
+        return self._linearise and BoundResponse(self.response, self._linearise)
 
     def gradient(self, points: Any = None) -> Array:
         """How the mean at `points` (default: the candidates) moves: (draws, points, outputs, parameters)."""
@@ -136,7 +136,7 @@ class Problem:
             matrix = np.column_stack([finite(column(runs, label), f"column {label!r} of {name}") for label in wanted])
         if name != "candidates" and len(names) != len(self.parameters):
             raise InputError(f"{name} has {len(names)} columns. Give one for all {len(self.parameters)} parameters.")
-        return Regressors(names, matrix[None, :, None, :])
+        return Regressors(names, matrix[None, :, None, :], linear=True)
 
     def _over_noise(self, regressors: Regressors, runs: Any, name: str) -> Array:
         noise = self.noise_sd

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 MAX_LENGTH = 10_000  # characters
 
 Values: TypeAlias = "Mapping[str, Any] | pd.DataFrame"
+
+
+class Power(NamedTuple):
+    """`values`, a column or several, to the power `exponent`. The same quantity has the same `key` in any term."""
+
+    key: Hashable
+    values: Array
+    exponent: Array | float = 1
 
 
 def _lookup(name: str, values: Values) -> Array:
@@ -86,6 +94,33 @@ def _margins(node: Node, values: Mapping[str, Array]) -> list[Array]:
     return [np.where(holds, 1.0, -1.0)]
 
 
+def _key(node: Node) -> Hashable:
+    if isinstance(node, Applied):
+        return node.operation.apply.__name__, *map(_key, node.arguments)
+    return node if isinstance(node, str) else (node.item(),)
+
+
+def _is_constant(node: Node) -> bool:
+    if isinstance(node, Applied):
+        return all(map(_is_constant, node.arguments))
+    return not isinstance(node, str) or node == "pi"
+
+
+def _powers(node: Node, exponent: float) -> list[tuple[Node, float]]:
+    """A node as a product of whole powers, without the constants that only shift or scale them."""
+    if _is_constant(node):
+        return []
+    if isinstance(node, Applied):
+        function = node.operation.apply
+        first, last = node.arguments[0], node.arguments[-1]
+        is_shift = function in (np.add, np.subtract) and (_is_constant(first) or _is_constant(last))
+        if is_shift or function in (np.multiply, np.negative) or (function is np.divide and _is_constant(last)):
+            return [power for argument in node.arguments for power in _powers(argument, exponent)]
+        if function is np.power and isinstance(last, np.ndarray) and last % 1 == 0:
+            return _powers(first, exponent * float(last))
+    return [(node, exponent)]
+
+
 @dataclass(frozen=True)
 class Expression:
     """Arithmetic, powers (`**` or `^`), the usual functions, `pi`, comparisons, `in`, `and`, `or` and `not`.
@@ -125,6 +160,14 @@ class Expression:
         for index, name in enumerate(names):
             result[..., index] = np.where(value == value, derivatives.get(name, 0.0), np.nan)
         return result
+
+    def powers(self, values: Values) -> list[Power]:
+        """The quantities that this is a product of: `3 * (x - 1)**2 * log(z)` has x squared, and log(z)."""
+        with self._given(values) as (arrays, shape):
+            return [
+                Power(_key(node), np.broadcast_to(_forward(node, arrays, ())[0], shape)[:, None] * 1.0, exponent)
+                for node, exponent in _powers(self._root, 1)
+            ]
 
     def margins(self, values: Values) -> Array:
         """For a condition, how far each row is from breaking each of its parts: negative or NaN if it does."""

@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array, column, finite, unknown
-from budgetdoe.problem.expressions import Expression
+from budgetdoe.problem.expressions import Expression, Power
+from budgetdoe.problem.terms import Columns
 
 MAX_LEVELS = 1000  # of a categorical factor
 MAX_DEGREE = 100  # and degrees of freedom, of a polynomial or a spline
-BASES = ("poly", "bs", "cr", "cc", "center", "scale")
+SPLINES = ("bs", "cr", "cc")
+BASES = ("poly", *SPLINES, "center", "scale")
 CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
-
-
-class Coding(NamedTuple):
-    """The names of a factor's columns, and how to compute them for any table."""
-
-    names: list[str]
-    columns: Callable[[pd.DataFrame], Array]
 
 
 def levels_of(values: pd.Series) -> pd.Index:
@@ -51,7 +47,9 @@ class Factor:
     """A factor as typed. Its first argument is an `Expression` and the rest are literals, so it runs no code."""
 
     def __init__(self, name: str, source: str, power: float = 1) -> None:
-        self.name, self.power, self.transform = name, power, ""
+        self.name = name
+        self.power = power
+        self.transform = ""
         self.options = ast.Call(ast.Name("_"), [], [])
         call = re.fullmatch(r"(\w+)\((.*)\)", source, re.DOTALL)
         if call and call[1] in ("I", "C", *BASES):
@@ -85,21 +83,43 @@ class Factor:
             )
         return True
 
-    def coding(self, candidates: pd.DataFrame, reduced: bool) -> Coding:
+    def spans_intercept(self, candidates: pd.DataFrame) -> bool:
+        """Whether its columns add up to a constant, so that formulaic leaves one out after an intercept."""
+        if self.is_categorical(candidates):
+            return True
+        return self.transform in SPLINES and len(self.columns(candidates, True).names) < len(
+            self.columns(candidates, False).names
+        )
+
+    def columns(self, candidates: pd.DataFrame, reduced: bool) -> Columns:
         """Learn levels, knots or centres. `reduced` leaves out what an earlier term, such as the intercept, spans."""
-        try:
+        with self._explained():
             if self.is_categorical(candidates):
                 return self._contrasts(candidates, reduced)
             if self.transform in BASES:
-                return self._basis(candidates)
+                return self._basis(candidates, reduced)
+        return Columns(self.name, [self.name], self.expression.names, self._values, self._powers)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from formulaic.errors import FormulaicError
+
+        try:
+            yield
         except InputError:
             raise
-        except (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"cannot compute {self.name}: {error}. Check its arguments.") from None
-        return Coding([self.name], self._powers)
+        except (ArithmeticError, LookupError, TypeError, ValueError, RuntimeError, FormulaicError) as error:
+            reason = str(error.__cause__ or error).rstrip(".")
+            raise InputError(f"cannot compute {self.name}: {reason}. Check its arguments.") from None
 
-    def _powers(self, table: pd.DataFrame) -> Array:
+    def _values(self, table: pd.DataFrame) -> Array:
         return self._numbers(table)[:, None] ** self.power
+
+    def _powers(self, table: pd.DataFrame, degrees: Array | float = 1) -> list[Power]:
+        if self.power % 1:
+            return _whole(self.name, self._values, table)
+        powers = self.expression.powers(table)
+        return [power._replace(exponent=power.exponent * self.power * degrees) for power in powers]
 
     def _numbers(self, table: pd.DataFrame) -> Array:
         values = self.expression.evaluate(table)
@@ -112,7 +132,7 @@ class Factor:
             return pd.Series(self.expression.evaluate(table), name=self.name)
         return column(table, self.column)
 
-    def _contrasts(self, candidates: pd.DataFrame, reduced: bool) -> Coding:
+    def _contrasts(self, candidates: pd.DataFrame, reduced: bool) -> Columns:
         from formulaic.transforms import ContrastsRegistry
 
         if self.power != 1:
@@ -133,35 +153,53 @@ class Factor:
             reduced = False
         matrix = contrasts.get_coding_matrix(list(levels), reduced_rank=reduced)
         template = contrasts.get_factor_format(list(levels), reduced_rank=reduced)
-        names, rows = [template.format(name=self.name, field=field) for field in matrix], matrix.to_numpy(float)
-        return Coding(names, partial(self._contrast_rows, rows, levels))
+        names = [template.format(name=self.name, field=field) for field in matrix]
+        rows = matrix.to_numpy(float)
+        values = partial(self._contrast_rows, rows, levels)
+        powers = partial(_whole, (self.name, reduced), values)
+        return Columns(self.name, names, self.expression.names, values, powers, pd.DataFrame(rows, levels))
 
     def _contrast_rows(self, rows: Array, levels: pd.Index, table: pd.DataFrame) -> Array:
         return rows[level_codes(self._labels(table), levels)]
 
-    def _basis(self, candidates: pd.DataFrame) -> Coding:
+    def _basis(self, candidates: pd.DataFrame, reduced: bool) -> Columns:
+        """formulaic learns the basis. It evaluates the formula that it is given, so no user's text goes in that."""
+        import formulaic
+
         arguments, keywords = _literals(self.options)
         sizes = [*arguments[:1], keywords.get("df"), keywords.get("degree"), *arguments[2:3]]
-        if self.transform in BASES[:4] and any(isinstance(size, int | float) and size > MAX_DEGREE for size in sizes):
+        has_degree = self.transform in ("poly", *SPLINES)
+        if has_degree and any(isinstance(size, int | float) and size > MAX_DEGREE for size in sizes):
             raise InputError(f"{self.name} is past the limit of {MAX_DEGREE} degrees. Use fewer.")
-        columns = partial(self._basis_columns, {})
-        count = columns(candidates).shape[1]
-        if self.transform == "poly" and count >= (rank := len(np.unique(self._numbers(candidates)))):
+        text = f"{int(reduced)} + {self.transform}(x, *arguments, **keywords)"
+        context = {"arguments": arguments, "keywords": keywords}
+        data = self._argument(candidates)
+        spec = formulaic.model_matrix(text, data, context=context, output="numpy", na_action="ignore").model_spec
+        kept = spec.column_names[reduced:]
+        if self.transform == "poly" and len(kept) >= (rank := data["x"].nunique()):
             # Orthogonalising would scale rounding error up into columns that look independent.
-            raise NotEstimable(f"{self.name} needs {count + 1} levels, but has {rank}. Add levels or lower its degree.")
-        return Coding([f"{self.name}[{index + 1}]" for index in range(count)] if count > 1 else [self.name], columns)
+            raise NotEstimable(
+                f"{self.name} needs {len(kept) + 1} levels, but has {rank}. Add levels or lower its degree."
+            )
+        names = [self.name + name.rpartition(")")[2] for name in kept] if len(kept) > 1 else [self.name]
+        values = partial(self._basis_values, spec, context, reduced)
+        powers: Callable[[pd.DataFrame], list[Power]] = partial(_whole, (self.name, reduced), values)
+        if not has_degree or keywords.get("raw") or arguments[1:] == [True]:  # plain powers of x
+            powers = partial(self._powers, degrees=np.arange(1, len(kept) + 1))
+        return Columns(self.name, names, self.expression.names, values, powers)
 
-    def _basis_columns(self, state: dict[str, Any], table: pd.DataFrame) -> Array:
-        """`state` is filled by the first call, and reused by the rest."""
-        from formulaic.transforms import TRANSFORMS
+    def _argument(self, table: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame({"x": finite(self._numbers(table), self.expression.text)})
 
-        values, (arguments, keywords) = finite(self._numbers(table), self.expression.text), _literals(self.options)
-        try:
-            result = TRANSFORMS[self.transform](values, *arguments, **keywords, _state=state)
-        except ValueError as error:
-            raise InputError(f"cannot compute {self.name}: {error}") from None
-        result = getattr(result, "__wrapped__", result)
-        return np.column_stack(list(result.values()) if isinstance(result, dict) else [result]) ** self.power
+    def _basis_values(self, spec: Any, context: dict[str, Any], reduced: bool, table: pd.DataFrame) -> Array:
+        with self._explained():
+            matrix = np.asarray(spec.get_model_matrix(self._argument(table), context=context))
+        return matrix[:, reduced:] ** self.power
+
+
+def _whole(key: Hashable, values: Callable[[pd.DataFrame], Array], table: pd.DataFrame) -> list[Power]:
+    """Columns that are no product of anything simpler."""
+    return [Power(key, values(table))]
 
 
 def _split_first(arguments: str) -> tuple[str, str]:

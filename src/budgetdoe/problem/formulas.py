@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,9 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import MAX_PARAMETERS
 from budgetdoe.problem.expressions import MAX_LENGTH
-from budgetdoe.problem.factors import Coding, Factor
-from budgetdoe.problem.guesses import checked
-from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.problem.factors import Factor
+from budgetdoe.problem.regressors import Linearise, Regressors, check_finite
+from budgetdoe.problem.terms import Terms
 
 MAX_PRODUCTS = 50_000  # multiplied out while expanding a formula
 
@@ -27,9 +27,12 @@ class Formula:
     """`"a + b + a:b + I(a**2) + C(oven)"`, with an intercept unless it says `0 +`. A left-hand side is only a label.
 
     `x**2` is the square of x, `(a + b)**2` is `a + b + a:b`, and `quadratic(a, b)` is the full quadratic.
+    The columns of an interaction run through the first factor's fastest, as in formulaic and R. Problem files of
+    version 1 have them the other way round, which `first_fastest=False` gives.
     """
 
     text: str
+    first_fastest: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip() or len(self.text) > MAX_LENGTH:
@@ -40,6 +43,10 @@ class Formula:
         return self.text.partition("~")[0].strip() if "~" in self.text else ""
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
+        return partial(_linearise, self.terms(candidates), self.label)
+
+    def terms(self, candidates: pd.DataFrame) -> Terms:
+        """The formula's columns, with levels, knots and centres learnt from the candidates."""
         import formulaic
 
         factors: dict[str, Factor] = {}
@@ -49,32 +56,35 @@ class Formula:
             raise InputError(
                 f"cannot read the formula {self.text[:200]!r}. Check its operators and brackets."
             ) from None
-        # formulaic decides from the kinds of the factors alone which of them lose a level in which term.
-        levels, numbers = pd.Categorical([0, 1]), [0.0, 1.0]
-        kinds = {key: levels if factor.is_categorical(candidates) else numbers for key, factor in factors.items()}
-        structure = formula.get_model_matrix(pd.DataFrame(kinds, index=[0, 1]), context={}).model_spec.structure
-        coding = cache(lambda key, reduced: factors[key].coding(candidates, reduced))
+        columns = cache(lambda key, reduced: factors[key].columns(candidates, reduced))
         with np.errstate(all="ignore"):
-            terms = [
-                [coding(part.factor.expr, part.reduced) for part in scoped.factors]
-                for term in structure
-                for scoped in term.scoped_terms
-            ]
-        size = sum(math.prod(len(part.names) for part in term) for term in terms)
+            spanning = {key: factor.spans_intercept(candidates) for key, factor in factors.items()}
+            products = [[columns(*factor) for factor in term] for term in _full_rank_terms(formula, spanning)]
+        size = sum(math.prod(len(factor.names) for factor in term) for term in products)
         if not 0 < size <= MAX_PARAMETERS:
             raise InputError(f"the formula has {size} parameters. Give it between 1 and {MAX_PARAMETERS}.")
-        names = [":".join(parts) for term in terms for parts in itertools.product(*(part.names for part in term))]
-        return partial(_linearise, terms, tuple(name or "Intercept" for name in names))
+        return Terms(products, candidates, self.first_fastest)
 
 
-def _linearise(terms: list[list[Coding]], names: tuple[str, ...], table: pd.DataFrame) -> Regressors:
-    columns = cache(lambda compute: np.ascontiguousarray(compute(table).T))
-    matrix = np.empty((len(names), len(table)))
-    products = (parts for term in terms for parts in itertools.product(*(columns(part.columns) for part in term)))
-    with np.errstate(all="ignore"):
-        for index, parts in enumerate(products):
-            matrix[index] = reduce(np.multiply, parts) if parts else 1.0
-    return checked(Regressors(names, matrix.T[None, :, None, :]), table)
+def _linearise(terms: Terms, label: str, table: pd.DataFrame) -> Regressors:
+    rows = terms.matrix(table)[None, :, None, :]
+    labels = (label,) if label else ()
+    return check_finite(Regressors(terms.names, rows, linear=True, labels=labels, formulas={"": terms}), table)
+
+
+def _full_rank_terms(formula: Any, spanning: dict[str, bool]) -> list[list[tuple[str, bool]]]:
+    """Each term's factors, and whether each loses a column to an earlier term.
+
+    formulaic decides that from which factors span the intercept. With two levels standing in for each of those, it
+    names a column `f[T.1]` where f is reduced, and two columns `f[0]` and `f[1]` where it is not.
+    """
+    stand_ins = {key: pd.Categorical([0, 1]) if spans else [0.0, 1.0] for key, spans in spanning.items()}
+    names = formula.get_model_matrix(pd.DataFrame(stand_ins, index=[0, 1]), context={}).columns
+    return [
+        [(key, bool(reduced)) for key, reduced in re.findall(r"(f\d+)(\[T)?", name)]
+        for name in names
+        if "[0]" not in name
+    ]
 
 
 def _expand(text: str, factors: dict[str, Factor]) -> Any:

@@ -14,9 +14,9 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, unknown
 from budgetdoe.problem.derivatives import derivative
+from budgetdoe.problem.draws import check_draws, named_draws
 from budgetdoe.problem.expressions import Expression
-from budgetdoe.problem.guesses import check_draws, checked, named_draws
-from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.problem.regressors import Linearise, Regressors, check_finite
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,22 +47,30 @@ class Nonlinear:
             if name in candidates.columns:
                 raise InputError(f"{name!r} is both a parameter and a column of the candidates. Rename one of them.")
         draws = named_draws(self.parameters)
-        if callable(self.mean):
-            slopes = partial(_function_slopes, self.mean, draws)
-        else:
-            slopes = partial(_expression_slopes, Expression(self.mean), draws)
-        return partial(_linearise, draws, slopes)
+        model = partial(_of_function, self.mean) if callable(self.mean) else partial(_of_text, Expression(self.mean))
+        return partial(_linearise, model, tuple(draws), np.column_stack(list(draws.values())))
 
 
-def _linearise(draws: dict[str, Array], slopes: Callable[[pd.DataFrame], Array], table: pd.DataFrame) -> Regressors:
-    check_draws(max(map(len, draws.values())), len(table), len(draws))
-    return checked(Regressors(tuple(draws), slopes(table)[:, :, None, :]), table)
+def _linearise(
+    model: Callable[..., tuple[Array, Array]],
+    names: tuple[str, ...],
+    declared: Array,
+    table: pd.DataFrame,
+    guess: Array | None = None,
+) -> Regressors:
+    """Only the declared guess is checked. Whoever tries another must expect the model to be undefined there."""
+    draws = declared if guess is None else guess
+    check_draws(len(draws), len(table), len(names))
+    mean, slopes = model(dict(zip(names, draws.T, strict=True)), table)
+    found = Regressors(names, slopes[:, :, None, :], guess=draws, mean=mean[:, :, None], shared=True)
+    return check_finite(found, table) if guess is None else found
 
 
-def _expression_slopes(mean: Expression, draws: dict[str, Array], table: pd.DataFrame) -> Array:
+def _of_text(mean: Expression, draws: dict[str, Array], table: pd.DataFrame) -> tuple[Array, Array]:
+    """The mean and its slopes, for each draw and run."""
     shape = (len(next(iter(draws.values()))), len(table))
-    guesses = {name: np.broadcast_to(values[:, None], shape) for name, values in draws.items()}
-    return mean.gradient(dict(table.items()) | guesses, list(draws))
+    values = dict(table.items()) | {name: np.broadcast_to(guess[:, None], shape) for name, guess in draws.items()}
+    return mean.evaluate(values), mean.gradient(values, list(draws))
 
 
 def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -72,7 +80,7 @@ def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
         raise InputError("the model's arguments have no names. Wrap it, as in lambda x, a, b: ...") from None
 
 
-def _function_slopes(function: Callable[..., Any], draws: dict[str, Array], table: pd.DataFrame) -> Array:
+def _of_function(function: Callable[..., Any], draws: dict[str, Array], table: pd.DataFrame) -> tuple[Array, Array]:
     arguments = _arguments(function)
     data: dict[str, Any] = {}
     for name, argument in arguments.items():
@@ -84,8 +92,7 @@ def _function_slopes(function: Callable[..., Any], draws: dict[str, Array], tabl
         elif name not in (*draws, "parameters") and argument.default is argument.empty:
             raise unknown("argument of the model", name, [*table.columns, *draws, "table", "parameters"])
 
-    def mean(guess: dict[str, Any], moved: str, value: complex) -> Array:
-        guess = guess | {moved: value}
+    def mean(guess: dict[str, Any]) -> Array:
         given = guess | {"parameters": guess}
         call = partial(function, **{name: given[name] for name in given if name in arguments})
         try:
@@ -101,7 +108,10 @@ def _function_slopes(function: Callable[..., Any], draws: dict[str, Array], tabl
             )
         return np.broadcast_to(result, len(table))
 
+    def slope(guess: dict[str, Any], name: str) -> Array:
+        return derivative(lambda value: mean(guess | {name: value}), guess[name])
+
     guesses = [dict(zip(draws, values, strict=True)) for values in zip(*draws.values(), strict=True)]
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        slopes = [[derivative(partial(mean, guess, name), guess[name]) for name in guess] for guess in guesses]
-    return np.array(slopes).transpose(0, 2, 1)
+        slopes = [[slope(guess, name) for name in guess] for guess in guesses]
+        return np.array(list(map(mean, guesses))).real.astype(float), np.array(slopes).transpose(0, 2, 1)

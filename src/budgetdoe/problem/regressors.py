@@ -1,17 +1,27 @@
-"""What a response tells the design: how its mean moves with each parameter, and how noisy it is."""
+"""What a response tells the design: how its mean moves with each parameter, how noisy it is, and its traits."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
+from budgetdoe.problem.terms import Terms
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Group(NamedTuple):
+    """Runs that agree on `columns` are made together, and share one of the nuisance `effects`."""
+
+    columns: tuple[str, ...]
+    effects: tuple[str, ...]
+    whole_plots: bool = False  # which are run in a random order; blocks keep the order of the candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +34,46 @@ class Regressors:
 
     The last `len(nuisance_sd)` parameters are nuisance, such as block effects. They have these prior standard
     deviations (infinite for flat), and no criterion or prediction includes them.
+
+    The other fields are optional traits. They are all that the package knows of a response, built in or not.
     """
 
     names: tuple[str, ...]
     gradient: Array
     noise_sd: Array = field(default_factory=lambda: np.ones((1, 1, 1)))
     nuisance_sd: tuple[float, ...] = ()
+    _: KW_ONLY
+    known_noise: bool | tuple[bool, ...] | None = None  # see `has_known_noise`
+    linear: bool = False  # whether the mean is `gradient` times the parameters
+    guess: Array | None = None  # (draws, parameters). The response then takes another guess as a second argument
+    mean: Array | None = None  # at the guess: (draws, runs, outputs)
+    shared: bool = False  # whether a name means the same parameter in every response of a problem
+    labels: tuple[str, ...] = ()  # of the columns that a run's results go in
+    groups: tuple[Group, ...] = ()
+    formulas: Mapping[str, Terms] = field(default_factory=dict)  # by the prefix of their parameters' names
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """The names without the nuisance."""
+        return self.names[: len(self.names) - len(self.nuisance_sd)]
+
+    @property
+    def has_known_noise(self) -> Array:
+        """For each output, whether the model fixes its noise, as for counts, or the runs must estimate its scale.
+
+        Unless `known_noise` says, a response that works out a `noise_sd` for its runs is taken to know it.
+        """
+        known = np.size(self.noise_sd) > 1 if self.known_noise is None else self.known_noise
+        return np.broadcast_to(known, self.gradient.shape[2])
+
+    @property
+    def is_one_matrix(self) -> bool:
+        """Whether this is one row for each run and nothing more, as a linear model's regressors are."""
+        draws, _, outputs, _ = self.gradient.shape
+        return draws == outputs == 1 and self.guess is None and not self.has_known_noise.any()
 
 
-Linearise = Callable[["pd.DataFrame"], Regressors]
+Linearise = Callable[..., Regressors]  # of a table, and of a guess if the regressors have one
 
 
 @runtime_checkable
@@ -42,7 +83,7 @@ class Response(Protocol):
 
 
 @dataclass(frozen=True)
-class Coded:
+class BoundResponse:
     """`response` with the coding that it has already learnt, whichever candidates it is given."""
 
     response: object
@@ -50,3 +91,17 @@ class Coded:
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
         return self.linearise
+
+
+def check_finite(regressors: Regressors, table: pd.DataFrame) -> Regressors:
+    """`regressors`, after naming the row and term of any that is not finite."""
+    gradient = regressors.gradient[..., : len(regressors.parameters)]
+    if gradient.size and not (np.isfinite(gradient.min()) and np.isfinite(gradient.max())):
+        place = np.unravel_index(np.isfinite(gradient).argmin(), gradient.shape)
+        draw, row, _, term = map(int, place)
+        settings = ", ".join(f"{name} = {value}" for name, value in table.iloc[row, :8].items())
+        raise InputError(
+            f"the regressor for {regressors.names[term]!r} is {gradient[place]} at row {row} ({settings})"
+            f"{f' in draw {draw}' if len(gradient) > 1 else ''}. Correct or remove that row, or change the model."
+        )
+    return regressors

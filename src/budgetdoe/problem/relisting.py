@@ -34,7 +34,7 @@ def relisted(problem: Problem, candidates: Any, constraints: Any = None) -> Prob
     return replace(
         problem,
         candidates=candidates,
-        response=problem.coded_response,
+        response=problem.bound_response,
         criterion=pinned(problem.criterion, problem.candidates),
         constraints=list(map(kept, problem.constraints if constraints is None else constraints)),
     )

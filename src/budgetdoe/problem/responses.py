@@ -12,12 +12,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, unknown
-from budgetdoe.posterior import Prior
+from budgetdoe.inputs import Array, unknown
+from budgetdoe.posterior import precision_root
+from budgetdoe.problem.draws import check_draws, coefficient_draws
 from budgetdoe.problem.formulas import Formula as Formula
-from budgetdoe.problem.guesses import check_draws, checked, named_draws
 from budgetdoe.problem.nonlinear import Nonlinear as Nonlinear
-from budgetdoe.problem.regressors import Linearise, Regressors, Response
+from budgetdoe.problem.regressors import Group, Linearise, Regressors, Response, check_finite
+from budgetdoe.problem.terms import Terms
 
 
 def as_response(response: object) -> Response:
@@ -34,11 +35,6 @@ def as_response(response: object) -> Response:
         f"a response cannot be {type(response).__name__}. Give a formula such as '1 + x', a Nonlinear or GLM model, "
         "or a function from a table to its regressors."
     )
-
-
-def _model(response: object) -> Response:
-    """A response without any blocks round it."""
-    return _model(response.response) if hasattr(response, "response") else as_response(response)
 
 
 @dataclass(frozen=True)
@@ -63,26 +59,29 @@ class Features:
                 "Return a row for each run and a column for each parameter."
             )
         names = getattr(result, "columns", [f"x{index}" for index in range(matrix.shape[1])])
-        return checked(Regressors(tuple(map(str, names)), matrix[None, :, None, :]), table)
+        return check_finite(Regressors(tuple(map(str, names)), matrix[None, :, None, :], linear=True), table)
 
 
-def _logistic(predictor: Array) -> tuple[Array, Array]:
-    log_variance = -np.logaddexp(0, predictor) - np.logaddexp(0, -predictor)
-    return log_variance, log_variance
+def _logistic(predictor: Array) -> tuple[Array, Array, Array]:
+    log_mean = -np.logaddexp(0, -predictor)
+    log_variance = log_mean - np.logaddexp(0, predictor)
+    return log_mean, log_variance, log_variance
 
 
-def _probit(predictor: Array) -> tuple[Array, Array]:
+def _probit(predictor: Array) -> tuple[Array, Array, Array]:
     from scipy.special import log_ndtr
 
-    return -(predictor**2 + np.log(2 * np.pi)) / 2, log_ndtr(predictor) + log_ndtr(-predictor)
+    log_mean = log_ndtr(predictor)
+    return log_mean, -(predictor**2 + np.log(2 * np.pi)) / 2, log_mean + log_ndtr(-predictor)
 
 
-# For each family, the logarithms of the mean's slope and of the variance, which neither underflow nor cancel.
-FAMILIES: dict[str, Callable[[Array], tuple[Array, Array]]] = {
+# For each family, the logarithms of the mean, its slope and the variance, which neither underflow nor cancel.
+FAMILIES: dict[str, Callable[[Array], tuple[Array, Array, Array]]] = {
     "logistic": _logistic,
     "probit": _probit,
-    "poisson": lambda predictor: (predictor, predictor),
+    "poisson": lambda predictor: (predictor, predictor, predictor),
 }
+LEAST_LOG_VARIANCE = -690  # so that a sure outcome tells 0, not 0/0
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,37 +98,38 @@ class GLM:
     def __post_init__(self) -> None:
         if str(self.family).lower() not in FAMILIES:
             raise unknown("family", self.family, FAMILIES)
-        if isinstance(_model(self.formula), Nonlinear | GLM | MultiResponse):
-            raise InputError("a GLM takes one linear predictor. Give a formula, and put several GLMs in a list.")
+        as_response(self.formula)
+
+    def wrap_predictor(self, wrap: Callable[[object], Response]) -> GLM:
+        """Effects such as those of blocks act on the linear predictor."""
+        return replace(self, formula=wrap(self.formula))
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
         linear = as_response(self.formula).bind(candidates)
         sample = linear(candidates)
-        draws = self._draws(sample.names[: len(sample.names) - len(sample.nuisance_sd)])
-        return partial(self._linearise, linear, draws)
+        if not sample.is_one_matrix:
+            raise InputError("a GLM takes one linear predictor. Give a formula, and put several GLMs in a list.")
+        return partial(self._linearise, linear, coefficient_draws(self.coefficients, sample.parameters))
 
-    def _linearise(self, linear: Linearise, draws: Array, table: pd.DataFrame) -> Regressors:
-        regressors = linear(table)
-        rows = regressors.gradient[0, :, 0]
+    def _linearise(
+        self, linear: Linearise, declared: Array, table: pd.DataFrame, guess: Array | None = None
+    ) -> Regressors:
+        terms = linear(table)
+        rows = terms.gradient[0, :, 0]
+        draws = declared if guess is None else guess
         check_draws(len(draws), *rows.shape)
         with np.errstate(all="ignore"):
-            log_slope, log_variance = FAMILIES[self.family.lower()](draws @ rows[:, : draws.shape[1]].T)
-            gradient = np.exp(log_slope)[:, :, None, None] * rows[:, None]
-            noise_sd = np.exp(np.maximum(log_variance, -690) / 2)[:, :, None]  # a sure outcome tells 0, not 0/0
-        return checked(replace(regressors, gradient=gradient, noise_sd=noise_sd), table)
-
-    def _draws(self, terms: tuple[str, ...]) -> Array:
-        if isinstance(self.coefficients, Mapping | pd.DataFrame | pd.Series):
-            named = named_draws(self.coefficients)
-            for name in named:
-                if name not in terms:
-                    raise unknown("term", name, terms)
-            draws = np.column_stack([named[term] for term in terms if term in named])
-        else:
-            draws = np.atleast_2d(finite(self.coefficients, "the coefficients"))
-        if draws.shape[1:] != (len(terms),) or not len(draws):
-            raise InputError(f"found {draws.shape[-1]} coefficients. Give one for each of: {', '.join(terms)}.")
-        return draws
+            log_mean, log_slope, log_variance = FAMILIES[self.family.lower()](draws @ rows[:, : draws.shape[1]].T)
+            found = replace(
+                terms,
+                gradient=np.exp(log_slope)[:, :, None, None] * rows[:, None],
+                noise_sd=np.exp(np.maximum(log_variance, LEAST_LOG_VARIANCE) / 2)[:, :, None],
+                known_noise=True,
+                linear=False,
+                guess=np.pad(draws, ((0, 0), (0, rows.shape[1] - draws.shape[1]))),  # nuisance effects are 0
+                mean=np.exp(log_mean)[:, :, None],
+            )
+        return check_finite(found, table) if guess is None else found
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,63 +147,74 @@ class MultiResponse:
         if not isinstance(self.responses, list | tuple) or not self.responses:
             raise InputError("MultiResponse takes a list of one or more responses.")
         object.__setattr__(self, "responses", tuple(map(as_response, self.responses)))
-        if any(isinstance(_model(response), MultiResponse) for response in self.responses):
-            raise InputError("a MultiResponse cannot hold another. List all the responses in one.")
         self._whitening()
-        shared: dict[str, Any] = {}
-        for response in map(_model, self.responses):
-            for name, guess in response.parameters.items() if isinstance(response, Nonlinear) else ():
-                if not np.array_equal(shared.setdefault(name, guess), guess):
-                    raise InputError(f"the responses share {name!r} but guess it differently. Agree, or rename one.")
+
+    def wrap_predictor(self, wrap: Callable[[object], Response]) -> MultiResponse:
+        """Each response has its own effects, such as those of blocks."""
+        return replace(self, responses=[wrap(response) for response in self.responses])
 
     def _whitening(self) -> Array | None:
         if self.covariance is None:
             return None
-        try:
-            return Prior(covariance=self.covariance).root(len(self.responses))
-        except InputError as error:
-            message = str(error).replace("the prior's", "the responses'").replace("parameters", "responses")
-            raise InputError(message) from None
-
-    def _prefixes(self) -> list[str]:
-        prefixes = []
-        for number, response in enumerate(map(_model, self.responses), 1):
-            linear = _model(response.formula) if isinstance(response, GLM) else response
-            prefix = f"{getattr(linear, 'label', '') or f'y{number}'}."
-            if prefix in prefixes:
-                raise InputError(f"two responses are labelled {prefix[:-1]!r}. Give each its own left-hand side.")
-            prefixes.append("" if isinstance(response, Nonlinear) else prefix)
-        return prefixes
+        return precision_root(self.covariance, len(self.responses), "the responses' covariance", "responses")
 
     def bind(self, candidates: pd.DataFrame) -> Linearise:
         bound = [as_response(response).bind(candidates) for response in self.responses]
-        return partial(self._linearise, bound, self._prefixes(), self._whitening())
-
-    def _linearise(
-        self, bound: list[Linearise], prefixes: list[str], whitening: Array | None, table: pd.DataFrame
-    ) -> Regressors:
-        joined = _side_by_side([part(table) for part in bound], prefixes)
-        return joined if whitening is None else _decorrelated(joined, whitening)
+        return partial(_linearise_all, bound, self._whitening())
 
 
-def _side_by_side(parts: list[Regressors], prefixes: list[str]) -> Regressors:
+def _linearise_all(bound: list[Linearise], whitening: Array | None, table: pd.DataFrame) -> Regressors:
+    joined = _side_by_side([part(table) for part in bound])
+    return joined if whitening is None else _decorrelated(joined, whitening)
+
+
+def _side_by_side(parts: list[Regressors]) -> Regressors:
     """One output for each part, over the union of their parameters, with the nuisance last."""
-    draws, runs = max(len(part.gradient) for part in parts), parts[0].gradient.shape[1]
-    if any(len(part.gradient) not in (1, draws) or part.gradient.shape[2] != 1 for part in parts):
-        raise InputError(f"each response must have one output, and either one guess or {draws} draws.")
-    own = []
+    draws = max(len(part.gradient) for part in parts)
+    if any(part.gradient.shape[2] != 1 for part in parts):
+        raise InputError("a MultiResponse cannot hold another, or any response of several outputs. List them in one.")
+    if any(len(part.gradient) not in (1, draws) for part in parts):
+        raise InputError(f"each response must have either one guess or {draws} draws.")
+    _check_shared_guesses(parts)
+    labels = [part.labels[0] if part.labels else f"y{number}" for number, part in enumerate(parts, 1)]
+    own_names: list[list[str]] = []
     nuisance: dict[str, float] = {}
-    for output, (part, prefix) in enumerate(zip(parts, prefixes, strict=True)):
-        kept = len(part.names) - len(part.nuisance_sd)
-        effects = [f"{prefix or f'y{output + 1}.'}{name}" for name in part.names[kept:]]
+    groups: list[Group] = []
+    formulas: dict[str, Terms] = {}
+    for part, label in zip(parts, labels, strict=True):
+        if labels.count(label) > 1:
+            raise InputError(f"two responses are labelled {label!r}. Give each its own left-hand side.")
+        prefix = "" if part.shared else f"{label}."
+        effects = [f"{label}.{name}" for name in part.names[len(part.parameters) :]]
         nuisance.update(zip(effects, part.nuisance_sd, strict=True))
-        own.append([prefix + name for name in part.names[:kept]] + effects)
-    names = (*dict.fromkeys(name for listed in own for name in listed if name not in nuisance), *nuisance)
-    gradient = np.zeros((draws, runs, len(parts), len(names)))
+        own_names.append([prefix + name for name in part.parameters] + effects)
+        groups += [group._replace(effects=tuple(f"{label}.{name}" for name in group.effects)) for group in part.groups]
+        formulas |= {prefix + inner: terms for inner, terms in part.formulas.items()}
+    names = (*dict.fromkeys(name for listed in own_names for name in listed if name not in nuisance), *nuisance)
+    gradient = np.zeros((draws, parts[0].gradient.shape[1], len(parts), len(names)))
     for output, part in enumerate(parts):
-        gradient[:, :, output, [names.index(name) for name in own[output]]] = part.gradient[:, :, 0]
+        gradient[:, :, output, [names.index(name) for name in own_names[output]]] = part.gradient[:, :, 0]
     noise = np.broadcast_arrays(np.ones((1, 1, 1)), *(part.noise_sd for part in parts))[1:]
-    return Regressors(names, gradient, np.concatenate(noise, axis=2), tuple(nuisance.values()))
+    return Regressors(
+        names,
+        gradient,
+        np.concatenate(noise, axis=2),
+        tuple(nuisance.values()),
+        known_noise=tuple(bool(part.has_known_noise[0]) for part in parts),
+        labels=tuple(labels),
+        groups=tuple(groups),
+        formulas=formulas,
+    )
+
+
+def _check_shared_guesses(parts: list[Regressors]) -> None:
+    seen: dict[str, Array] = {}
+    for part in parts:
+        if not part.shared or part.guess is None:
+            continue
+        for name, draws in zip(part.parameters, part.guess.T, strict=False):
+            if (seen.setdefault(name, draws) != draws).any():
+                raise InputError(f"the responses share {name!r} but guess it differently. Agree, or rename one.")
 
 
 def _decorrelated(joined: Regressors, whitening: Array) -> Regressors:

@@ -13,7 +13,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, abridged, column, finite, number
 from budgetdoe.posterior import Span
 from budgetdoe.problem.expressions import Expression
-from budgetdoe.problem.responses import GLM, MultiResponse, Nonlinear, as_response
+from budgetdoe.problem.responses import as_response
 from budgetdoe.selection.evidence import log_evidence, model_probabilities
 from budgetdoe.selection.linear import magnitude
 from budgetdoe.selection.outliers import outliers
@@ -176,9 +176,10 @@ def _name(model: Any) -> str:
 def _regressors(model: Any, table: pd.DataFrame) -> Array:
     if isinstance(model, list | tuple):
         model = " + ".join(["1", *(f"`{name}`" for name in model)])
-    if isinstance(model, Nonlinear | GLM | MultiResponse):
+    found = as_response(model).bind(table)(table)
+    if not found.is_one_matrix:
         raise InputError("compare takes linear models. Give formulas, or use scaling.compare_laws for nonlinear laws.")
-    return as_response(model).bind(table)(table).gradient[0, :, 0]
+    return found.gradient[0, :, 0]
 
 
 def _split(regressors: Array) -> tuple[Array, Array]:

@@ -16,9 +16,8 @@ from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.declaration import Problem
-from budgetdoe.problem.expressions import Expression
-from budgetdoe.problem.regressors import Linearise
-from budgetdoe.problem.responses import Features, Formula, MultiResponse, Nonlinear, as_response
+from budgetdoe.problem.regressors import Linearise, Regressors
+from budgetdoe.problem.responses import MultiResponse, as_response
 from budgetdoe.selection.comparison import named
 
 
@@ -36,16 +35,11 @@ def discrimination_problem(
     those extra terms (Atkinson and Cox). A `Nonlinear` rival is linearised at its guess and offers the others one
     term, the gap from their mean to its own; so guess each by fitting it to the same runs.
     """
-    models = {name: as_response(model) for name, model in named(rivals).items()}
-    for name, model in models.items():
-        one_guess = isinstance(model, Nonlinear) and not any(np.ndim(value) for value in model.parameters.values())
-        if not (isinstance(model, Formula | Features) or (one_guess and isinstance(getattr(model, "mean", 0), str))):
-            raise InputError(
-                f"rival {name!r} must be a formula, a function of the table, or Nonlinear text with one guess."
-            )
     plain = Problem(candidates, "1", completed=completed)
     settings = plain.table if completed is None else pd.concat([plain.table, plain.completed], join="inner")
-    bound = {name: _Rival(model, model.bind(plain.table)) for name, model in models.items()}
+    bound = {name: as_response(model).bind(plain.table) for name, model in named(rivals).items()}
+    for name, linearise in bound.items():
+        _check_rival(name, linearise(plain.table))
     extended = [each for name in bound if (each := _Extended.of(name, bound, settings)).extra]
     if not extended:
         raise NotEstimable("the rivals agree at every candidate, so no design tells them apart. Add other settings.")
@@ -57,19 +51,10 @@ def discrimination_problem(
     )
 
 
-@dataclass(frozen=True)
-class _Rival:
-    model: Any
-    linearise: Linearise
-
-    def terms(self, table: pd.DataFrame) -> dict[str, Array]:
-        regressors = self.linearise(table)
-        return dict(zip(regressors.names, regressors.gradient[0, :, 0].T, strict=True))
-
-    def mean(self, table: pd.DataFrame) -> Array:
-        if not isinstance(self.model, Nonlinear):
-            return np.zeros(len(table))
-        return Expression(str(self.model.mean)).evaluate({**dict(table.items()), **self.model.parameters})
+def _check_rival(name: str, found: Regressors) -> None:
+    has_one_mean = found.mean is not None and found.mean.shape[::2] == (1, 1) and not found.has_known_noise.any()
+    if found.nuisance_sd or not (found.is_one_matrix or has_one_mean):
+        raise InputError(f"rival {name!r} must be a formula, a function of the table, or Nonlinear with one guess.")
 
 
 @dataclass(frozen=True)
@@ -77,18 +62,18 @@ class _Extended:
     """The regressors of the rival `name`: its `own` independent terms, then the `extra` ones of the others."""
 
     name: str
-    rivals: Mapping[str, _Rival]
+    rivals: Mapping[str, Linearise]
     own: list[str]
     extra: list[str]
 
     @classmethod
-    def of(cls, name: str, rivals: Mapping[str, _Rival], settings: pd.DataFrame) -> _Extended:
+    def of(cls, name: str, rivals: Mapping[str, Linearise], settings: pd.DataFrame) -> _Extended:
         terms = _all_terms(name, rivals, settings)
         root, kept = triangle(terms.to_numpy()), list[int]()
         for index in range(terms.shape[1]):
             if Span(root[:, [*kept, index]]).rank > len(kept):
                 kept.append(index)
-        size = len(rivals[name].terms(settings))
+        size = len(rivals[name](settings).names)
         own = sum(index < size for index in kept)
         return cls(name, rivals, list(terms.columns[kept[:own]]), list(terms.columns[kept[own:]]))
 
@@ -96,14 +81,21 @@ class _Extended:
         return _all_terms(self.name, self.rivals, table)[self.own + self.extra]
 
 
-def _all_terms(name: str, rivals: Mapping[str, _Rival], table: pd.DataFrame) -> pd.DataFrame:
-    terms, mean = rivals[name].terms(table), rivals[name].mean(table)
-    for other, rival in rivals.items():
-        if isinstance(rival.model, Nonlinear):
-            gap = rival.mean(table) - mean
+def _all_terms(name: str, rivals: Mapping[str, Linearise], table: pd.DataFrame) -> pd.DataFrame:
+    own = rivals[name](table)
+    terms = _columns(own)
+    mean = 0.0 if own.mean is None else own.mean[0, :, 0]
+    for other in rivals:
+        if other == name:
+            continue
+        rival = rivals[other](table)
+        offered = _columns(rival)
+        if rival.mean is not None:
+            gap = rival.mean[0, :, 0] - mean
             offered = {f"gap to {other}": np.where(np.abs(gap) > 1e-12 * np.abs(mean), gap, 0)}
-        else:
-            offered = rival.terms(table)
-        if other != name:
-            terms |= {f"{term} of {other}" if term in terms else term: values for term, values in offered.items()}
+        terms |= {f"{term} of {other}" if term in terms else term: values for term, values in offered.items()}
     return pd.DataFrame(terms)
+
+
+def _columns(regressors: Regressors) -> dict[str, Array]:
+    return dict(zip(regressors.names, regressors.gradient[0, :, 0].T, strict=True))

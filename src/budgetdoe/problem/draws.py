@@ -1,4 +1,4 @@
-"""What every response checks: the guess it is linearised at, and the regressors that come out."""
+"""The values of its parameters that a response is linearised at: one guess, or several draws."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, check_size, finite
-from budgetdoe.problem.regressors import Regressors
+from budgetdoe.inputs import Array, check_size, finite, unknown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,15 +32,16 @@ def check_draws(draws: int, runs: int, parameters: int) -> None:
         check_size(draws, runs * parameters, "the regressors of all the draws", "Use fewer draws or candidates")
 
 
-def checked(regressors: Regressors, table: pd.DataFrame) -> Regressors:
-    """`regressors`, after naming the row and term of any that is not finite."""
-    gradient = regressors.gradient[..., : len(regressors.names) - len(regressors.nuisance_sd)]
-    if gradient.size and not (np.isfinite(gradient.min()) and np.isfinite(gradient.max())):
-        place = np.unravel_index(np.isfinite(gradient).argmin(), gradient.shape)
-        draw, row, _, term = map(int, place)
-        settings = ", ".join(f"{name} = {value}" for name, value in table.iloc[row, :8].items())
-        raise InputError(
-            f"the regressor for {regressors.names[term]!r} is {gradient[place]} at row {row} ({settings})"
-            f"{f' in draw {draw}' if len(gradient) > 1 else ''}. Correct or remove that row, or change the model."
-        )
-    return regressors
+def coefficient_draws(coefficients: Any, terms: tuple[str, ...]) -> Array:
+    """A row for each draw and a column for each term, from a vector, a mapping by term, or draws of either."""
+    if hasattr(coefficients, "items"):
+        named = named_draws(coefficients)
+        for name in named:
+            if name not in terms:
+                raise unknown("term", name, terms)
+        draws = np.column_stack([named[term] for term in terms if term in named])
+    else:
+        draws = np.atleast_2d(finite(coefficients, "the coefficients"))
+    if draws.shape[1:] != (len(terms),) or not len(draws):
+        raise InputError(f"found {draws.shape[-1]} coefficients. Give one for each of: {', '.join(terms)}.")
+    return draws

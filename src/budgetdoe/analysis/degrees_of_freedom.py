@@ -14,7 +14,6 @@ import numpy as np
 
 from budgetdoe.inputs import Array
 from budgetdoe.problem.design import Design
-from budgetdoe.problem.responses import GLM, MultiResponse
 
 
 def degrees_of_freedom(design: Design, draw: int) -> Array:
@@ -32,8 +31,8 @@ def degrees_of_freedom(design: Design, draw: int) -> Array:
     slopes = vectors.T @ ((estimates @ inner) * estimates).sum(axis=2)
     uncertainty = (slopes**2 / values.clip(1e-12)[:, None]).sum(axis=0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        freedom = 2 * (estimates**2).sum(axis=1) ** 2 / uncertainty
-    return np.where(freedom > 1e12, np.inf, freedom.round(6))
+        degrees = 2 * (estimates**2).sum(axis=1) ** 2 / uncertainty
+    return np.where(degrees > 1e12, np.inf, degrees.round(6))
 
 
 def _variances(design: Design, draw: int) -> tuple[Array, list[tuple[float, Array]]]:
@@ -45,24 +44,17 @@ def _variances(design: Design, draw: int) -> tuple[Array, list[tuple[float, Arra
     rows = np.vstack([problem.known[draw], made.reshape(-1, size)])
     start = problem.known.shape[1] - completed * outputs  # after the prior and the nuisance effects
     changes = []
-    unknown = np.flatnonzero(~np.broadcast_to(_sets_its_noise(problem.response), outputs))
+    unknown = np.flatnonzero(~problem.regressors.has_known_noise)
     for first, second in itertools.combinations_with_replacement(start + unknown, 2):
         change = np.zeros_like(rows)
         change[first::outputs], change[second::outputs] = rows[second::outputs], rows[first::outputs]
         changes.append(((completed + design.counts.sum()) * len({first, second}), change))
-    nuisance = zip(problem.regressors.names[len(problem.parameters) :], problem.regressors.nuisance_sd, strict=True)
-    factors = [name.rpartition("[")[0] if sd < np.inf else "" for name, sd in nuisance]  # of each random effect
-    for factor in sorted(set(factors) - {""}):
-        members = np.isin(np.arange(len(rows)), start - len(factors) + np.flatnonzero(np.array(factors) == factor))
-        changes.append((members.sum(), rows * members[:, None]))
+    regressors = problem.regressors
+    nuisance = regressors.names[len(problem.parameters) :]
+    random = {name for name, sd in zip(nuisance, regressors.nuisance_sd, strict=True) if sd < np.inf}
+    for group in regressors.groups:
+        if effects := random.intersection(group.effects):
+            members = np.zeros(len(rows), dtype=bool)
+            members[start - len(nuisance) : start] = [name in effects for name in nuisance]
+            changes.append((members.sum(), rows * members[:, None]))
     return rows, changes
-
-
-def _sets_its_noise(response: object) -> list[bool]:
-    """For each output, whether the mean fixes the variance, as it does for trials and counts."""
-    if hasattr(response, "response"):
-        return _sets_its_noise(response.response)
-    parts = response.responses if isinstance(response, MultiResponse) else response
-    if isinstance(parts, list | tuple):
-        return [known for part in parts for known in _sets_its_noise(part)]
-    return [isinstance(response, GLM)]
