@@ -73,7 +73,13 @@ def test_shared_options(command, capsys):
         output.report(arguments, {"budget": arguments.budget, "value": float("inf"), **arguments.columns}, "")
 
     assert command(run, "--json", "--budget", "1.3B", "--column", "loss=eval/a=b", "--column", "params=N") == 0
-    assert json.loads(capsys.readouterr().out) == {"budget": 1.3e9, "value": None, "loss": "eval/a=b", "params": "N"}
+    assert json.loads(capsys.readouterr().out) == {
+        "budget": 1.3e9,
+        "value": None,
+        "loss": "eval/a=b",
+        "params": "N",
+        "reading": [],
+    }
     assert command(run, "--budget", "lots") == command(run, "--column", "loss") == main(["slove"]) == 2
     assert "--budget: the value is 'lots'" in capsys.readouterr().err
 
@@ -94,7 +100,7 @@ def test_progress_shows_only_in_a_terminal(capsys, monkeypatch, terminal):
 
 
 def test_control_characters_are_shown_as_text(capsys):
-    output.report(argparse.Namespace(json=False), {}, "a\x1b[31m\nb")
+    output.report(argparse.Namespace(json=False, readings=[]), {}, "a\x1b[31m\nb")
     assert capsys.readouterr().out == "a\\x1b[31m\nb\n"
 
 

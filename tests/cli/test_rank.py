@@ -34,7 +34,7 @@ def rank(tmp_path, capsys):
         path.write_text(log if isinstance(log, str) else log.to_csv(index=False))
         status = main(["rank", str(path), "--json", *options])
         out, error = capsys.readouterr()
-        return error if status else json.loads(out)
+        return error if status else {key: value for key, value in json.loads(out).items() if key != "reading"}
 
     return run
 

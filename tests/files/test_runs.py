@@ -26,7 +26,7 @@ SAME = {
     "tracker history": (
         "throughput/total_tokens,a - loss,a - loss__MIN,a - loss__MAX,a - parameter_count,b - loss,"
         "b - parameter_count\n"
-        "1B,3.9,3.9,3.9,12M,,1.3B\n2B,3.5,3.5,3.5,,,\n2T,,,,,,\n"
+        "1B,3.9,3.9,3.9,12M,,\n2B,3.5,3.5,3.5,,,\n2T,,,,,,1.3B\n"
     ),
 }
 

@@ -103,19 +103,6 @@ def test_floats_of_any_size_are_written_exactly_and_whole_ones_plainly(tmp_path)
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "given"), [("loss", [3.5, 3.25, 3]), ("yield", [80, np.nan, 70]), ("yield", [0, 0, 0])]
-)
-def test_a_column_copied_from_an_input_holds_results_only_once_it_is_edited(tmp_path, name, given):
-    candidates, design, inputs = pd.DataFrame({"x": [1, 2, 3], name: given}), tmp_path / "b.csv", [tmp_path / "a.csv"]
-    write_table(candidates, inputs[0])
-    write_table(candidates[1:], design, inputs=inputs)
-    write_table(candidates[:2], design, inputs=inputs)
-    candidates[:2].assign(**{name: [given[0], 55]}).to_csv(design, index=False)
-    with pytest.raises(InputError, match=f"holds results in column '{name}'.*Choose another name"):
-        write_table(candidates, design, inputs=inputs)
-
-
 def test_whatever_is_missing_is_written_as_a_blank(tmp_path):
     table = pd.DataFrame({"n": pd.array([1, None]), "day": pd.to_datetime(["2024-05-01", None]), "oven": ["gas", None]})
     write_table(table, tmp_path / "a.csv")

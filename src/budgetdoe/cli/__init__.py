@@ -13,7 +13,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from budgetdoe.cli.options import check_destinations
+from budgetdoe.cli.options import add_overwrite, check_destinations
 from budgetdoe.cli.output import note
 from budgetdoe.errors import BudgetDoeError, InputError
 
@@ -75,11 +75,13 @@ def _run(argv: list[str]) -> int:
         if argv[:1] == [name]:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
+            add_overwrite(command)
     try:
         arguments = parser.parse_args(argv or ["--help"])
     except SystemExit as stop:
         return int(stop.code or 0)
-    check_destinations(arguments)
+    arguments.inputs = check_destinations(arguments)
+    arguments.readings = []
     module.run(arguments)
     return 0
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING
 
-from budgetdoe.cli import options, output
+from budgetdoe.cli import options, output, reading
 from budgetdoe.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from budgetdoe import files, plots, scaling
+    from budgetdoe import plots, scaling
 
     cheap = 0.5 if arguments.cheap is None else arguments.cheap
     if arguments.model or arguments.features:
@@ -49,18 +49,18 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.response or arguments.cost:
         raise InputError("--response and --cost go with linear models. Give each model with --model or --features.")
     else:
-        runs = files.read_runs(arguments.table, arguments.columns)
+        runs = reading.runs(arguments, arguments.table)
         comparison = scaling.compare_laws(runs, arguments.law, cheap=cheap)
     if arguments.out:
-        files.write_table(comparison.table, arguments.out)
+        output.write_table(arguments, comparison.table, arguments.out)
     if arguments.plot:
-        plots.save(plots.selection.comparison(comparison), arguments.plot)
+        output.write_figure(arguments, plots.selection.comparison(comparison), arguments.plot)
     output.report(arguments, comparison.summary(), comparison)
 
 
 def _linear_models(arguments: argparse.Namespace, cheap: float) -> Comparison:
     from budgetdoe import files, selection
-    from budgetdoe.files.names import mentioned
+    from budgetdoe.columns.names import mentioned
     from budgetdoe.files.tables import refuse_spoilt
     from budgetdoe.problem.responses import Formula
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from budgetdoe import files
+from budgetdoe.disk import FilePath, check_destination
 from budgetdoe.errors import InputError
-from budgetdoe.files.disk import check_destination
 
 
 class Destination(str):
@@ -47,14 +47,22 @@ def add_columns(parser: argparse.ArgumentParser, example: str = "loss=eval/loss"
     parser.add_argument("--column", action=_Pairs, dest="columns", default={}, metavar="NAME=COLUMN", help=text)
 
 
-def check_destinations(arguments: argparse.Namespace) -> None:
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    """`--overwrite`, for a command that writes files."""
+    if any(action.type is Destination for action in parser._actions):
+        parser.add_argument("--overwrite", action="store_true", help="replace output files even if they were edited")
+
+
+def check_destinations(arguments: argparse.Namespace) -> list[FilePath]:
+    """Refuse outputs that cannot be written or that are inputs, and give whatever may be an input."""
     given = [item for value in vars(arguments).values() for item in (value if isinstance(value, list) else [value])]
     outputs = [item for item in given if isinstance(item, Destination)]
-    inputs = [item for item in given if isinstance(item, str | os.PathLike) and not isinstance(item, Destination)]
+    inputs: list[FilePath] = [item for item in given if isinstance(item, str) and not isinstance(item, Destination)]
     for path in outputs:
         check_destination(path, inputs)
     if len({os.path.realpath(str(path)) for path in outputs}) < len(outputs):
         raise InputError("two outputs have the same file name. Give each its own.")
+    return inputs
 
 
 class _Pairs(argparse.Action):

@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Results go to standard output or to files, and everything else to standard error."""
 
 from __future__ import annotations
 
@@ -8,14 +8,35 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from budgetdoe import files
+from budgetdoe import files, plots
+from budgetdoe.disk import write_bytes
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 def report(arguments: argparse.Namespace, data: Mapping[str, Any], text: object) -> None:
     """Print `data` (which may hold arrays and tables) as strict JSON under `--json`, and `text` otherwise."""
-    print(files.json_text(data) if arguments.json else _printable(str(text)))
+    readings = [reading.record() for reading in arguments.readings]
+    print(files.json_text({**data, "reading": readings}) if arguments.json else _printable(str(text)))
+
+
+def write_table(arguments: argparse.Namespace, table: pd.DataFrame, path: str) -> None:
+    """Write an answer of ours, which any later answer may replace as long as nobody has changed it."""
+    from budgetdoe.files.sheets import encoded, filled
+
+    write_bytes(encoded(table, path), path, inputs=arguments.inputs, overwrite=arguments.overwrite, holds=filled(table))
+
+
+def write_figure(arguments: argparse.Namespace, figure: Figure, path: str) -> None:
+    plots.save(figure, path, inputs=arguments.inputs, overwrite=arguments.overwrite)
+
+
+def write_json(arguments: argparse.Namespace, data: Mapping[str, Any], path: str, *, kind: str) -> None:
+    files.write_json(data, path, kind=kind, inputs=arguments.inputs, overwrite=arguments.overwrite)
 
 
 def note(text: str) -> None:

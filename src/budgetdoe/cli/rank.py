@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from budgetdoe.cli import options, output
+from budgetdoe.cli import options, output, reading
 
 EXAMPLES = """\
 examples:
@@ -19,7 +19,7 @@ A long log has columns run, step, train_loss and, if you have it, val_loss. A wi
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     steps: dict[str, Any] = {"type": options.quantity, "metavar": "STEPS"}
-    parser.add_argument("curves", help="a long or wide log of losses")
+    parser.add_argument("curves", nargs="+", help="logs of losses, or folders of them")
     parser.add_argument("--budget", **steps, help="how many more steps there are to spend, over all runs")
     parser.add_argument("--keep", type=int, metavar="N", help="continue at most this many runs")
     parser.add_argument("--horizon", **steps, help="the step at which a run finishes (default: the longest run's last)")
@@ -37,13 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from budgetdoe import files, plots, selection
+    from budgetdoe import columns, files, plots, selection
 
     curves = files.read_curves(arguments.curves, arguments.columns)
+    reading.tell(arguments, columns.Reading.carried_by(curves))
     choices = {name: getattr(arguments, name) for name in ("score", "at", "budget", "keep", "horizon", "decay")}
     ranking = selection.rank_runs(curves, **choices)
     if arguments.out:
-        files.write_table(ranking.table, arguments.out)
+        output.write_table(arguments, ranking.table, arguments.out)
     if arguments.plot:
-        plots.save(plots.selection.ranking(ranking, curves), arguments.plot)
+        output.write_figure(arguments, plots.selection.ranking(ranking, curves), arguments.plot)
     output.report(arguments, ranking.summary(), ranking)

@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     declared = files.read_problem(arguments.problem)
+    arguments.inputs += declared.inputs
     names = ("integer", "method", "gap", "time_limit", "effort", "solver", "seed")
     chosen = declared.options | {name: value for name in names if (value := getattr(arguments, name)) is not None}
     if arguments.sheet and not chosen.get("integer", True):
@@ -55,9 +56,9 @@ def run(arguments: argparse.Namespace) -> None:
         design = budgetdoe.solve(declared.problem, progress=progress, **chosen)
     try:
         if arguments.out:
-            files.write_table(design.runs, arguments.out, inputs=declared.inputs)
+            output.write_table(arguments, design.runs, arguments.out)
         if arguments.sheet:
             sheet = budgetdoe.run_sheet(design, seed=chosen.get("seed", 0))
-            files.write_table(sheet, arguments.sheet, inputs=declared.inputs)
+            output.write_table(arguments, sheet, arguments.sheet)
     finally:  # a long solve is not lost to a file that cannot be written
         output.report(arguments, design.summary(), design)

@@ -71,7 +71,7 @@ def read_results(arguments: argparse.Namespace) -> pd.DataFrame:
 
 def read_more(path: str, arguments: argparse.Namespace) -> pd.DataFrame:
     """A table that need not have losses. One `--column` serves all of a command's files, so it may lack that one."""
-    from budgetdoe.files.names import spelling
+    from budgetdoe.columns.names import spelling
 
     columns = dict(arguments.columns)
     if "loss" in columns and not spelling(files.read_table(path).columns, columns["loss"]):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
 from collections.abc import Collection
 from contextlib import suppress
@@ -13,14 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from budgetdoe.columns.quantities import unit_doubt
+from budgetdoe.columns.values import WORDS, cell_number
+from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
-from budgetdoe.files.disk import FilePath
 from budgetdoe.files.formats import TEXT
-from budgetdoe.files.quantities import parse, unit_doubt
 from budgetdoe.inputs import Array
 
-WORDS = dict.fromkeys(["", "-", "–", "—", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none"], math.nan)
-WORDS |= {sign + word: float(sign + "inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
+EXACT = 2**53  # a float holds every whole number up to this one
 
 # A spreadsheet runs a cell that starts like this, unless an apostrophe is put before it.
 FORMULA = r"'*\s*[=+\-@]"
@@ -30,7 +29,7 @@ ESCAPED = f"^'({FORMULA})"
 def interpret(cells: pd.DataFrame, path: FilePath, labels: Collection[str]) -> pd.DataFrame:
     """The cells as numbers wherever a whole column reads as numbers, `labels` apart. Blank cells are NaN."""
     columns = dict(cells.items())
-    texts = {name: _text(column) for name, column in columns.items() if column.dtype.kind not in "biufmM"}
+    texts = {name: as_text(column) for name, column in columns.items() if column.dtype.kind not in "biufmM"}
     readings = {name: {} if name in labels else _readings(name, text) for name, text in texts.items()}
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     separator = cells.attrs.get("separator")
@@ -51,13 +50,8 @@ def interpret(cells: pd.DataFrame, path: FilePath, labels: Collection[str]) -> p
             )
         else:
             columns[name] = reading["."]
-    table = pd.DataFrame(columns, index=cells.index)
+    table = pd.DataFrame(columns, index=cells.index, copy=False)
     return table.rename(columns=lambda name: re.sub(ESCAPED, r"\1", name)) if separator else table
-
-
-def cell_number(text: str, mark: str = ".") -> float | None:
-    """The number in a cell, NaN for the usual ways to write "missing", or None."""
-    return WORDS.get(text.lower()) if (value := parse(text, mark)) is None else value
 
 
 def _doubtful(text: pa.ChunkedArray, marks: set[str], separator: str | None) -> pa.ChunkedArray:
@@ -71,14 +65,15 @@ def _untrusted_marks(text: pa.ChunkedArray, marks: set[str], separator: str | No
     """
     if marks or separator != ";":
         return "[.,]" if marks else ","
-    cells = [cell for cell in text.unique().to_pylist() if cell.lower() not in WORDS]
+    cells = [cell.strip() for cell in text.unique().to_pylist() if cell.strip().lower() not in WORDS]
     return "," if all("." in cell for cell in cells) and not all(cell.endswith("0") for cell in cells) else "[.,]"
 
 
-def _text(column: pd.Series) -> pa.ChunkedArray:
+def as_text(column: pd.Series) -> pa.ChunkedArray:
+    """A column's cells as text, which is empty where they are blank."""
     if column.dtype != TEXT:
-        column = column.map(str, na_action="ignore").astype(TEXT)
-    return pc.utf8_trim_whitespace(pa.table({"text": column}).column(0)).fill_null("")
+        column = column.astype(object).map(str, na_action="ignore").astype(TEXT)
+    return pa.table({"text": column}).column(0).fill_null("")
 
 
 def _has_point(text: pa.ChunkedArray) -> bool:
@@ -87,14 +82,17 @@ def _has_point(text: pa.ChunkedArray) -> bool:
 
 def _readings(name: str, text: pa.ChunkedArray) -> dict[str, Array]:
     """The column's numbers under each decimal mark that reads all of it. One that may hold units has none."""
+    if all(cell_number(cell, mark) is None for cell in text[:1].to_pylist() for mark in ".,"):
+        return {}
     dotted = _has_point(text)
-    if not dotted and pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py():
+    if not dotted and pc.any(pc.match_substring_regex(text.filter(pc.starts_with(text, "0")), r"^0\d+ *$")).as_py():
         return {}  # labels such as 007
     with suppress(pa.ArrowInvalid):  # a clean column is converted in bulk
-        blank = pc.equal(text, "")
-        values = (pc.if_else(blank, "nan", text) if pc.any(blank).as_py() else text).cast(pa.float64()).to_numpy()
+        blank = pc.equal(pc.binary_length(text), 0)
+        known = pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+        values = known.cast(pa.float64()).to_numpy()
         if not dotted:
-            return {".": values, ",": values}
+            return dict.fromkeys(".,", _whole(known, values))
         if any(cell_number(cell.as_py(), ",") is None for cell in text):
             return {".": values}
     coded, readings = text.combine_chunks().dictionary_encode(), {}
@@ -106,10 +104,21 @@ def _readings(name: str, text: pa.ChunkedArray) -> dict[str, Array]:
     return {} if readings and unit_doubt(name, coded.dictionary.to_pylist()) else readings
 
 
+def _whole(text: pa.ChunkedArray, floats: Array) -> Array:
+    """The `floats` that `text` gave, or its whole numbers if they have more digits than those keep, as seeds do."""
+    for kind, nullable in ((pa.int64(), pd.Int64Dtype()), (pa.uint64(), pd.UInt64Dtype())):
+        with suppress(pa.ArrowInvalid):
+            if (np.abs(floats) >= EXACT).any():
+                return text.cast(kind).to_pandas(types_mapper={kind: nullable}.get).array
+    return floats
+
+
 def _words(text: pa.ChunkedArray, *, escaped: bool) -> pd.Series:
-    if set(pc.utf8_lower(text.unique()).to_pylist()) <= {"true", "false"}:
-        return pc.equal(pc.utf8_lower(text), "true").to_pandas()
-    text = pc.replace_substring_regex(text, r"\p{Zs}", " ")  # a no-break space must not make a second label
+    coded = text.combine_chunks().dictionary_encode()
+    words = pc.utf8_trim_whitespace(coded.dictionary)
+    if set(pc.utf8_lower(words[:100]).to_pylist()) <= {"true", "false"}:
+        return pc.equal(pc.utf8_lower(words), "true").take(coded.indices).to_pandas()
+    words = pc.replace_substring_regex(words, r"\p{Zs}", " ")  # a no-break space must not make a second label
     if escaped:
-        text = pc.replace_substring_regex(text, ESCAPED, r"\1")
-    return pc.if_else(pc.equal(text, ""), None, text).to_pandas()
+        words = pc.replace_substring_regex(words, ESCAPED, r"\1")
+    return pc.if_else(pc.equal(words, ""), None, words).take(coded.indices).to_pandas()

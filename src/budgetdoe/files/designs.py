@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns.values import numbers
+from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
-from budgetdoe.files.disk import FilePath
 from budgetdoe.files.keys import within
 from budgetdoe.files.layouts import derive, run_counts
 from budgetdoe.files.problems import ProblemFile
-from budgetdoe.files.tables import numbers, read_table
+from budgetdoe.files.tables import read_table
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import Quota
 from budgetdoe.problem.declaration import Problem

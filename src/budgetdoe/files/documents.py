@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from budgetdoe.disk import FilePath, read_text, write_bytes
 from budgetdoe.errors import InputError
-from budgetdoe.files.disk import FilePath, read_text, write_bytes
 
 VERSION = 1
 
@@ -43,14 +43,15 @@ def check_version(version: object, path: FilePath) -> None:
         raise InputError(f"{path} {found}, and this release reads version {VERSION}. {remedy}.")
 
 
-def write_json(data: Mapping[str, Any], path: FilePath, *, kind: str, inputs: Iterable[FilePath] = ()) -> None:
-    """Save `data` as a document of this kind, such as "fit". Only an earlier one of the same kind is replaced."""
+def write_json(
+    data: Mapping[str, Any], path: FilePath, *, kind: str, inputs: Iterable[FilePath] = (), overwrite: bool = False
+) -> None:
+    """Save `data` to `path` as a document of this `kind`, such as "fit".
 
-    def at_risk() -> None:
-        read_json(path, kind=kind)
-
+    An existing file is replaced only if it is our own untouched output, or with `overwrite`; never one of `inputs`.
+    """
     document = {"format": f"budgetdoe {kind}", "version": VERSION, **data}
-    write_bytes(f"{json_text(document)}\n".encode(), path, inputs, at_risk)
+    write_bytes(f"{json_text(document)}\n".encode(), path, inputs=inputs, overwrite=overwrite)
 
 
 def read_json(path: FilePath, *, kind: str) -> dict[str, Any]:

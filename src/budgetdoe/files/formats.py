@@ -6,33 +6,45 @@ import io
 import json
 import re
 import zipfile
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
 
+from budgetdoe.columns.quantities import is_number
+from budgetdoe.disk import MAX_BYTES, FilePath, read_bytes, read_text
 from budgetdoe.errors import InputError
-from budgetdoe.files.disk import MAX_BYTES, FilePath, read_bytes, read_text
-from budgetdoe.files.quantities import is_number
 from budgetdoe.inputs import check_size
 
 HEAD = 50  # the header is sought among this many lines
-TEXT = "string[pyarrow]"
+HEAD_BYTES = 2**20
+SNIFFED = 20_000  # characters, from which the separator is told if a file holds several
+SEPARATORS = "\t;|,"
+JSON = {".json", ".jsonl", ".ndjson"}
+UNREAD = {".xls", ".ods", ".numbers", ".gz", ".zip", ".db", ".wandb"}
+TEXT = pd.ArrowDtype(pa.large_string())  # which pandas' parser fills without making Python's strings
 QUOTED = re.compile(r'(?<![^\t;,| \n])(?:"[^"]*")++')
 
 
 def read_cells(path: FilePath) -> pd.DataFrame:
     """The format follows the file's extension. Any other extension is read as delimited text."""
     suffix = Path(path).suffix.lower()
-    if suffix in {".xls", ".ods", ".numbers", ".gz", ".zip"}:
-        raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, TSV, JSON Lines, Parquet or xlsx.")
-    reader = {".xlsx": _workbook, ".parquet": _parquet, ".json": _json, ".jsonl": _json, ".ndjson": _json}
+    if suffix in UNREAD or "tfevents" in Path(path).name:
+        raise InputError(f"{path}: such files are not read. Export it as CSV, TSV, JSON Lines, Parquet or xlsx.")
+    if suffix in JSON:
+        return records_as_cells(read_records(path), path)
+    with _malformed(path):
+        return {".xlsx": _workbook, ".parquet": _parquet}.get(suffix, _delimited)(path)
+
+
+@contextmanager
+def _malformed(path: FilePath) -> Iterator[None]:
     try:
-        return reader.get(suffix, _delimited)(path)
+        yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file
@@ -44,36 +56,33 @@ def _check_cells(rows: int, columns: int, path: FilePath) -> None:
 
 
 def _delimited(path: FilePath) -> pd.DataFrame:
-    text = read_text(path)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if fence := re.search(r"\n```\s*$", text[-100:]):  # pasted with its code fence, whose first half passes for a title
-        text = text.removesuffix(fence[0])
-    head = QUOTED.sub("", "\n".join(text[: 2**22].split("\n")[: 20 * HEAD])).split("\n", HEAD)[:HEAD]
-    widths = {mark: [line.count(mark) + 1 for line in head] for mark in "\t;,|"}
-    # The separator is the one that splits the most lines alike. A tie goes against the comma, which numbers hold too.
-    separator = max(widths, key=lambda mark: max(Counter(n for n in widths[mark] if n > 1).values(), default=0))
-    _check_cells(text.count("\n"), width := max(widths[separator]), path)
-    cells = _below_header(_split(text, separator, width), path)
+    content = read_bytes(path)
+    if not content.isascii():
+        content = read_text(path).encode()
+    if fence := re.search(rb"\n```\s*$", content[-100:]):  # its first half passes for a title
+        content = content.removesuffix(fence[0])
+    head = QUOTED.sub("x", content[:HEAD_BYTES].decode(errors="ignore")).splitlines()[:HEAD]
+    separator = _separator(head)
+    width = 1 + max((line.count(separator) for line in head), default=0)
+    codes = np.frombuffer(content, np.uint8)
+    _check_cells(np.count_nonzero(codes == ord("\n" if b"\n" in content[:HEAD_BYTES] else "\r")), width, path)
+    as_typed = {"dtype": TEXT, "na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
+    grid = pd.read_csv(io.BytesIO(content), sep=separator, names=range(width + 1), index_col=False, **as_typed)
+    cells = _below_header(grid, path)
     cells.attrs["separator"] = separator
     return cells
 
 
-def _split(text: str, separator: str, width: int) -> pd.DataFrame:
-    """Arrow is several times faster than pandas, but takes no ragged lines, and misses a quote left open."""
-    content = text.encode()
-    if '"' not in text:
-        names = list(map(str, range(width)))
-        with suppress(pa.ArrowInvalid):
-            table = csv.read_csv(
-                pa.BufferReader(content),
-                csv.ReadOptions(column_names=names, use_threads=False),
-                csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-                csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-            return pd.DataFrame({place: pd.array(cells, dtype=TEXT) for place, cells in enumerate(table.columns)})
-    as_typed = {"dtype": TEXT, "na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
-    return pd.read_csv(io.BytesIO(content), sep=separator, names=range(width + 1), index_col=False, **as_typed)
+def _separator(head: list[str]) -> str:
+    """What parts the cells of these lines, from which quoted text has been taken out."""
+    sample = "\n".join(head[: max(3, SNIFFED // max([1, *map(len, head)]))])
+    present = [mark for mark in SEPARATORS if mark in sample]
+    if len(present) < 2:
+        return present[0] if present else ","
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, present, method="consistency")
+    return (dialect and dialect.delimiter) or present[0]
 
 
 def _workbook(path: FilePath) -> pd.DataFrame:
@@ -101,26 +110,35 @@ def _parquet(path: FilePath) -> pd.DataFrame:
 
     file = pyarrow.parquet.ParquetFile(io.BytesIO(read_bytes(path)))
     _check_cells(file.metadata.num_rows, file.metadata.num_columns, path)
-    cells = file.read().to_pandas()
+    cells = file.read().to_pandas(integer_object_nulls=True)
+    for name in cells.select_dtypes("float32"):  # as the digits that were meant: 0.2, not 0.20000000298
+        cells[name] = pa.array(cells[name]).cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return cells.reset_index(drop=not any(cells.index.names)).set_axis(range(1, len(cells) + 1))
 
 
-def _json(path: FilePath) -> pd.DataFrame:
-    """One object a line, or one list of objects. Nested keys are joined with points."""
-    text = read_text(path)
-    if text.lstrip().startswith("["):
-        records = dict(enumerate(json.loads(text), 1))
-    else:
-        records = {}
-        for number, line in enumerate(io.StringIO(text, newline=None), 1):
-            if line.strip():
-                try:
-                    records[number] = json.loads(line)
-                except ValueError:
-                    records[number] = None
+def read_records(path: FilePath) -> dict[int, Any]:
+    """The values of JSON Lines, or the items of a JSON list, or one JSON object; numbered from 1.
+
+    NaN stays a word, to be told from a blank, and so do whole numbers with more digits than a float keeps.
+    """
+    import jsonlines
+
+    text = read_text(path).lstrip()
+    decoder = json.JSONDecoder(parse_constant=str, parse_int=lambda digits: digits if len(digits) > 15 else int(digits))
+    with _malformed(path):
+        if re.match(r"\{.*\}[ \t]*[\r\n]+\s*\S", text):  # a whole object on the first line, and more below
+            lines = jsonlines.Reader(io.StringIO(text, newline=None), loads=lambda line: decoder.decode(str(line)))
+            document = list(lines.iter(skip_empty=True))
+        else:
+            document = decoder.decode(text or "[]")
+    return dict(enumerate(document if isinstance(document, list) else [document], 1))
+
+
+def records_as_cells(records: dict[int, Any], path: FilePath) -> pd.DataFrame:
+    """One row for each object. Nested keys are joined with points."""
     for number, record in records.items():
         if not isinstance(record, dict):
-            raise InputError(f"{path}, line {number}: not a whole JSON object. Give one object for each row.")
+            raise InputError(f"{path}, item {number}: not a JSON object. Give one object for each row.")
     _check_cells(len(records), len({key for record in records.values() for key in record}), path)
     is_nested = any(isinstance(value, dict) for record in records.values() for value in record.values())
     return (pd.json_normalize if is_nested else pd.DataFrame)(list(records.values())).set_axis(list(records))
@@ -139,7 +157,8 @@ def _below_header(grid: pd.DataFrame, path: FilePath) -> pd.DataFrame:
         raise InputError(f"{path}, line {line}: numbers stand where the header should. Add a row of column names.")
     last = max(place for place, name in enumerate(names) if name)
     for place in range(last + 1, len(names)):
-        stray = body[place][body[place].astype(TEXT).str.strip() != ""]
+        stray = body[place][body[place] != ""].astype(str)
+        stray = stray[stray.str.strip() != ""]
         if len(stray):
             raise InputError(
                 f"{path}, line {stray.index[0]}: {stray.iloc[0]!r:.40} lies beyond the last named column. "

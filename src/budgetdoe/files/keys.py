@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from budgetdoe.columns.quantities import parse
 from budgetdoe.errors import InputError
-from budgetdoe.files.quantities import parse
 from budgetdoe.inputs import unknown
 
 Readers = Mapping[str, Callable[[Any], Any]]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns.quantities import unit_doubt
+from budgetdoe.columns.values import numbers
 from budgetdoe.errors import InputError
 from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, within
-from budgetdoe.files.quantities import unit_doubt
-from budgetdoe.files.tables import numbers
 from budgetdoe.inputs import Array, number, positive, whole
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import grid, simplex

@@ -13,13 +13,13 @@ from typing import Any
 
 import pandas as pd
 
+from budgetdoe.columns.names import mentioned
 from budgetdoe.criteria import determinant, efficiencies, eigenvalue, largest_variance, trace
+from budgetdoe.disk import FilePath, read_text
 from budgetdoe.errors import InputError
-from budgetdoe.files.disk import FilePath, read_text
 from budgetdoe.files.documents import check_version
 from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, read_arguments, within
 from budgetdoe.files.layouts import LAYOUTS, as_region, derive, one_row_a_run
-from budgetdoe.files.names import mentioned
 from budgetdoe.files.tables import read_table, refuse_spoilt
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior

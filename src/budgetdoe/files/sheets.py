@@ -4,52 +4,65 @@ from __future__ import annotations
 
 import csv
 import io
-import json
+import math
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from budgetdoe.disk import FilePath, write_bytes
 from budgetdoe.errors import InputError
 from budgetdoe.files.cells import FORMULA
-from budgetdoe.files.disk import FilePath, write_bytes
 from budgetdoe.files.documents import json_text, plain
-from budgetdoe.files.runs import loss_columns
-from budgetdoe.files.tables import read_table
 from budgetdoe.inputs import unknown
 
 SHEET = 1_048_575, 16_384  # Excel's rows under a header, and its columns
+SHEET_DIGITS = 15  # of a whole number; Excel turns any more into zeros
+INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
 
 
-def write_table(table: pd.DataFrame, path: FilePath, *, inputs: Iterable[FilePath] = ()) -> None:
-    """Write `table` in the format that the extension names, whole or not at all.
+def write_table(
+    table: pd.DataFrame, path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False
+) -> None:
+    """Write `table` to `path` in the format that the extension names, whole or not at all.
 
-    An existing file is replaced only if it is none of `inputs` and holds no results.
+    An existing file is replaced only if it is our own untouched output and `table` fills every column that it fills, or
+    with `overwrite`; never one of `inputs`.
     """
+    write_bytes(encoded(table, path), path, inputs=inputs, overwrite=overwrite, holds=filled(table), is_callers=True)
+
+
+def encoded(table: pd.DataFrame, path: FilePath) -> bytes:
+    """`table` in the format that the extension of `path` names."""
     suffix = Path(path).suffix.lower()
     if suffix not in WRITERS:
         raise unknown(f"table format for {path}:", suffix, WRITERS)
-    inputs = list(inputs)
-    write_bytes(WRITERS[suffix](table), path, inputs, lambda: _results(read_table(path), table, inputs))
+    return WRITERS[suffix](table)
 
 
-def _results(old: pd.DataFrame, new: pd.DataFrame, inputs: list[FilePath]) -> str | None:
-    """Results are losses, and values in a column that `new` lacks or leaves blank, or that an input left open.
+def filled(table: pd.DataFrame) -> list[str]:
+    """The columns that hold any value."""
+    return [str(name) for name, values in table.items() if values.notna().any()]
 
-    Values that were only copied from an input are not.
-    """
-    sources = [read_table(path) for path in inputs if Path(path).suffix.lower() in WRITERS]
-    filled = {" ".join(str(name).split()) for name in new.dropna(axis=1, how="all")}
-    losses = loss_columns(old)
-    for name, values in old.dropna(axis=1, how="all").items():
-        origins = [source[name] for source in sources if name in source]
-        was_open = any(origin.hasnans or origin.nunique() == 1 for origin in origins)
-        is_copy = any(values.dropna().isin(origin).all() for origin in origins)
-        if (name in losses or name not in filled or was_open) and not is_copy:
-            return f"holds results in column {name!r}"
-    return None
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows in JSON's own types. Neither JSON nor a workbook has an infinite number, so that is a word."""
+    worded = table.copy(deep=False)
+    for place, (_, values) in enumerate(table.items()):
+        if values.isin(INFINITIES).any():
+            worded.isetitem(place, values.astype(object).map(lambda cell: INFINITIES.get(cell, cell)))
+    return plain(worded)
+
+
+def _json_lines(table: pd.DataFrame) -> bytes:
+    import jsonlines
+
+    content = io.BytesIO()
+    jsonlines.Writer(content).write_all(_records(table))
+    return content.getvalue()
 
 
 def _delimited(table: pd.DataFrame, separator: str) -> bytes:
@@ -80,8 +93,8 @@ def _workbook(table: pd.DataFrame) -> bytes:
         raise InputError(f"a workbook holds at most {SHEET[0]:,} rows and {SHEET[1]:,} columns. Write CSV or Parquet.")
     book, content = Workbook(), io.BytesIO()
     try:
-        for row in [list(map(str, table.columns)), *(list(record.values()) for record in plain(table))]:
-            book.active.append(row)
+        for row in [list(map(str, table.columns)), *(list(record.values()) for record in _records(table))]:
+            book.active.append([str(cell) if _is_long(cell) else cell for cell in row])
     except (IllegalCharacterError, ValueError) as error:
         raise InputError(f"a workbook cannot hold this table ({error!r:.100}). Write CSV or Parquet.") from None
     for row in book.active.iter_rows():
@@ -92,11 +105,15 @@ def _workbook(table: pd.DataFrame) -> bytes:
     return content.getvalue()
 
 
+def _is_long(cell: object) -> bool:
+    return isinstance(cell, int) and abs(cell) >= 10**SHEET_DIGITS
+
+
 WRITERS: dict[str, Callable[[pd.DataFrame], bytes]] = {
     ".csv": lambda table: _delimited(table, ","),
     ".tsv": lambda table: _delimited(table, "\t"),
-    ".json": lambda table: f"{json_text(table)}\n".encode(),
-    ".jsonl": lambda table: "".join(f"{json.dumps(record)}\n" for record in plain(table)).encode(),
+    ".json": lambda table: f"{json_text(_records(table))}\n".encode(),
+    ".jsonl": _json_lines,
     ".parquet": lambda table: table.to_parquet(index=False),
     ".xlsx": _workbook,
 }

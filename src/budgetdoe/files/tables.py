@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns.names import folded, mentioned, spelling
+from budgetdoe.columns.quantities import is_number
+from budgetdoe.columns.values import numbers
+from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
-from budgetdoe.files.cells import cell_number, interpret
-from budgetdoe.files.disk import FilePath
+from budgetdoe.files.cells import EXACT, interpret
 from budgetdoe.files.formats import read_cells
-from budgetdoe.files.names import folded, mentioned, spelling
-from budgetdoe.files.quantities import is_number, unit_doubt
-from budgetdoe.inputs import Array, column, unknown
+from budgetdoe.inputs import Array, unknown
 
 
 def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, names: Iterable[str] = ()) -> pd.DataFrame:
@@ -23,12 +24,11 @@ def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, name
     `columns` maps the names you want to the file's. A column that differs from one of `names` only in letter case
     or punctuation takes that spelling.
     """
-    return _respell(rename(as_table(named_cells(path), path), columns or {}), names)
+    return _respell(rename(as_table(named(read_cells(path), path), path), columns or {}), names)
 
 
-def named_cells(path: FilePath) -> pd.DataFrame:
+def named(cells: pd.DataFrame, path: FilePath) -> pd.DataFrame:
     """The cells as they were written, under distinct names."""
-    cells = read_cells(path)
     cells.columns = [" ".join(str(name).split()) or f"column_{place}" for place, name in enumerate(cells.columns, 1)]
     header = cells.columns
     if header.has_duplicates:
@@ -40,34 +40,15 @@ def named_cells(path: FilePath) -> pd.DataFrame:
 
 def as_table(cells: pd.DataFrame, path: FilePath, labels: Collection[str] = ()) -> pd.DataFrame:
     """The rows that hold anything. Text in the columns `labels` stays text, even if it looks like numbers."""
-    table = interpret(cells, path, labels).dropna(how="all")
+    table = interpret(cells, path, labels)
+    if all(values.hasnans for _, values in table.items()):
+        table = table.dropna(how="all")
     if table.empty:
         raise InputError(f"{path} has no rows of data. Give a header row of column names, then one row for each run.")
     if any(re.fullmatch(r"(grand )?totals?:?", str(cell), re.IGNORECASE) for cell in table.iloc[-1]):
         raise InputError(f"{path}, line {table.index[-1]}: a row of totals is not a run. Delete it.")
-    return pd.DataFrame({name: _simplest(values) for name, values in table.items()}).reset_index(drop=True)
-
-
-def numbers(table: pd.DataFrame, name: str, *, is_count: bool = False) -> Array:
-    """A column as floats, NaN where it is blank, or an error that shows the first cell that is not a number.
-
-    Unless it `is_count`, a suffix that may be a physical unit is an error too.
-    """
-    values = column(table, name)
-    if values.dtype.kind in "iuf":
-        return values.to_numpy(float, na_value=np.nan)
-    cells = values.map(str, na_action="ignore").fillna("")
-    mark = min(".,", key=lambda mark: sum(cell_number(cell, mark) is None for cell in cells[:1000]))
-    result = [cell_number(cell, mark) for cell in cells]
-    if None in result:
-        row = result.index(None)
-        raise InputError(
-            f"column {name!r} holds {cells.iloc[row]!r:.60} in row {row + 1} under the header, which is not a "
-            "number like the rest. Correct that cell, or remove the row."
-        )
-    if not is_count and (doubt := unit_doubt(name, cells)):
-        raise doubt
-    return np.array(result)
+    table = table.reset_index(drop=True)
+    return pd.DataFrame({name: _simplest(values) for name, values in table.items()}, copy=False)
 
 
 def refuse_spoilt(table: pd.DataFrame, formula: str) -> None:
@@ -100,9 +81,14 @@ def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
 
 
 def _simplest(values: pd.Series) -> pd.Series | Array:
-    """Small whole numbers as integers, the rest as floats, so that 6 × params × tokens cannot overflow."""
+    """Small whole numbers as integers, and large ones as floats, so that 6 × params × tokens cannot overflow.
+
+    Those that a float would change, such as seeds, stay as they are.
+    """
     if values.dtype.kind not in "iuf":
         return values
     floats = values.to_numpy(float, na_value=np.nan)
-    whole = (np.abs(floats) < 1e9).all() and (floats == floats.round()).all()
-    return floats.astype(int) if whole else floats
+    if values.dtype.kind in "iu" and any(int(each) != int(float(each)) for each in values[np.abs(floats) >= EXACT]):
+        return values if values.hasnans else values.to_numpy(values.dtype.type)
+    is_whole = all((part == part.round()).all() and (np.abs(part) < 1e9).all() for part in (floats[:100], floats))
+    return floats.astype(int) if is_whole else floats

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
+import io
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from budgetdoe.errors import InputError
+from budgetdoe.disk import FilePath, write_bytes
 from budgetdoe.inputs import unknown
 
 if TYPE_CHECKING:
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-FORMATS = (".png", ".svg", ".pdf")
+# For each format, the metadata that makes the same figure the same bytes.
+UNDATED: dict[str, dict[str, None]] = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
 
 
 def panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.2, 3.9)) -> tuple[Figure, list[Axes]]:
@@ -39,14 +40,17 @@ def label(text: object) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Save as PNG, SVG or PDF, whole or not at all."""
+def save(figure: Figure, path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False) -> None:
+    """Save `figure` to `path` as PNG, SVG or PDF, whole or not at all.
+
+    An existing file is replaced only if it is our own untouched output, or with `overwrite`; never one of `inputs`.
+    """
+    import matplotlib
+
     suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise unknown(f"figure format for {path}:", suffix, FORMATS)
-    try:
-        with tempfile.TemporaryDirectory(prefix=".", dir=Path(path).parent) as folder:
-            figure.savefig(draft := Path(folder, f"draft{suffix}"), dpi=150)
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+    if suffix not in UNDATED:
+        raise unknown(f"figure format for {path}:", suffix, UNDATED)
+    content = io.BytesIO()
+    with matplotlib.rc_context({"svg.hashsalt": "budgetdoe"}):
+        figure.savefig(content, format=suffix[1:], dpi=150, metadata=UNDATED[suffix])
+    write_bytes(content.getvalue(), path, inputs=inputs, overwrite=overwrite)

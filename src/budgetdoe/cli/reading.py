@@ -1,0 +1,55 @@
+"""Reading a command's inputs, and saying how each was read."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from budgetdoe import columns, files
+from budgetdoe.cli.output import note
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from budgetdoe.files.sources import Paths
+
+OF_RESULTS = ("loss", "state", "run", "step", "train_loss", "val_loss", "metric")
+
+
+def tell(arguments: argparse.Namespace, reading: columns.Reading | None) -> None:
+    """Print one line on how an input was read, and keep the record for `--json`."""
+    if reading is not None:
+        note(str(reading))
+        arguments.readings.append(reading)
+
+
+def runs(
+    arguments: argparse.Namespace,
+    paths: Paths,
+    *,
+    required: Collection[str] = ("flops", "loss"),
+    keep: Collection[str] = (),
+    any_units: bool = False,
+) -> pd.DataFrame:
+    """The training runs in these files or folders, as `files.read_runs` gives them under `--column`."""
+    table = files.read_runs(paths, arguments.columns, required=required, keep=keep, any_units=any_units)
+    tell(arguments, columns.Reading.carried_by(table))
+    return table
+
+
+def more_runs(
+    arguments: argparse.Namespace, path: str, *, keep: Collection[str] = (), any_units: bool = False
+) -> pd.DataFrame:
+    """Runs that need have no results. One `--column` serves all of a command's files, so this may lack some."""
+    from budgetdoe.columns.names import spelling
+
+    header = files.read_table(path).columns if arguments.columns else ()
+    given = {
+        role: name
+        for role, name in arguments.columns.items()
+        if spelling(header, name) or spelling(header, name.rpartition("*")[0]) or (role not in (*OF_RESULTS, *header))
+    }
+    table = files.read_runs(path, given, required=(), keep=keep, any_units=any_units)
+    tell(arguments, columns.Reading.carried_by(table))
+    return table

@@ -1,0 +1,50 @@
+"""Column names as people write them, and what they say about their values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+# Patterns over a name's `words`.
+PERPLEXITY = "(ppl|perplexity)"
+LOSS = f"(loss|nll|cross ?entropy|bpb|bpc|bits per (byte|char|character)|{PERPLEXITY})"
+TRAINING = "train(ing)?"
+HELD_OUT = "(validation|valid|val|evaluation|eval|dev)"
+ABOUT_A_LOSS = "(scale|scaler|weight|aux|z|std|sd|fn|function|type|vs iterations)"
+ANY_LOSS = rf"(?!.*\b{ABOUT_A_LOSS}\b).*\b({TRAINING}|{HELD_OUT}|test)?{LOSS}\b.*"
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> str:
+    """A column name as lower-case words: "eval/FinalLoss" gives "eval final loss"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)).casefold()))
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """Whether the words of `name` are just what `pattern` describes."""
+    return re.fullmatch(pattern, words(name)) is not None
+
+
+def is_perplexity(name: str) -> bool:
+    return is_named(name, rf"(?!.*\b(log|ln)\b).*\b{PERPLEXITY}\b.*")
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_./-]", "", str(name)).casefold()
+
+
+def spelling(known: Collection[str], name: str) -> str | None:
+    """The one of the `known` names that is `name`, letter case and punctuation apart."""
+    alike = [name] if name in known else [other for other in known if folded(other) == folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def mentioned(formula: str) -> list[str]:
+    """The words of a formula or an expression that may name columns."""
+    return [word.strip("`") for word in re.findall(r"`[^`]+`|\b[^\W\d]\w*+(?!\s*\()", formula)]
+
+
+def how_to_name(role: str, column: str) -> str:
+    """What to type to give `role` to `column`, for a message."""
+    return f'--column {role}="{column}" (in Python, columns={{"{role}": "{column}"}})'

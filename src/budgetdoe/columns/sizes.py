@@ -1,0 +1,117 @@
+"""The columns for params, tokens and flops. Any two give the third, and so each can be checked against the others."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from budgetdoe.columns import checks
+from budgetdoe.columns.checks import FLOPS_PER_PARAMETER_AND_TOKEN, Sizes
+from budgetdoe.columns.names import how_to_name
+from budgetdoe.columns.reading import Reading
+from budgetdoe.columns.roles import SIZES, Choice, Roles
+from budgetdoe.columns.values import has_numbers, numbers
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array
+
+FORMULAS = {"params": "flops / (6 × tokens)", "tokens": "flops / (6 × params)", "flops": "6 × params × tokens"}
+
+
+def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dict[str, Array]]:
+    """The columns for those of `SIZES` that the table has, and their values in full."""
+    chosen = {}
+    for role in SIZES:
+        least = 0 if any_units else checks.LEAST_MEDIAN.get(role, 0)
+
+        def is_plausible(choice: Choice, least: float = least) -> bool:
+            values = roles.table[choice.column]
+            is_plain = not choice.is_weak and choice.column.lower() in SIZES
+            return is_plain or values.dtype.kind not in "iuf" or bool(values.median() * choice.unit >= least)
+
+        found = roles.find(role, is_plausible)
+        if found and (not found.is_weak or has_numbers(roles.table[found.column])):
+            chosen[role] = found
+    if len(chosen) == 1 and "flops" not in chosen:  # a lone n is the user's own amount
+        chosen = {role: choice for role, choice in chosen.items() if not choice.is_weak}
+    sizes = {role: _counts(roles, choice) for role, choice in chosen.items()}
+    if any_units:
+        return chosen, sizes
+    if len(sizes) == len(SIZES) and _is_doubted(sizes):
+        for role in SIZES[::-1]:  # one weak name may be something else, as d is a width
+            others = {other: values for other, values in sizes.items() if other != role}
+            if chosen[role].is_weak and not _is_doubted(others):
+                sizes = others
+                break
+    chosen = {role: chosen[role] for role in sizes}
+    if "flops" in sizes and len(sizes) < len(SIZES):
+        _refuse_unnamed(roles, chosen, sizes)
+    return chosen, sizes
+
+
+def completed(sizes: Sizes) -> dict[str, Array]:
+    """All three sizes, if two are known. Blanks are filled at the table's own FLOPs for each parameter and token."""
+    if len(sizes) < 2:
+        return dict(sizes)
+    params, tokens, flops = (sizes.get(role, np.nan) for role in SIZES)
+    with np.errstate(all="ignore"):
+        known = np.ravel(np.divide(flops, params * tokens))
+        rate = np.median(known[known > 0]) if (known > 0).any() else FLOPS_PER_PARAMETER_AND_TOKEN
+        implied = np.divide(flops, rate * tokens), np.divide(flops, rate * params), rate * params * tokens
+    given = params, tokens, flops
+    return {role: np.where(np.isnan(own), other, own) for role, own, other in zip(SIZES, given, implied, strict=True)}
+
+
+def refuse_doubt(sizes: Sizes, reading: Reading) -> None:
+    """Refuse counts that seem to be in millions, billions or the like, and show how to state their unit."""
+    if (doubt := checks.doubt_sizes(sizes, reading.derived, reading.stated)) is None:
+        return
+    values = sizes[doubt.role]
+    unit = 1000.0 ** round(np.log(checks.USUAL[doubt.role] / np.median(values[values > 0])) / np.log(1000))
+    origin = reading.roles[doubt.role]
+    column = origin.partition(" × ")[0]
+    example = f"{column}*1e{np.log10(unit if unit > 1 else 1e6):.0f}"
+    raise InputError(
+        f"{reading.source}: with {doubt.role} = {origin}, {doubt.reason}. Give every count in full, or state the "
+        f'column\'s unit, as in {how_to_name(doubt.role, example)}. If the values are right, say "{column}*1". '
+        f"If the column is something else, say --column {doubt.role}=none."
+    )
+
+
+def _counts(roles: Roles, choice: Choice) -> Array:
+    values = numbers(roles.table, choice.column, is_count=True)
+    if choice.unit > 1 and not choice.is_stated and (values >= max(choice.unit, 1e6)).any():
+        raise InputError(
+            f"column {choice.column!r} names a unit, but its numbers look whole. Drop the unit from the name."
+        )
+    return values * choice.unit
+
+
+def _is_doubted(sizes: Sizes) -> bool:
+    return checks.doubt_sizes(completed(sizes), set(SIZES) - sizes.keys(), ()) is not None
+
+
+def _refuse_unnamed(roles: Roles, chosen: dict[str, Choice], sizes: Sizes) -> None:
+    """Refuse to do without a size, or to derive it, where a column of another name seems to hold it."""
+    absent = [role for role in SIZES if role not in sizes]
+    if any(role in roles.given for role in absent):
+        return
+    taken = {choice.column for choice in chosen.values()} | {*roles.could_be("loss"), *roles.could_be("flops")}
+    table = roles.table
+    others = {
+        name: numbers(table, name) for name in roles.free if name not in taken and table[name].dtype.kind in "iuf"
+    }
+    with np.errstate(all="ignore"):
+        product = sizes["flops"] / FLOPS_PER_PARAMETER_AND_TOKEN / sizes.get("params", sizes.get("tokens", 1))
+    if (found := checks.unnamed_factors(product, others, len(absent))) is None:
+        return
+    names, proportion = found
+    if len(absent) == 1:
+        # Steps are in proportion to tokens too, but are far fewer. A column that equals the derived one is harmless.
+        thousands = np.log(proportion) / np.log(1000)
+        is_alike = abs(thousands) < 0.5 or names[0] in roles.could_be(absent[0])
+        if not is_alike or abs(thousands - round(thousands)) < 0.002:
+            return
+    raise InputError(
+        f"{roles.source} has no {' or '.join(absent)} column by name, but its flops are in step with "
+        f"{' × '.join(map(str, names))}. Say which is which, as in {how_to_name(absent[0], names[0])}, "
+        f"or do without by --column {absent[0]}=none."
+    )

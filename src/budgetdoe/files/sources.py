@@ -1,0 +1,152 @@
+"""From files and folders to the tables in them, each read by its own tracker's reader."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from budgetdoe.columns.reading import Reading
+from budgetdoe.columns.roles import CURVES, Choices, MissingColumn, Roles
+from budgetdoe.disk import FilePath
+from budgetdoe.errors import InputError
+from budgetdoe.files import formats
+from budgetdoe.files.tables import as_table, named
+from budgetdoe.files.trackers import csv_loggers, hugging_face, mlflow, tensorboard, weights_and_biases
+from budgetdoe.files.trackers.source import Source, log_table
+from budgetdoe.inputs import abridged
+
+Paths = FilePath | Iterable[FilePath]
+PlainReader = Callable[[pd.DataFrame, Path, str], Source]
+
+JSON_READERS = (hugging_face.read_state, tensorboard.read_json)
+CELL_READERS = (
+    tensorboard.read_csv,
+    mlflow.read_chart,
+    weights_and_biases.read_project,
+    weights_and_biases.read_chart,
+    csv_loggers.read_lightning,
+    csv_loggers.read_keras,
+)
+TABLES = {".csv", ".tsv", ".parquet", ".xlsx", *formats.JSON}  # what is read of a folder
+MAX_FILES = 10_000
+_SAYS_NOTHING = r"(/checkpoint-\d+)?/trainer_state$|/metrics$"  # in a run's name
+
+
+class Opened(NamedTuple):
+    """A table with the `reading` of it so far, and the roles that are `given` for it by the user or by its layout."""
+
+    table: pd.DataFrame
+    reading: Reading
+    given: Choices
+    is_log: bool
+
+
+def read_sources(paths: Paths, given: Choices, plain: PlainReader) -> list[Opened]:
+    """The tables at `paths`. One that is no tracker's goes to `plain`, with its run's name in case it holds only one.
+
+    A folder's other files are passed over: those that are no tables, and those in which `plain` misses a column.
+    """
+    listed = as_paths(paths)
+    found = list({os.path.realpath(path): path for each in listed for path in files_in(each)}.values())
+    if not 0 < len(found) <= MAX_FILES:
+        raise InputError(
+            f"{abridged(list(map(str, listed)), 3) or 'the list'} holds {len(found):,} tables or logs. "
+            f"Give between 1 and {MAX_FILES:,}, as CSV, TSV, JSON, Parquet or xlsx."
+        )
+    sources: dict[Path, Source] = {}
+    skipped = []
+    for path, run in zip(found, _run_names(found), strict=True):
+        try:
+            source = mlflow.read_run(path) if path.is_dir() else _read(path, run, plain)
+        except MissingColumn as error:
+            if path in listed:
+                raise
+            skipped.append((path, error))
+        else:
+            sources |= {path: source} if source else {}
+    if not sources:
+        raise skipped[0][1] if skipped else InputError(f"{listed[0]} holds no run that has logged anything.")
+    name = abridged(list(map(str, listed)), 3)
+    opened = [_opened(alike, given, name if len(alike) > 1 else None) for alike in _alike(sources)]
+    notes = (f"Passed over {abridged([str(path) for path, _ in skipped], 3)}.",) if skipped else ()
+    return [each._replace(reading=replace(each.reading, notes=notes)) for each in opened]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
+def files_in(path: Path) -> Iterator[Path]:
+    """`path` if it is a file or an MLflow run, and else all such below it."""
+    if not path.is_dir() or mlflow.is_run(path):
+        yield path
+    elif state := hugging_face.latest_state(path):
+        yield state
+    else:
+        for inner in sorted(path.iterdir()):
+            is_wanted = not inner.is_symlink() if inner.is_dir() else inner.suffix.lower() in TABLES
+            if is_wanted and not inner.name.startswith((".", "~$")):
+                yield from files_in(inner)
+
+
+def _run_names(paths: Sequence[Path]) -> list[str]:
+    """For files of one run each, the parts of their paths that tell them apart."""
+    whole = [Path(os.path.abspath(path)) for path in paths]
+    stems = [re.sub(_SAYS_NOTHING, "", path.with_suffix("").as_posix()) for path in whole]
+    if len(set(stems)) < len(stems):
+        stems = [path.as_posix() for path in whole]
+    parts = [stem.split("/") for stem in stems]
+    while len(parts) > 1 and min(map(len, parts)) > 1 and len({each[-1] for each in parts}) == 1:
+        if re.search("loss|-tag-", parts[0][-1]):
+            break
+        parts = [each[:-1] for each in parts]
+    while min(map(len, parts)) > 1 and len({each[0] for each in parts}) == 1:
+        parts = [each[1:] for each in parts]
+    return ["/".join(each) for each in parts]
+
+
+def _read(path: Path, run: str, plain: PlainReader) -> Source:
+    if path.suffix.lower() in formats.JSON:
+        records = formats.read_records(path)
+        for read_json in JSON_READERS:
+            if source := read_json(list(records.values()), path, run):
+                return source
+        cells = named(formats.records_as_cells(records, path), path)
+    else:
+        cells = named(formats.read_cells(path), path)
+    found = (read(cells, path, run) for read in CELL_READERS if len(cells) and cells.shape[1] > 1)
+    return next(filter(None, found), None) or plain(cells, path, run)
+
+
+def _alike(sources: dict[Path, Source]) -> Iterable[dict[Path, Source]]:
+    """Logs with one metric a row go together, since a run's metrics may lie in several. Any other stands alone."""
+    groups: dict[object, dict[Path, Source]] = {}
+    for path, source in sources.items():
+        is_part = source.is_log and "value" in source.table
+        groups.setdefault((source.layout, *source.roles.values()) if is_part else path, {})[path] = source
+    return groups.values()
+
+
+def _opened(sources: dict[Path, Source], given: Choices, name: str | None) -> Opened:
+    path, first = next(iter(sources.items()))
+    table = pd.concat([source.table for source in sources.values()], ignore_index=True)
+    ignored = tuple(column for source in sources.values() for column in source.ignored)
+    return Opened(
+        table, Reading(name or str(path), first.layout, ignored=ignored), {**first.roles, **given}, first.is_log
+    )
+
+
+def plain_table(cells: pd.DataFrame, path: Path, given: Choices) -> pd.DataFrame:
+    """Runs 1.1 and 1.10 differ, and 7B is a name. A table with steps or states is a tracker's, so NaN is divergence."""
+    roles = Roles(cells, given, str(path))
+    sizes = roles.could_be("params")
+    labels = [name for name in roles.could_be("run") if name not in sizes]
+    if roles.could_be("state") or any(name not in roles.could_be("tokens") for name in roles.could_be("step")):
+        return log_table(cells, path, labels, [name for role in ("loss", *CURVES) for name in roles.could_be(role)])
+    return as_table(cells, path, labels)
