@@ -1,5 +1,6 @@
 from . import builders as builders
 from . import classical as classical
+from . import columns as columns
 from . import files as files
 from . import plots as plots
 from . import scaling as scaling

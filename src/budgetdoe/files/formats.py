@@ -65,7 +65,7 @@ def _delimited(path: FilePath) -> pd.DataFrame:
     separator = _separator(head)
     width = 1 + max((line.count(separator) for line in head), default=0)
     codes = np.frombuffer(content, np.uint8)
-    _check_cells(np.count_nonzero(codes == ord("\n" if b"\n" in content[:HEAD_BYTES] else "\r")), width, path)
+    _check_cells(int(np.count_nonzero(codes == ord("\n" if b"\n" in content[:HEAD_BYTES] else "\r"))), width, path)
     as_typed = {"dtype": TEXT, "na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
     grid = pd.read_csv(io.BytesIO(content), sep=separator, names=range(width + 1), index_col=False, **as_typed)
     cells = _below_header(grid, path)
