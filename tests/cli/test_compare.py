@@ -64,3 +64,10 @@ def test_a_typo_does_not_turn_a_column_into_categories(capsys, model):
     assert main(["compare", "runs.csv", "--response", "loss", "--model", "1", *model]) == 2
     assert "'4OM' in row 3" in capsys.readouterr().err
     assert compare(capsys, "--model", "loss ~ 1", "--model", "loss ~ C(params)")["runs"] == 4
+
+
+def test_the_cost_is_found_whatever_its_letter_case(tmp_path, capsys):
+    rows = "".join(f"{x},{2 * x + x % 3},{x + 1}\n" for x in range(12))
+    (tmp_path / "a.csv").write_text(f"x,y,HOURS\n{rows}")
+    assert main(["compare", str(tmp_path / "a.csv"), "--model", "y ~ x", "--model", "y ~ 1", "--cost", "hours"]) == 0
+    assert "x, y, hours" in capsys.readouterr().err

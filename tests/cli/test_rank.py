@@ -133,3 +133,20 @@ def test_run_names_that_look_like_numbers_stay_names(rank):
 
 def test_an_impossible_perplexity_is_refused_as_in_a_table_of_runs(rank):
     assert "perplexity is at least 1" in rank(LONG.rename(columns={"train_loss": "train_ppl"}))
+
+
+def test_only_losses_are_curves(rank):
+    log = wide("{}_train_loss", "{}_val_loss").assign(fast_val_acc=0.1, steady_val_acc=0.9, fast_val_hits=0.2)
+    assert rank(log) == rank(LONG)
+
+
+def test_the_line_on_how_the_log_was_read_names_each_role_and_the_rest(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LONG.set_axis(["Name", "_step", "loss", "eval/loss"], axis=1).assign(lr=0.1).to_csv("log.csv", index=False)
+    assert main(["rank", "log.csv", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert err == (
+        "Read log.csv (a long log) as 3 runs: run = Name, step = _step, train_loss = loss, val_loss = eval/loss. "
+        "Ignored: lr.\n"
+    )
+    assert json.loads(out)["reading"][0]["roles"]["val_loss"] == "eval/loss"

@@ -45,7 +45,9 @@ def solve(tmp_path, monkeypatch, capsys):
 def test_the_known_optimum_as_text_json_and_a_file(solve):
     status, out, err = solve(QUADRATIC, "--json", "--out", "design.csv")
     result = json.loads(out, parse_constant=pytest.fail)
-    assert (status, err, result["status"]) == (0, "", "optimal")
+    assert (status, result["status"]) == (0, "optimal")
+    assert err.splitlines()[1] == "Read levels.csv (a table) as 5 rows: x."
+    assert [each["source"] for each in result["reading"]] == ["problem.toml", "levels.csv"]
     assert result["value"] == pytest.approx(math.log(108))
     assert result["runs"] == read_table("design.csv").to_dict("records") == [{"x": x, "count": 3} for x in (-1, 0, 1)]
     assert "efficiency bound" in solve(QUADRATIC)[1]

@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from budgetdoe import InputError
-from budgetdoe.files import read_design, read_problem
+from budgetdoe import InputError, evaluate
+from budgetdoe.files import read_design, read_problem, write_table
 
 PROBLEM = """
 version = 1
@@ -84,3 +85,36 @@ def test_twins_that_the_file_cannot_tell_apart_are_refused(tmp_path, difference)
     (tmp_path / "design.csv").write_text("x0,x1,count\n1,-1,3\n1,1,6\n")
     with pytest.raises(InputError, match=r"row 2 .* tells them apart"):
         read_design(tmp_path / "design.csv", read_problem(tmp_path / "problem.toml"))
+
+
+@pytest.mark.parametrize("name", ["n_runs", "Number of runs", "numReplicates"])
+def test_counts_are_found_under_their_usual_names(read, name):
+    assert read(f"x,oven,{name}\n0,gas,50\n0.1,gas,50\n")[1].tolist() == [50, 50, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("name", "values"), [("n_wells", (50, 50)), ("anzahl", (50, 50)), ("weight", (0.5, 0.5))])
+def test_a_column_that_may_be_a_count_is_asked_about(tmp_path, name, values):
+    text = 'version = 2\ncandidates.grid.x = [0, 1]\nresponse = "x"\nconstraints = [{type = "RunCount", at_most = 4}]'
+    (tmp_path / "problem.toml").write_text(text)
+    (path := tmp_path / "design.csv").write_text(f"x,{name},yield\n0,{values[0]},88\n1,{values[1]},91\n")
+    declared = read_problem(tmp_path / "problem.toml")
+    with pytest.raises(InputError, match=f'--column count="{name}"'):
+        read_design(path, declared)
+    assert read_design(path, declared, {"count": name})[1].tolist() == list(values)
+    assert read_design(path, declared, {"count": "none"})[1].tolist() == [1, 1]
+
+
+def test_row_numbers_under_one_letter_are_not_taken_for_counts(read):
+    with pytest.raises(InputError, match="column 'n' may say"):
+        read("n,x,oven\n1,0,gas\n2,0.1,gas\n3,0,gas\n")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+@pytest.mark.parametrize("where", ["", 'candidates.where = "a + b <= 0.6"'])
+def test_a_design_kept_in_single_precision_stays_inside_its_region(tmp_path, suffix, where):
+    ranges = "".join(f"candidates.region.{name} = {{from = 0.2, to = 0.4}}\n" for name in "ab")
+    (tmp_path / "problem.toml").write_text(f'version = 2\nresponse = "a + b"\n{ranges}{where}')
+    corners = pd.DataFrame({"a": [0.2, 0.2, 0.4], "b": [0.2, 0.4, 0.2]}, dtype=np.float32)
+    write_table(corners if suffix == ".parquet" else corners.astype(float), tmp_path / f"design{suffix}")
+    design = evaluate(*read_design(tmp_path / f"design{suffix}", read_problem(tmp_path / "problem.toml")))
+    assert not design.violations

@@ -2,6 +2,7 @@ import contextlib
 import copy
 import json
 import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 import budgetdoe as bd
 from budgetdoe.files import read_problem
-from budgetdoe.files.problems import TYPES
+from budgetdoe.files.problems import IS_KIND, built_in
 
 MODELS = Path(__file__).parents[2] / "models"
 X5 = [-1, -0.5, 0, 0.5, 1]
@@ -104,9 +105,10 @@ def test_other_parts_are_those_of_the_constructors(tmp_path, written, arguments)
 def test_every_built_in_can_be_named():
     homes = ("criteria", *(f"problem.{name}" for name in ("constraints", "responses", "nonlinear", "blocks")))
     public = [cls for name in bd.__all__ if isinstance(cls := getattr(bd, name), type)]
-    built_in = {cls for cls in public if cls.__module__.removeprefix("budgetdoe.").startswith(homes)}
-    assert len(built_in) > 20
-    assert {cls.__name__ for cls in built_in.difference(*TYPES.values())} <= {"Criterion", "CustomCriterion"}
+    ours = {cls.__name__ for cls in public if cls.__module__.removeprefix("budgetdoe.").startswith(homes)}
+    named = [name for name in bd.__all__ for kind in IS_KIND if built_in(kind, name)]
+    assert len(named) == len(set(named)) > 20
+    assert ours - set(named) <= {"Criterion", "CustomCriterion"}
 
 
 @pytest.mark.parametrize(
@@ -142,8 +144,8 @@ def test_a_matrix_needs_no_response(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": None}, "no format version.*Set version = 1"),
-        ({"version": 2}, "Upgrade"),
+        ({"version": None}, "no format version.*Set version = 2"),
+        ({"version": 3}, "Upgrade"),
         ({"criteron": "D"}, "unknown key 'criteron'. Did you mean 'criterion'"),
         ({"candidates": None}, "'candidates' is missing"),
         ({"candidates": {"gird": {}}}, "candidates: unknown key 'gird'. Did you mean 'grid'"),
@@ -162,6 +164,10 @@ def test_a_matrix_needs_no_response(tmp_path):
         ({"constraints": [{"type": "Quota", "where": "x > 0", "at_most": 1, "share": "no"}]}, "Give true or false"),
         ({"constraints": [{"type": "BlockSize", "exactly": 2}]}, "needs blocks"),
         ({"constraints": {"type": "RunCount", "n": 4}}, "double brackets"),
+        ({"solv": {}}, "Did you mean 'solve'"),
+        ({"constraints": [{"type": "MaxLevels", "by": 3, "k": 1}]}, "entry 1: by: found 3. Give text in quotes"),
+        ({"constraints": [{"type": "Problem"}]}, "unknown constraint 'Problem'"),
+        ({"candidates": {"grid": {"x": {"to": 1, "count": 3}}}}, "candidates: grid: x: the key 'from' is missing"),
         ({"solve": {"timelimit": 1}}, "solve: unknown key 'timelimit'. Did you mean 'time_limit'"),
     ],
 )
@@ -230,3 +236,50 @@ def test_kelvins_are_not_read_as_thousands(tmp_path, text):
     (tmp_path / "a.toml").write_text(f"version = 1\n{text}")
     with pytest.raises(bd.InputError, match="Write 350 if K is a unit, or 350e3"):
         read_problem(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("cells", ["150°C,175°C,200°C", "2 h,30 min,4 h", "5mg,10mg,20", "$5,$10,$20"])
+def test_numbers_with_units_are_not_taken_for_levels(tmp_path, cells):
+    (tmp_path / "table.csv").write_text("x\n" + cells.replace(",", "\n"))
+    with pytest.raises(bd.InputError, match=r"a number with a unit\. Write \d+,.*C\(x\)"):
+        read(tmp_path, candidates="table.csv")
+    assert len(read(tmp_path, candidates="table.csv", response="C(x)").problem.parameters) == 3
+
+
+@pytest.mark.parametrize("response", ["x", "C(x)"])
+def test_levels_that_differ_only_in_capitals_are_refused(tmp_path, response):
+    (tmp_path / "table.csv").write_text("x\nNorth\nSouth\nnorth\n")
+    with pytest.raises(bd.InputError, match="'North' and 'north'"):
+        read(tmp_path, candidates="table.csv", response=response)
+
+
+@pytest.mark.parametrize("levels", [["AA", "Aa", "aa"], ["1a", "2a", "2b"], ["1st", "2nd", "3rd"]])
+def test_codes_are_levels(tmp_path, levels):
+    assert len(read(tmp_path, candidates={"grid": {"x": levels}}).problem.parameters) == 3
+
+
+def test_a_minus_sign_that_an_exporter_escaped_is_a_minus_sign(tmp_path):
+    (tmp_path / "table.csv").write_text('"x"\n"\'-5"\n"0"\n"5"\n')
+    assert read(tmp_path, candidates="table.csv").problem.table["x"].tolist() == [-5, 0, 5]
+
+
+def test_a_new_public_class_can_be_named_with_no_code_of_its_own(tmp_path, monkeypatch):
+    @dataclass
+    class NoneAbove:
+        where: "Where"  # noqa: F821
+        limit: "float" = 0
+
+        def __call__(self, runs):
+            return runs.total(where=self.where) <= self.limit
+
+    monkeypatch.setattr(bd, "NoneAbove", NoneAbove, raising=False)
+    monkeypatch.setattr(bd, "__dir__", lambda: ["NoneAbove"])
+    written = {"type": "none above", "where": {"x": "50%"}, "limit": "2K"}
+    assert read(tmp_path, constraints=[written]).problem.constraints[0] == NoneAbove({"x": 0.5}, 2000)
+
+
+def test_version_1_keeps_its_default_criterion_and_its_order_of_columns(tmp_path):
+    changes = {"candidates": {"grid": {"a": ["p", "q", "r"], "b": ["u", "v", "w"]}}, "response": "a * b"}
+    old, new = (read(tmp_path, version=version, **changes).problem for version in (1, 2))
+    assert isinstance(old.criterion, bd.AOptimal)
+    assert old.parameters[-3] == new.parameters[-2] != new.parameters[-3]

@@ -59,7 +59,7 @@ def test_two_losses_are_ambiguous_until_one_is_named(tmp_path):
         ("Step,a - loss,b - loss\n1,3,4\n", "no params column"),
         ("params,tokens,loss\n1,2,3\n1,2,crashed\n", "'loss' holds 'crashed' in row 2"),
         ("params,tokens,ppl\n1,2,0.5\n", "perplexity is at least 1"),
-        ("params (M),tokens,loss\n12M,2,3\n", "names a unit"),
+        ("params (M),tokens,loss\n12M,2B,3\n", "would have 1.2e.13 params"),
     ],
 )
 def test_errors_name_the_column_and_the_remedy(tmp_path, text, cause):

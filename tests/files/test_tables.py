@@ -38,6 +38,7 @@ SAME = {
     "empty columns": "".join(f",{line},\n" for line in CLEAN.split()),
     "repeated header": CLEAN.replace("\nb", "\nname,params,loss\nb"),
     "n/a": CLEAN.replace(",\n", ",N/A\n"),
+    "Minitab's star": CLEAN.replace(",\n", ",*\n"),
     "bands": "name,params,loss,loss__MIN,loss__MAX\na,802800,3.512,1,9\nb,12M,3.25,1,9\nc,1.3B,,,\n",
 }
 

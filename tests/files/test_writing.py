@@ -107,3 +107,28 @@ def test_whatever_is_missing_is_written_as_a_blank(tmp_path):
     table = pd.DataFrame({"n": pd.array([1, None]), "day": pd.to_datetime(["2024-05-01", None]), "oven": ["gas", None]})
     write_table(table, tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text().splitlines()[-1] == ",,"
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".json", ".jsonl", ".parquet", ".xlsx"])
+def test_long_seeds_and_infinite_losses_read_back_unchanged(tmp_path, suffix):
+    table = pd.DataFrame({"seed": [1234567890123456789, 7, -1], "loss": [np.inf, np.nan, 2.5]})
+    table["unsigned"] = np.array([2**64 - 1, 0, 1], dtype=np.uint64)
+    table["some"] = pd.array([1234567890123456789, None, 1])
+    write_table(table, tmp_path / f"a{suffix}")
+    assert_frame_equal(read_table(tmp_path / f"a{suffix}"), table, check_exact=True)
+
+
+def test_a_filled_table_that_we_wrote_gives_way_only_to_one_as_full(tmp_path):
+    write_table(PLAN.assign(loss=3.0), path := tmp_path / "plan.csv")
+    write_table(PLAN.assign(loss=2.0), path)
+    with pytest.raises(InputError, match="holds values in column 'loss'"):
+        write_table(PLAN, path)
+    write_table(PLAN, path, overwrite=True)
+    assert read_table(path)["loss"].isna().all()
+
+
+def test_a_document_that_was_edited_is_kept(tmp_path):
+    write_json({"notes": []}, path := tmp_path / "fit.json", kind="fit")
+    path.write_text(path.read_text().replace("[]", '["for the paper"]'))
+    with pytest.raises(InputError, match="has changed since"):
+        write_json({"notes": []}, path, kind="fit")

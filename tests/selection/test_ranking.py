@@ -57,11 +57,11 @@ def test_the_budget_goes_to_the_best_runs_and_is_never_overspent(lengths, budget
 
 
 @pytest.mark.parametrize("score", [None, "sum", "last", "discounted"])
-def test_training_loss_never_overrules_a_validation_loss_that_contradicts_it(score):
+def test_a_score_that_is_asked_for_is_kept_with_a_note_if_validation_contradicts_it(score):
     table = curves({run: falling(run) for run in range(6)}, {run: falling(9 - run) for run in range(6)})
     ranking = selection.rank_runs(table, score=score, budget=20, horizon=20)
-    assert ranking.score == "validation"
-    assert ranking.table.query("action == 'continue'")["run"].tolist() == [5, 4]
+    assert ranking.score == (score or "validation")
+    assert ranking.table.query("action == 'continue'")["run"].tolist() == ([0, 1] if score else [5, 4])
     assert any("contradicts" in note for note in ranking.notes) == bool(score)
 
 
@@ -133,7 +133,7 @@ def test_rank_correlations_on_real_curves(real_data, name, runs, outcome, expect
 
 def test_real_overfitting_is_caught(real_data):
     table = pd.read_csv(real_data / "curves" / "deepobs_fmnist_2c2d_curves.csv")
-    assert selection.rank_runs(table, score="sum", at=50, budget=500).score == "validation"
+    assert "contradicts" in str(selection.rank_runs(table, score="sum", at=50, budget=500))
     assert ["Train further" in str(selection.rank_runs(table, at=step)) for step in (10, 50)] == [True, False]
 
 

@@ -61,7 +61,8 @@ def run(arguments: argparse.Namespace) -> None:
 def _linear_models(arguments: argparse.Namespace, cheap: float) -> Comparison:
     from budgetdoe import files, selection
     from budgetdoe.columns.names import mentioned
-    from budgetdoe.files.tables import refuse_spoilt
+    from budgetdoe.files.levels import refuse_false_levels, refuse_twin_levels
+    from budgetdoe.files.tables import reading_of
     from budgetdoe.problem.responses import Formula
 
     if arguments.law:
@@ -73,7 +74,10 @@ def _linear_models(arguments: argparse.Namespace, cheap: float) -> Comparison:
         raise InputError('the models must predict one and the same response. Write "y ~ x", or give --response y.')
     features = [[name.strip() for name in text.split(",") if name.strip()] for text in arguments.features]
     columns = [*(name for listed in features for name in listed), *responses, arguments.cost or ""]
-    text = " ".join([*responses, *arguments.model, *(f"`{name}`" for name in columns if name)])
-    table = files.read_table(arguments.table, arguments.columns, names=mentioned(text))
-    refuse_spoilt(table, text)
+    text = " + ".join([*responses, *arguments.model, *(f"`{name}`" for name in columns if name)])
+    used = mentioned(text)
+    table = files.read_table(arguments.table, arguments.columns, names=used)
+    refuse_false_levels(table, text)
+    refuse_twin_levels(table, used)
+    reading.tell(arguments, reading_of(table, arguments.table, used, arguments.columns))
     return selection.compare(table, responses.pop(), [*arguments.model, *features], cost=arguments.cost, cheap=cheap)

@@ -6,7 +6,7 @@ import argparse
 
 import budgetdoe
 from budgetdoe import files
-from budgetdoe.cli import options, output
+from budgetdoe.cli import options, output, reading
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from budgetdoe.files.designs import match_design
+
     declared = files.read_problem(arguments.problem)
-    problem, counts = files.read_design(arguments.design, declared, arguments.columns)
+    problem, counts, own = match_design(arguments.design, declared, arguments.columns)
+    for each in (*declared.readings, own):
+        reading.tell(arguments, each)
     design = budgetdoe.evaluate(problem, counts)
     added = len(problem.table) - len(declared.problem.table)
     remark = f"\n\nSettings that were not among the candidates, and were added to them: {added}" if added else ""

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 
 def report(arguments: argparse.Namespace, data: Mapping[str, Any], text: object) -> None:
-    """Print `data` (which may hold arrays and tables) as strict JSON under `--json`, and `text` otherwise."""
+    """Print `data` (which may hold arrays and tables) as strict JSON under `--json`, and `text` otherwise.
+
+    One line for each input, on how it was read, goes first.
+    """
+    for reading in arguments.readings:
+        note(str(reading))
     readings = [reading.record() for reading in arguments.readings]
     print(files.json_text({**data, "reading": readings}) if arguments.json else _printable(str(text)))
 

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from budgetdoe import columns, files
-from budgetdoe.cli.output import note
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,10 +17,10 @@ OF_RESULTS = ("loss", "state", "run", "step", "train_loss", "val_loss", "metric"
 
 
 def tell(arguments: argparse.Namespace, reading: columns.Reading | None) -> None:
-    """Print one line on how an input was read, and keep the record for `--json`."""
+    """Keep the record of how an input was read, which `output.report` gives with the answer."""
     if reading is not None:
-        note(str(reading))
         arguments.readings.append(reading)
+        arguments.inputs += reading.files
 
 
 def runs(

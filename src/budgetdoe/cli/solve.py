@@ -7,13 +7,13 @@ from typing import Any
 
 import budgetdoe
 from budgetdoe import files
-from budgetdoe.cli import options, output
+from budgetdoe.cli import options, output, reading
 from budgetdoe.errors import InputError
 
 EXAMPLE = """\
 A problem file, at its smallest:
 
-  version = 1
+  version = 2
   candidates.grid.x = {from = -1, to = 1, count = 21}
   response = "1 + x + x**2"
   criterion = "D"
@@ -31,7 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--relaxed", dest="integer", action="store_const", const=False, help="allow fractions of runs")
-    kind.add_argument("--integer", dest="integer", action="store_const", const=True, help="whole runs (the default)")
+    kind.add_argument(
+        "--integer",
+        dest="integer",
+        action="store_const",
+        const=True,
+        help="whole runs (the default, but not with cvxpy)",
+    )
     parser.add_argument("--method", choices=("auto", "cvxpy", "pyomo"), help="the route to the answer (default: auto)")
     parser.add_argument("--gap", type=options.quantity, help="stop once the efficiency bound is 1 - GAP, as in 1%%")
     parser.add_argument("--time-limit", type=options.quantity, metavar="SECONDS", help="return the best design by then")
@@ -43,9 +49,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     declared = files.read_problem(arguments.problem)
     arguments.inputs += declared.inputs
+    for each in declared.readings:
+        reading.tell(arguments, each)
     names = ("integer", "method", "gap", "time_limit", "effort", "solver", "seed")
     chosen = declared.options | {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    if arguments.sheet and not chosen.get("integer", True):
+    if arguments.sheet and not chosen.get("integer", chosen.get("method") != "cvxpy"):
         raise InputError("a relaxed design has no run sheet. Use --integer, or --out in place of --sheet.")
     with output.progress() as show:
 

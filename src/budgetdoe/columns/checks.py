@@ -14,22 +14,25 @@ from budgetdoe.inputs import Array
 Sizes = Mapping[str, Array]
 
 FLOPS_PER_PARAMETER_AND_TOKEN = 6
-USUAL = {"params": 3e8, "tokens": 6e9, "flops": 1e19}  # only to suggest the unit that a column may be in
+USUAL = {"params": 3e8, "tokens": 6e9}  # only to suggest the unit that a column may be in
+USUAL_RATIO = 20  # tokens a parameter
 # Each range is wider than any study that we know, and narrower than a slip of units makes one.
-EVERY_RUN = {"params": (100, 1e14), "tokens": (1e3, 1e16)}
-LEAST_MEDIAN = {"params": 1e3, "tokens": 1e4}
+EVERY_RUN = {"params": (100, 1e13), "tokens": (1e3, 1e16)}
+LEAST_MEDIAN = {"params": 1e3, "tokens": 1e4, "flops": 1e9}
 EVERY_RATIO = (1e-4, 1e8)  # tokens a parameter
-MEDIAN_RATIO = (0.1, 8e3)  # where no flops confirm the two counts
+MEDIAN_RATIO = (0.1, 8e3)
+CONFIRMED_RATIO = (0.05, np.inf)  # the same, where the table's own flops agree with both counts
 FLOPS_MULTIPLE = (1 / 300, 300)  # of 6ND: sparse experts lower it, and attention raises it
 CLEAR_F = 12  # an F statistic that chance gives about once in a thousand tables
 SAMPLE = 300  # runs, where pairs of them are compared
 
 
 class Doubt(NamedTuple):
-    """Why the values of `role` are not believed."""
+    """Why the values of `role` are not believed. They would be, if they were about `factor` times as large."""
 
     role: str
     reason: str
+    factor: float
 
 
 def doubt_sizes(sizes: Sizes, derived: Collection[str], stated: Collection[str]) -> Doubt | None:
@@ -37,18 +40,21 @@ def doubt_sizes(sizes: Sizes, derived: Collection[str], stated: Collection[str])
     usable = np.all([np.isfinite(values) & (values > 0) for values in sizes.values()], axis=0)
     if not usable.any():
         return None
-    counts = {role: sizes[role][usable] for role in USUAL}
+    counts = {role: sizes[role][usable] for role in LEAST_MEDIAN}
     ratio = counts["tokens"] / counts["params"]
     multiple = counts["flops"] / (FLOPS_PER_PARAMETER_AND_TOKEN * counts["params"] * counts["tokens"])
     doubts = []
     for role, limits in EVERY_RUN.items():
         if (odd := _outside(counts[role], limits, (LEAST_MEDIAN[role], np.inf))) is not None:
-            doubts.append(Doubt(role, f"a run would have {odd:.3g} {role}"))
-    if (odd := _outside(ratio, EVERY_RATIO, MEDIAN_RATIO if derived else EVERY_RATIO)) is not None:
-        role = "tokens" if odd < 1 else "params"
-        doubts.append(Doubt(role, f"a run would have {odd:.3g} tokens for each parameter"))
+            doubts.append(Doubt(role, f"a run would have {odd:.3g} {role}", USUAL[role] / np.median(counts[role])))
+    # Where the counts do not fit each other, one of them is too small.
+    suspect = "tokens" if np.median(ratio) < USUAL_RATIO else "params"
     if (odd := _outside(multiple, FLOPS_MULTIPLE, FLOPS_MULTIPLE)) is not None:
-        doubts.append(Doubt("flops", f"a run's flops would be {odd:.3g} times 6 × params × tokens"))
+        reason = f"a run's flops would be {odd:.3g} times 6 × params × tokens"
+        doubts.append(Doubt(suspect if odd > 1 else "flops", reason, max(np.median(multiple), 1 / np.median(multiple))))
+    if (odd := _outside(ratio, EVERY_RATIO, MEDIAN_RATIO if derived else CONFIRMED_RATIO)) is not None:
+        factor = max(np.median(ratio) / USUAL_RATIO, USUAL_RATIO / np.median(ratio))
+        doubts.append(Doubt(suspect, f"a run would have {odd:.3g} tokens for each parameter", factor))
     doubts = [each._replace(role="flops") if each.role in derived else each for each in doubts]
     return next((each for each in doubts if each.role not in stated), None)
 
@@ -83,7 +89,7 @@ def rises_with_scale(loss: Array, amounts: list[Array]) -> bool:
     changes = (loss[:, None] - loss)[no_less & clearly_more]
     changes = changes[changes != 0]
     # A few large runs may have blown up, so more pairs must agree where the values cannot be shares or percentages.
-    fewest_pairs, share = (3, 0.65) if loss.max() <= 1 or 15 < loss.min() <= loss.max() <= 100 else (15, 0.8)
+    fewest_pairs, share = (3, 0.65) if loss.max() <= 1 or 13 < loss.max() <= 100 else (15, 0.8)
     return len(changes) >= fewest_pairs and bool((changes > 0).mean() > share)
 
 
@@ -95,8 +101,8 @@ def perplexity_verdict(loss: Array, sizes: Sizes) -> bool | None:
     units lies anywhere, but falls no more steeply.
     """
     with np.errstate(all="ignore"):
-        params = sizes.get("params", np.sqrt(sizes["flops"] / 120))  # at 20 tokens a parameter
-        usual = 1.82 + 478 / params**0.347 + 2144 / sizes.get("tokens", 20 * params) ** 0.367
+        params = sizes.get("params", np.sqrt(sizes["flops"] / FLOPS_PER_PARAMETER_AND_TOKEN / USUAL_RATIO))
+        usual = 1.82 + 478 / params**0.347 + 2144 / sizes.get("tokens", USUAL_RATIO * params) ** 0.367
     rows = _spaced(np.flatnonzero(np.isfinite(loss * usual)))
     if len(rows) < 3 or loss[rows].min() <= 1:
         return False

@@ -25,10 +25,12 @@ def tidy(log: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Reading]:
     codes, runs = pd.factorize(log["run"])
     clock = _clock(log)
     order = np.argsort(codes, kind="stable") if clock is None else np.lexsort((steps, clock, codes))
-    has_purpose = _has_purpose(log, np.isnan(losses).all(axis=1))
+    is_bare = np.isnan(losses).all(axis=1)
+    has_purpose = _has_purpose(log, is_bare)
+    may_be_nan = is_bare & ~has_purpose
     standing, resumed = [], []
     for run, written in zip(runs, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True):
-        rows = written[_not_abandoned(steps[written], losses[written], is_timed=clock is not None)]
+        rows = written[_not_abandoned(steps[written], losses[written], may_be_nan[written], is_timed=clock is not None)]
         rows = rows[np.argsort(steps[rows], kind="stable")]
         for values in losses.T:
             _check_one_run(run, steps[written], values[written], np.isin(written, rows, assume_unique=True))
@@ -36,7 +38,8 @@ def tidy(log: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Reading]:
         if len(rows) < len(written):
             resumed.append(str(run))
         asked = rows[~has_purpose[rows] & ~np.isneginf(losses[rows]).any(axis=1)]
-        if _ends_in_nan(np.isnan(losses[asked]).all(axis=1)):
+        is_logged = np.isin(steps[asked], steps[rows[~np.isnan(losses[rows]).all(axis=1)]])
+        if _ends_in_nan(~is_logged):
             losses[asked[-1], 0] = np.inf
         standing.append(rows)
     losses[np.isneginf(losses)] = np.nan
@@ -55,14 +58,14 @@ def _clock(log: pd.DataFrame) -> Array | None:
     return None
 
 
-def _not_abandoned(steps: Array, losses: Array, *, is_timed: bool) -> Array:
+def _not_abandoned(steps: Array, losses: Array, may_be_nan: Array, *, is_timed: bool) -> Array:
     """The places of a run's rows, in the order written, less those that it went back on when it was resumed."""
     places = np.arange(len(steps))
     changes = np.sign(np.diff(steps))
     if not (changes < 0).any():
         return places
     if changes.sum() < 0 and not is_timed:  # newest first
-        places, steps, losses = places[::-1], steps[::-1], losses[::-1]
+        places, steps, losses, may_be_nan = (each[::-1] for each in (places, steps, losses, may_be_nan))
     goes_back = np.flatnonzero(np.diff(steps) < 0) + 1
     kept = np.ones(len(steps), dtype=bool)
     for values in losses.T:
@@ -74,6 +77,9 @@ def _not_abandoned(steps: Array, losses: Array, *, is_timed: bool) -> Array:
                 resumption = goes_back[goes_back.searchsorted(before, side="right")]
                 earlier = np.flatnonzero(steps[:resumption] < steps[resumption])
                 kept[earlier[-1] + 1 if len(earlier) else logged[0] : resumption] = False
+    for resumption in goes_back if 3 * len(goes_back) < len(steps) and may_be_nan.any() else ():
+        start = np.flatnonzero(~may_be_nan[:resumption]).max(initial=-1) + 1  # all that was abandoned may be blank
+        kept[start:resumption] &= not np.isin(steps[start:resumption], steps[resumption:]).any()
     return places[kept]
 
 

@@ -84,6 +84,7 @@ def name_log(
     losses = {role: as_loss(numbers(spread, each.column), each.column) for role, each in curves.items()}
     used = [run.column, *(each.column for each in curves.values())]
     log = spread.drop(columns=[name for name in used if name not in roles.could_be("params")])
+    log = log.rename(columns={role: f"original_{role}" for role in CURVES})
     log = log.assign(run=labels, step=numbers(spread, step.column, is_count=True), **losses)
     log = log[log["run"].notna() & log["step"].notna()]
     _check_spelling(log, reading.source)

@@ -17,6 +17,7 @@ SHOWN = 8  # of the ignored columns, in the line; the record holds them all
 class Reading:
     """How `source`, which is in this `layout`, came to give what was `found` there, such as "30 runs".
 
+    `files` are those that were read.
     `roles` gives each role's column, or its formula if it is one of those `derived` from others. The user `stated` the
     unit of some, which is then not doubted. `notes` say what was done to the rows, and `warnings` what may spoil an
     answer. `is_perplexity` is true of a loss column that plainly holds perplexities.
@@ -25,6 +26,7 @@ class Reading:
     source: str
     layout: str = "a table"
     found: str = ""
+    files: tuple[str, ...] = ()
     roles: Mapping[str, str] = field(default_factory=dict)
     derived: tuple[str, ...] = ()
     stated: tuple[str, ...] = ()
@@ -57,7 +59,7 @@ class Reading:
         roles = _distinct(role for each in readings for role in each.roles)
         lists: dict[str, Any] = {
             name: _distinct(item for each in readings for item in getattr(each, name))
-            for name in ("derived", "stated", "ignored", "notes")
+            for name in ("files", "derived", "stated", "ignored", "notes")
         }
         return cls(
             abridged(_distinct(each.source for each in readings), 3),
@@ -83,7 +85,7 @@ class Reading:
 
 def counted(number: int, thing: str) -> str:
     """Such as "1 run" and "1,200 runs"."""
-    return f"{number:,} {thing}{'s' * (number != 1)}"
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
 def _distinct(items: Iterable[str]) -> tuple[str, ...]:

@@ -114,7 +114,10 @@ def name_runs(
     chosen, sizes = find_sizes(roles, any_units=any_units)
     values = completed(sizes)
     derived = [role for role in values if role not in chosen]
-    if loss := roles.find("loss"):
+    loss = roles.find("loss")
+    if loss and loss.is_weak and table[loss.column].dtype.kind != "f":  # an L of whole numbers counts layers
+        loss = None
+    if loss:
         chosen["loss"] = loss
         logged = numbers(table, loss.column)
         # Trackers log 0 for a run that has not finished.
@@ -181,7 +184,7 @@ def _after(
         if origins.get(role, role) == role and (role not in earlier.derived or is_rule)
     }
     roles = {role: origin for role, origin in earlier.roles.items() if role in inherited} | origins | inherited
-    used = {*roles, *keep, *KNOWN, *(choice.column for choice in chosen.values())}
+    used = {*roles, *roles.values(), *keep, *KNOWN, *(choice.column for choice in chosen.values())}
     ignored = [name for name in (*earlier.ignored, *map(str, runs.columns)) if name not in used]
     return replace(
         earlier,
@@ -230,7 +233,7 @@ def check_runs(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str], a
                 'name the column perplexity, or give --law perplexity (in Python, law="perplexity"). '
                 f"If it is not, say {as_it_is}."
             )
-        warnings += ["The losses are taken to be perplexities, being as high and as steep."] * verdict
+        warnings += ["The losses are taken to be perplexities, being as high and as steep."] if verdict else []
         reading = replace(reading, is_perplexity=verdict)
     for name, gap in checks.pooled_groups(loss, amounts, runs.filter(reading.ignored)):
         warnings.append(

@@ -20,7 +20,7 @@ def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dic
     """The columns for those of `SIZES` that the table has, and their values in full."""
     chosen = {}
     for role in SIZES:
-        least = 0 if any_units else checks.LEAST_MEDIAN.get(role, 0)
+        least = 0 if any_units else checks.LEAST_MEDIAN[role]
 
         def is_plausible(choice: Choice, least: float = least) -> bool:
             values = roles.table[choice.column]
@@ -32,7 +32,7 @@ def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dic
             chosen[role] = found
     if len(chosen) == 1 and "flops" not in chosen:  # a lone n is the user's own amount
         chosen = {role: choice for role, choice in chosen.items() if not choice.is_weak}
-    sizes = {role: _counts(roles, choice) for role, choice in chosen.items()}
+    sizes = {role: numbers(roles.table, choice.column, is_count=True) * choice.unit for role, choice in chosen.items()}
     if any_units:
         return chosen, sizes
     if len(sizes) == len(SIZES) and _is_doubted(sizes):
@@ -64,25 +64,15 @@ def refuse_doubt(sizes: Sizes, reading: Reading) -> None:
     """Refuse counts that seem to be in millions, billions or the like, and show how to state their unit."""
     if (doubt := checks.doubt_sizes(sizes, reading.derived, reading.stated)) is None:
         return
-    values = sizes[doubt.role]
-    unit = 1000.0 ** round(np.log(checks.USUAL[doubt.role] / np.median(values[values > 0])) / np.log(1000))
     origin = reading.roles[doubt.role]
-    column = origin.partition(" × ")[0]
-    example = f"{column}*1e{np.log10(unit if unit > 1 else 1e6):.0f}"
+    column, _, named_unit = origin.partition(" or ")[0].partition(" × ")
+    thousands = round(np.log(doubt.factor * float(named_unit or 1)) / np.log(1000))
+    stating = f", or state the column's unit, as in {how_to_name(doubt.role, f'{column}*1e{3 * thousands}')}"
     raise InputError(
-        f"{reading.source}: with {doubt.role} = {origin}, {doubt.reason}. Give every count in full, or state the "
-        f'column\'s unit, as in {how_to_name(doubt.role, example)}. If the values are right, say "{column}*1". '
+        f"{reading.source}: with {doubt.role} = {origin}, {doubt.reason}. Give every count in full"
+        f'{stating * (thousands > 0)}. If they already are, say --column {doubt.role}="{column}*1". '
         f"If the column is something else, say --column {doubt.role}=none."
     )
-
-
-def _counts(roles: Roles, choice: Choice) -> Array:
-    values = numbers(roles.table, choice.column, is_count=True)
-    if choice.unit > 1 and not choice.is_stated and (values >= max(choice.unit, 1e6)).any():
-        raise InputError(
-            f"column {choice.column!r} names a unit, but its numbers look whole. Drop the unit from the name."
-        )
-    return values * choice.unit
 
 
 def _is_doubted(sizes: Sizes) -> bool:

@@ -38,6 +38,8 @@ def _by_hand(cells: pd.DataFrame, path: Path, run: str, given: Choices) -> Sourc
     if not (steps := roles.could_be("step")):
         return _by_step(cells, path, roles)
     if roles.could_be("run"):
+        if not (given.keys() & CURVES or any(map(roles.could_be, (*CURVES, "metric")))):
+            raise roles.missing("train_loss")
         return Source(plain_table(cells, path, roles_in(cells, given)), "a long log")
     names = [name for name in cells.columns if name not in steps and not is_named(name, _INDEX)]
     series = {name: run_and_metric(name) for name in names}

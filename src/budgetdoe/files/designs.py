@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns.reading import Reading
 from budgetdoe.columns.values import numbers
 from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
-from budgetdoe.files.keys import within
-from budgetdoe.files.layouts import derive, run_counts
+from budgetdoe.files.counts import count_column, run_counts
+from budgetdoe.files.layouts import derive
 from budgetdoe.files.problems import ProblemFile
-from budgetdoe.files.tables import read_table
+from budgetdoe.files.schema import within
+from budgetdoe.files.tables import read_table, reading_of
 from budgetdoe.inputs import Array
-from budgetdoe.problem.constraints import Quota
+from budgetdoe.problem.constraints import Quota, RunCount
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.relisting import relisted
+
+SINGLE = 2e-7  # the relative rounding of a float32, in which other tools keep their designs
 
 
 def read_design(
@@ -32,14 +37,21 @@ def read_design(
     candidates of the problem that is returned, whose parameters and prediction points stay as declared. Those
     outside the candidates' `where` or region break a constraint that is added with them.
     """
+    problem, counts, _ = match_design(path, declared, columns or {})
+    return problem, counts
+
+
+def match_design(path: FilePath, declared: ProblemFile, columns: Mapping[str, str]) -> tuple[Problem, Array, Reading]:
+    """What `read_design` gives, and how the file was read."""
     problem = declared.problem
     listed = read_table(path, columns, names=problem.table.columns)
     with within(path):
-        repeats = run_counts(listed, problem.table.columns)
+        count = count_column(listed, problem.table.columns, _room(problem))
+        repeats = run_counts(listed, count)
         if isinstance(problem.candidates, Region) and not problem.candidates.is_listed:
             problem = relisted(problem, problem.table)  # as `solve` scores it
-        runs = _snapped(listed[repeats > 0], problem.table, declared.factors)
-        runs = _snapped(derive(runs, declared.derived), problem.table, declared.factors)
+        runs = _snapped(listed[repeats > 0], problem.table, declared)
+        runs = _snapped(derive(runs, declared.derived), problem.table, declared)
         keys = [name for name in declared.factors if name in runs] or list(runs.columns)
         if not keys:
             raise InputError(
@@ -50,18 +62,30 @@ def read_design(
         if len(unlisted):
             problem = _extended(problem, unlisted, declared)
         counts = _counts(runs, repeats[repeats > 0], problem, keys, declared.factors)
-    return problem, counts if (counts % 1).any() or counts.sum() > 2**53 else counts.astype(int)
+    reading = reading_of(listed, path, [*problem.table.columns, count or ""], columns)
+    reading = replace(reading, found=f"{repeats.sum():.10g} runs")
+    return problem, counts if (counts % 1).any() or counts.sum() > 2**53 else counts.astype(int), reading
 
 
-def _snapped(runs: pd.DataFrame, candidates: pd.DataFrame, factors: Sequence[str]) -> pd.DataFrame:
+def _room(problem: Problem) -> float:
+    """The most runs that the problem asks for or allows, or 0 if it does not say."""
+    return max((each.n or each.at_most or 0 for each in problem.constraints if isinstance(each, RunCount)), default=0)
+
+
+def _snapped(runs: pd.DataFrame, candidates: pd.DataFrame, declared: ProblemFile) -> pd.DataFrame:
     """The columns shared with the candidates, each number moved onto the level that it equals up to rounding."""
+    region = declared.problem.candidates
+    ends = {}
+    if isinstance(region, Region):
+        ends = dict(zip(region.names, np.column_stack([region.lower, region.upper]), strict=True))
     shared = {}
     for name in runs.columns.intersection(candidates.columns):
         known = candidates[name]
-        if known.dtype.kind in "iuf" and (name in factors or runs[name].dtype.kind in "iuf"):
-            values, levels = numbers(runs, name), np.unique(known)
+        if known.dtype.kind in "iuf" and (name in declared.factors or runs[name].dtype.kind in "iuf"):
+            values = numbers(runs, name)
+            levels = np.unique([*known, *ends.get(name, ())])
             nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
-            shared[name] = np.where(np.isclose(values, nearest, rtol=1e-9, atol=0), nearest, values)
+            shared[name] = np.where(np.isclose(values, nearest, rtol=SINGLE, atol=0), nearest, values)
         else:
             shared[name] = runs[name] if known.dtype.kind == "b" else runs[name].map(str, na_action="ignore")
     return pd.DataFrame(shared, index=runs.index)
@@ -122,12 +146,12 @@ def _allowed(runs: pd.DataFrame, declared: ProblemFile) -> Array:
         return Runs(len(runs), lambda: runs).mask(declared.where)
     checks = []
     for name, lower, upper in zip(region.names, region.lower, region.upper, strict=True):
-        slack, levels = 1e-9 * (upper - lower), region.levels.get(name)
+        slack, levels = SINGLE * (upper - lower), region.levels.get(name)
         inside = runs[name].between(lower - slack, upper + slack) if levels is None else runs[name].isin(levels)
         checks.append(inside | runs[name].isna())  # a factor that the problem does not use may be left out
     if region.mixed.any():
         checks.append(np.isclose(runs[np.array(region.names)[region.mixed]].sum(axis=1), 1, atol=0.01))
     for cut in region.cuts:
         margins = cut.margins(runs)
-        checks.append((margins >= -1e-9 * np.nanmax(np.abs(margins), axis=0)).all(axis=1))
+        checks.append((margins >= -SINGLE * np.nanmax(np.abs(margins), axis=0)).all(axis=1))
     return np.all(checks, axis=0)

@@ -36,11 +36,11 @@ def json_text(value: Any) -> str:
     return json.dumps(plain(value), indent=2, allow_nan=False)
 
 
-def check_version(version: object, path: FilePath) -> None:
-    if type(version) is not int or version != VERSION:
+def check_version(version: object, path: FilePath, newest: int = VERSION) -> None:
+    if type(version) is not int or not 1 <= version <= newest:
         found = "states no format version" if version is None else f"has format version {version!r:.20}"
-        remedy = f"Set version = {VERSION}" if type(version) is not int or version < VERSION else "Upgrade budgetdoe"
-        raise InputError(f"{path} {found}, and this release reads version {VERSION}. {remedy}.")
+        remedy = f"Set version = {newest}" if type(version) is not int or version < 1 else "Upgrade budgetdoe"
+        raise InputError(f"{path} {found}, and this release reads up to version {newest}. {remedy}.")
 
 
 def write_json(

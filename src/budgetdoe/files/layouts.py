@@ -2,37 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from budgetdoe.columns.quantities import unit_doubt
-from budgetdoe.columns.values import numbers
 from budgetdoe.errors import InputError
-from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, within
-from budgetdoe.inputs import Array, number, positive, whole
+from budgetdoe.files.schema import PLAIN, Keys, Numbers, checked, construct, numeric, read_arguments, within
+from budgetdoe.inputs import Array, number, unknown, whole
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import grid, simplex
 from budgetdoe.problem.regions import Region
 
 MAX_LEVELS = 10_000_000  # of one range
-MAX_RUNS = 10_000_000  # completed, once their counts are spelt out
-COUNTS = ("run_count", "count", "counts", "repeats", "replicates", "reps", "runs", "n")
+LAYOUTS = ("file", "rows", "columns", "grid", "simplex")
 
 
-def from_rows(rows: object) -> pd.DataFrame:
-    listed = [expect(row, dict, "a row such as {x = 1, y = 2}") for row in expect(rows, list, "a list of rows")]
-    for place, row in enumerate(listed, 1):
-        with within(f"row {place}"):
-            check_keys(row, listed[0], required=listed[0])
-    return from_columns({name: [row[name] for row in listed] for name in listed[0]} if listed else {})
+class Range(Keys):
+    """Levels between two ends, with a `count` or a `step`. With `log`, the step is a ratio."""
+
+    start: Numbers = Field(alias="from")
+    to: Numbers
+    count: Numbers = None
+    step: Numbers = None
+    log: bool = False
 
 
-def from_columns(columns: object) -> pd.DataFrame:
+class Table(Keys):
+    """A table in one of the `LAYOUTS`, cut to the rows that meet `where`."""
+
+    file: str | None = None
+    rows: list[dict[str, Any]] | None = None
+    columns: dict[str, Any] | None = None
+    grid: dict[str, Any] | None = None
+    simplex: Any = None
+    rename: dict[str, str] = Field(default_factory=dict)
+    where: Any = None
+
+    @property
+    def layout(self) -> str:
+        if len(chosen := [key for key in LAYOUTS if key in self.model_fields_set]) != 1:
+            raise InputError(f"give exactly one of: {', '.join(LAYOUTS)}.")
+        if self.rename and self.file is None:
+            raise InputError("rename is for the columns of a file. Remove it.")
+        return chosen[0]
+
+    def typed_out(self) -> pd.DataFrame:
+        """The table, if it is not in a file."""
+        if self.grid is not None:
+            return grid(**{name: _levels(name, values) for name, values in self.grid.items()})
+        if self.simplex is not None:
+            return construct(simplex, self.simplex)
+        return _from_columns(_by_column(self.rows or []) if self.columns is None else self.columns)
+
+
+class Candidates(Table):
+    """With `region` or `mixture` they are a `Region` instead."""
+
+    derived: dict[str, str] = Field(default_factory=dict)
+    region: dict[str, Any] = Field(default_factory=dict)
+    mixture: Any = None
+
+
+def _by_column(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    for place, row in enumerate(rows, 1):
+        for name in sorted(row.keys() - rows[0].keys()):
+            raise InputError(f"row {place}: {unknown('key', name, rows[0])}")
+        for name in sorted(rows[0].keys() - row.keys()):
+            raise InputError(f"row {place}: the key {name!r} is missing. Add it.")
+    return {name: [row[name] for row in rows] for name in rows[0]} if rows else {}
+
+
+def _from_columns(columns: dict[str, Any]) -> pd.DataFrame:
     """Lists of one length, or single values that stand for every row."""
-    given = {name: _levels(name, values) for name, values in expect(columns, dict, "a table of columns").items()}
+    given = {name: _levels(name, values) for name, values in columns.items()}
     size = max(map(len, given.values()), default=0)
     for name, values in given.items():
         if len(values) not in (1, size):
@@ -40,40 +86,30 @@ def from_columns(columns: object) -> pd.DataFrame:
     return pd.DataFrame({name: np.resize(values, size) for name, values in given.items()})
 
 
-def from_grid(factors: object) -> pd.DataFrame:
-    named = expect(factors, dict, "a table of factors and their levels")
-    return grid(**{name: _levels(name, values) for name, values in named.items()})
-
-
 def as_region(given: dict[str, Any]) -> Region:
     """Under `region`, a range with no count or step is continuous. The other keys are those of `Region`."""
-    check_keys(given, ("region", "where", "mixture", "derived"))
+    kinds = {**PLAIN, "derived": dict[str, str]}
+    others = {key: value for key, value in given.items() if key != "region"}
+    arguments = read_arguments(Region, others, kinds, skip=("factors", "named"))
     factors: dict[str, Any] = {}
-    for name, values in expect(given.get("region", {}), dict, "a table of factors").items():
+    for name, values in checked(Candidates, {"region": given.get("region", {})}).region.items():
         if isinstance(values, dict) and values.keys() == {"from", "to"}:
             _refuse_units(name, values.values())
             factors[name] = (numeric(values["from"]), numeric(values["to"]))
         else:
             factors[name] = _levels(name, values)
-    return Region(factors, **{key: value for key, value in given.items() if key != "region"})
-
-
-LAYOUTS: Readers = {
-    "rows": from_rows,
-    "columns": from_columns,
-    "grid": from_grid,
-    "simplex": lambda arguments: construct(simplex, arguments),
-}
+    return Region(factors, **arguments)
 
 
 def _levels(name: str, values: Any) -> Array:
     with within(name):
         if isinstance(values, dict):
             _refuse_units(name, values.values())
-            return _range(values)
+            return _range(checked(Range, values))
         listed = values if isinstance(values, list) else [values]
         for value in listed:
-            expect(value, (bool, int, float, str), "a number or a word")
+            if not isinstance(value, bool | int | float | str):
+                raise InputError(f"found {value!r:.60}. Give a number or a word.")
         converted = numeric(listed)
         is_text = [isinstance(value, str) for value in converted]
         if any(is_text) and not all(isinstance(value, str) for value in listed):
@@ -89,20 +125,18 @@ def _refuse_units(name: str, values: Iterable[object]) -> None:
         raise doubt
 
 
-def _range(given: dict[str, Any]) -> Array:
-    """{from, to} with a `count` or a `step`. With `log`, the step is a ratio."""
-    check_keys(given, ("from", "to", "count", "step", "log"), required=("from", "to"))
-    if ("count" in given) == ("step" in given):
+def _range(given: Range) -> Array:
+    if (given.count is None) == (given.step is None):
         raise InputError("a range takes one of count and step.")
-    log = expect(given.get("log", False), bool, "true or false for log")
-    start = number(numeric(given["from"]), "from", above=0 if log else -np.inf)
-    stop = number(numeric(given["to"]), "to", above=start)
+    log = given.log
+    start = number(given.start, "from", above=0 if log else -np.inf)
+    stop = number(given.to, "to", above=start)
     start, stop = (np.log(start), np.log(stop)) if log else (start, stop)
-    if "count" in given:
-        steps = whole(numeric(given["count"]), "count", at_least=2) - 1.0
+    if given.count is not None:
+        steps = whole(given.count, "count", at_least=2) - 1.0
         step = (stop - start) / steps
     else:
-        step = number(numeric(given["step"]), "step", above=1 if log else 0)
+        step = number(given.step, "step", above=1 if log else 0)
         step = float(np.log(step)) if log else step
         steps = (stop - start) / step * (1 + 1e-12)
     if not steps < MAX_LEVELS:
@@ -124,21 +158,3 @@ def derive(table: pd.DataFrame, derived: Mapping[str, Expression], *, strict: bo
         if strict or set(expression.names) <= set(table.columns):
             table[name] = expression.evaluate(table)
     return table
-
-
-def run_counts(table: pd.DataFrame, factors: Collection[str]) -> Array:
-    """How often each row is run: its count, if a column that is not one of `factors` gives it, and else once."""
-    found = [name for wanted in COUNTS for name in table if name.casefold() == wanted and name not in factors]
-    if not found:
-        return np.ones(len(table))
-    counts = numbers(table, found[0], is_count=True)
-    if not np.isfinite(counts).all():
-        raise InputError(f"column {found[0]!r} has a blank or infinite count. Give a number in every row.")
-    return positive(counts, f"column {found[0]!r}", or_zero=True)
-
-
-def one_row_a_run(table: pd.DataFrame, factors: Collection[str]) -> pd.DataFrame:
-    counts = run_counts(table, factors)
-    if (counts % 1).any() or counts.sum() > MAX_RUNS:
-        raise InputError(f"counts of completed runs must be whole, and at most {MAX_RUNS:,} in all. Correct them.")
-    return table.loc[table.index.repeat(counts.astype(int))].reset_index(drop=True)

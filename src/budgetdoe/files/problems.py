@@ -13,50 +13,36 @@ from typing import Any
 
 import pandas as pd
 
+import budgetdoe
 from budgetdoe.columns.names import mentioned
-from budgetdoe.criteria import determinant, efficiencies, eigenvalue, largest_variance, trace
+from budgetdoe.columns.reading import Reading, counted
+from budgetdoe.criteria.base import Criterion
 from budgetdoe.disk import FilePath, read_text
 from budgetdoe.errors import InputError
+from budgetdoe.files.counts import count_column, one_row_a_run
 from budgetdoe.files.documents import check_version
-from budgetdoe.files.keys import Readers, check_keys, construct, expect, numeric, read_arguments, within
-from budgetdoe.files.layouts import LAYOUTS, as_region, derive, one_row_a_run
-from budgetdoe.files.tables import read_table, refuse_spoilt
+from budgetdoe.files.layouts import Candidates, Table, as_region, derive
+from budgetdoe.files.levels import refuse_false_levels, refuse_twin_levels
+from budgetdoe.files.schema import PLAIN, Kinds, checked, construct, list_of, numeric, read_arguments, read_by, within
+from budgetdoe.files.tables import read_table, reading_of
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior
-from budgetdoe.problem import constraints, responses
-from budgetdoe.problem.blocks import Blocks, SplitPlots
+from budgetdoe.problem.blocks import Blocks
+from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.expressions import Expression
+from budgetdoe.problem.formulas import Formula
 from budgetdoe.problem.linear import Runs
+from budgetdoe.problem.regressors import Response
 
 MAX_BYTES = 10_000_000
+VERSION = 2
 
-# The classes that `type = "..."` may name.
-TYPES: dict[str, list[type]] = {
-    "response": [responses.Nonlinear, responses.GLM, responses.MultiResponse, Blocks, SplitPlots],
-    "criterion": [
-        trace.AOptimal,
-        determinant.DOptimal,
-        eigenvalue.EOptimal,
-        largest_variance.GOptimal,
-        trace.IOptimal,
-        trace.COptimal,
-        trace.LOptimal,
-        efficiencies.WorstCase,
-        efficiencies.Weighted,
-    ],
-    "constraint": [
-        constraints.RunCount,
-        constraints.Budget,
-        constraints.MaxRepeats,
-        constraints.Required,
-        constraints.Quota,
-        constraints.LinearConstraint,
-        constraints.MaxLevels,
-        constraints.MinBatch,
-        constraints.OneOf,
-        constraints.MinEfficiency,
-    ],
+# `type = "..."` may name any class of the package's public names that is of the kind wanted.
+IS_KIND: dict[str, Callable[[type], bool]] = {
+    "response": lambda cls: issubclass(cls, Response),
+    "criterion": lambda cls: issubclass(cls, Criterion),
+    "constraint": lambda cls: "runs" in inspect.signature(cls.__call__).parameters,
 }
 
 
@@ -64,7 +50,7 @@ TYPES: dict[str, list[type]] = {
 class ProblemFile:
     """`options` are arguments for `solve`, `inputs` the files read, and `factors` the columns that the problem uses.
 
-    `where` is the condition that a table of candidates was cut by, if any.
+    `where` is the condition that a table of candidates was cut by, if any. `readings` say how each file was read.
     """
 
     problem: Problem
@@ -73,6 +59,7 @@ class ProblemFile:
     factors: tuple[str, ...]
     derived: Mapping[str, Expression]
     where: Any
+    readings: tuple[Reading, ...]
 
 
 def read_problem(path: FilePath) -> ProblemFile:
@@ -82,87 +69,107 @@ def read_problem(path: FilePath) -> ProblemFile:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that; text and 1.3B go in quotes.") from None
-    check_version(numeric(document.pop("version", None)), path)
+    check_version(version := numeric(document.pop("version", None)), path, newest=VERSION)
     with within(path):
-        return _Reader(Path(path)).read(document)
+        return _Reader(Path(path), version).read(document)
+
+
+def built_in(kind: str, name: str) -> type | None:
+    """The class of this public `name`, if it is a `kind` that can be made. Nothing else is imported."""
+    member = getattr(budgetdoe, name) if name[0].isupper() else None
+    return member if isinstance(member, type) and IS_KIND[kind](member) and not inspect.isabstract(member) else None
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self.inputs = [path]
+    def __init__(self, path: Path, version: int) -> None:
+        self.path = path
+        self.version = version
+        self.files: list[tuple[Path, pd.DataFrame, Mapping[str, str]]] = []
         self.names: set[str] = set()
+        self.also_used: list[str] = []  # columns of parameters and of counts
         self.derived: dict[str, Expression] = {}
         self.listed = pd.DataFrame()
         self.condition: Any = None
         self.blocks: Blocks | None = None
-        # Arguments that are more than numbers and names, wherever they occur.
-        self.readers: Readers = {
-            "candidates": self.candidates,
-            "completed": self.completed,
-            **dict.fromkeys(("points", "earlier"), self.table),
-            "prior": lambda given: construct(Prior, given) if isinstance(given, dict) else numeric(given),
-            "where": self.where,
-            "groups": _each(self.where),
-            "constraints": _each(partial(self.typed, "constraint")),
-            **dict.fromkeys(("response", "formula"), self.response),
-            "mean": lambda given: self.response(given) if isinstance(given, str) else given,
-            "responses": _each(self.response),
-            "criterion": self.criterion,
-            "criteria": _each(self.criterion),
-            **dict.fromkeys(("parameters", "coefficients"), self.guesses),
+        criterion = read_by(self.criterion)
+        self.kinds: Kinds = {
+            **PLAIN,
+            "Where": read_by(self.where),
+            "Criterion | str": criterion,
+            "Sequence[Criterion | str]": list_of(criterion),
+            "Sequence[Constraint]": list_of(read_by(partial(self.typed, "constraint"))),
+            "candidates": read_by(self.candidates),
+            "completed": read_by(self.completed),
+            "criterion": criterion,
+            "prior": read_by(lambda given: construct(Prior, given) if isinstance(given, dict) else numeric(given)),
+            "mean": read_by(self.mean),
+            "responses": list_of(read_by(self.response)),
+            **dict.fromkeys(("response", "formula"), read_by(self.response)),
+            **dict.fromkeys(("points", "earlier"), read_by(self.table)),
+            **dict.fromkeys(("parameters", "coefficients"), read_by(self.guesses)),
         }
 
     def read(self, document: dict[str, Any]) -> ProblemFile:
-        options = {}
-        if "solve" in document:
-            from budgetdoe.solving.routes import solve
-
-            with within("solve"):
-                options = read_arguments(solve, document["solve"], {}, skip=("problem", "progress"))
-        keys = inspect.signature(Problem).parameters
-        check_keys(document, [*keys, "solve"], required=["candidates"])
-        # Each part may refer to those before it in Problem's own order: the candidates, the response, then the rest.
-        document = {key: document[key] for key in keys if key in document}
+        if self.version == 1:  # its default criterion; `response` keeps its order of columns
+            document.setdefault("criterion", "A")
         self.names = set(_mentions(document)) - set(_declared(document))
-        problem = construct(Problem, document, self.readers)
+        # Each part may refer to those before it in Problem's own order: the candidates, the response, then the rest.
+        arguments = read_arguments(Problem, document, self.kinds, also={"solve": read_by(_solve_options)})
+        options = arguments.pop("solve", {})
+        problem = Problem(**arguments)
         used = self.names | self.derived.keys() if problem.response is not None else problem.table.columns
         factors = tuple(name for name in problem.table.columns if name in used)
-        return ProblemFile(problem, options, tuple(self.inputs), factors, self.derived, self.condition)
+        refuse_twin_levels(self.listed, factors)
+        needed = [*used, *self.also_used]
+        readings = [reading_of(table, path, needed, renamed) for path, table, renamed in self.files]
+        own = Reading(str(self.path), "a problem file", counted(len(problem.table), "candidate"))
+        inputs = (self.path, *(path for path, _, _ in self.files))
+        return ProblemFile(problem, options, inputs, factors, self.derived, self.condition, (own, *readings))
 
     def typed(self, kind: str, given: Any) -> Any:
         """An instance of the class that `type` names, whatever its letter case and underscores."""
-        known: dict[str, Callable[..., Any]] = {cls.__name__: cls for cls in TYPES[kind]}
-        if kind == "constraint":
-            known["BlockSize"] = self.block_size
-        arguments = dict(expect(given, dict, f'a table such as {{type = "{next(iter(known))}", ...}}'))
-        if "type" not in arguments:
-            raise InputError(f"the key 'type' is missing. Choose from: {', '.join(known)}.")
-        wanted = re.sub(r"[ _-]", "", str(written := arguments.pop("type"))).lower()
-        for name, constructor in known.items():
-            if wanted in (name.lower(), name.lower().removesuffix("optimal")):
-                built = construct(constructor, arguments, self.readers)
+        own: dict[str, Callable[..., Any]] = {"BlockSize": self.block_size} if kind == "constraint" else {}
+        written = given.get("type") if isinstance(given, dict) else None
+        wanted = re.sub(r"[ _-]", "", str(written)).lower()
+        for name in [*own, *dir(budgetdoe)]:
+            is_meant = wanted in (name.lower(), name.lower().removesuffix("optimal"))
+            if is_meant and (constructor := own.get(name) or built_in(kind, name)):
+                built = construct(constructor, {key: given[key] for key in given if key != "type"}, self.kinds)
                 self.blocks = built if isinstance(built, Blocks) else self.blocks
                 return built
+        known = [*(name for name in dir(budgetdoe) if built_in(kind, name)), *own]
+        if not isinstance(given, dict):
+            raise InputError(f'found {given!r:.60}. Give a table such as {{type = "{known[0]}", ...}}.')
+        if written is None:
+            raise InputError(f"the key 'type' is missing. Choose from: {', '.join(known)}.")
         raise unknown(kind, written, known)
 
-    def block_size(self, exactly: int | None = None, at_most: int | None = None) -> constraints.Constraint:
+    def block_size(self, exactly: int | None = None, at_most: int | None = None) -> Constraint:
         if self.blocks is None:
             raise InputError('BlockSize needs blocks. Give the response type = "Blocks" or "SplitPlots".')
         return self.blocks.size(exactly, at_most=at_most)
 
     def response(self, given: Any) -> Any:
         if isinstance(given, list):
-            return _each(self.response)(given)
+            return list(map(self.response, given))
         if not isinstance(given, str):
             return self.typed("response", given)
-        refuse_spoilt(self.listed, given)
+        refuse_false_levels(self.listed, given)
+        return Formula(given, first_fastest=False) if self.version == 1 else given
+
+    def mean(self, given: Any) -> Any:
+        refuse_false_levels(self.listed, str(given))
         return given
 
     def criterion(self, given: Any) -> Any:
         return given if isinstance(given, str) else self.typed("criterion", given)
 
     def guesses(self, given: Any) -> Any:
-        return self.file(given) if isinstance(given, str) else numeric(given)
+        if not isinstance(given, str):
+            return numeric(given)
+        draws = self.file(given, {})
+        self.also_used += list(draws.columns)
+        return draws
 
     def where(self, given: Any) -> Any:
         if not isinstance(given, dict):
@@ -171,9 +178,9 @@ class _Reader:
         return {name: numeric(value) if name in numbers else value for name, value in given.items()}
 
     def candidates(self, given: Any) -> Any:
-        derived = given.get("derived", {}) if isinstance(given, dict) else {}
+        derived = checked(Candidates, {"derived": given.get("derived", {})}).derived if isinstance(given, dict) else {}
         with within("derived"):
-            self.derived = {name: Expression(text) for name, text in expect(derived, dict, "name = 'formula'").items()}
+            self.derived = {name: Expression(text) for name, text in derived.items()}
         if isinstance(given, dict) and given.keys() & {"region", "mixture"}:
             region = as_region(given)
             self.listed = region.listed()
@@ -185,7 +192,11 @@ class _Reader:
 
     def completed(self, given: Any) -> Any:
         table = self.table(given)
-        return one_row_a_run(table, self.listed.columns) if isinstance(table, pd.DataFrame) else table
+        if not isinstance(table, pd.DataFrame):
+            return table
+        count = count_column(table, self.listed.columns)
+        self.also_used += [count] if count else []
+        return one_row_a_run(table, count)
 
     def table(self, given: Any, *, first: bool = False) -> Any:
         """A file's name, a list of rows, a matrix, columns of the candidates, or a table that says which it is."""
@@ -195,38 +206,30 @@ class _Reader:
             given = {"file" if isinstance(given, str) else "rows": given}
         elif given and given.keys() <= set(self.listed.columns):
             given = {"columns": given}
-        layouts: Readers = {"file": partial(self.file, rename=given.get("rename", {})), **LAYOUTS}
-        check_keys(given, [*layouts, "where", *["rename"] * ("file" in given), *["derived", "region"] * first])
-        if len(chosen := [key for key in layouts if key in given]) != 1:
-            raise InputError(f"give exactly one of: {', '.join(layouts)}.")
-        with within(chosen[0]):
-            table = layouts[chosen[0]](given[chosen[0]])
+        keys = checked(Candidates if first else Table, given)
+        with within(keys.layout):
+            table = keys.typed_out() if keys.file is None else self.file(keys.file, keys.rename)
         with within("derived"):
             table = derive(table, self.derived, strict=first)
         with within("where"):
-            if "where" in given:
+            if keys.where is not None:
                 self.listed = table if first else self.listed
-                condition = self.where(given["where"])
+                condition = self.where(keys.where)
                 self.condition = condition if first else self.condition
                 table = table[Runs(len(table), lambda: table).mask(condition)]
                 if table.empty:
                     raise InputError("no row meets this condition. Loosen it.")
         return table.reset_index(drop=True)
 
-    def file(self, name: Any, rename: Any = None) -> pd.DataFrame:
-        self.inputs.append(self.inputs[0].parent / expect(name, str, "a file's name in quotes"))
-        return read_table(self.inputs[-1], rename, names=self.names if self.listed.empty else self.listed.columns)
+    def file(self, name: str, rename: Mapping[str, str]) -> pd.DataFrame:
+        path = self.path.parent / name
+        table = read_table(path, rename, names=self.names if self.listed.empty else self.listed.columns)
+        self.files.append((path, table, rename))
+        return table
 
 
-def _each(reader: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:
-    def read(given: Any) -> list[Any]:
-        results = []
-        for place, item in enumerate(expect(given, list, "a list, or repeat a [[heading]] in double brackets"), 1):
-            with within(f"entry {place}"):
-                results.append(reader(item))
-        return results
-
-    return read
+def _solve_options(given: Any) -> dict[str, Any]:
+    return read_arguments(budgetdoe.solve, given, skip=("problem", "progress"))
 
 
 def _mentions(node: Any, key: str = "") -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -102,10 +103,12 @@ def _run_names(paths: Sequence[Path]) -> list[str]:
     if len(set(stems)) < len(stems):
         stems = [path.as_posix() for path in whole]
     parts = [stem.split("/") for stem in stems]
-    while len(parts) > 1 and min(map(len, parts)) > 1 and len({each[-1] for each in parts}) == 1:
-        if re.search("loss|-tag-", parts[0][-1]):
+    while True:
+        endings = Counter(each[-1] for each in parts if len(each) > 1 and not re.search("loss|-tag-", each[-1]))
+        shorter = [each[:-1] if endings[each[-1]] > 1 else each for each in parts]
+        if shorter == parts or len(set(map(tuple, shorter))) < len(parts):
             break
-        parts = [each[:-1] for each in parts]
+        parts = shorter
     while min(map(len, parts)) > 1 and len({each[0] for each in parts}) == 1:
         parts = [each[1:] for each in parts]
     return ["/".join(each) for each in parts]
@@ -138,7 +141,10 @@ def _opened(sources: dict[Path, Source], given: Choices, name: str | None) -> Op
     table = pd.concat([source.table for source in sources.values()], ignore_index=True)
     ignored = tuple(column for source in sources.values() for column in source.ignored)
     return Opened(
-        table, Reading(name or str(path), first.layout, ignored=ignored), {**first.roles, **given}, first.is_log
+        table,
+        Reading(name or str(path), first.layout, files=tuple(map(str, sources)), ignored=ignored),
+        {**first.roles, **given},
+        first.is_log,
     )
 
 

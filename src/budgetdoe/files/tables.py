@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns.names import folded, mentioned, spelling
-from budgetdoe.columns.quantities import is_number
-from budgetdoe.columns.values import numbers
+from budgetdoe.columns.names import folded, spelling
+from budgetdoe.columns.reading import Reading, counted
 from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
 from budgetdoe.files.cells import EXACT, interpret
@@ -51,13 +50,11 @@ def as_table(cells: pd.DataFrame, path: FilePath, labels: Collection[str] = ()) 
     return pd.DataFrame({name: _simplest(values) for name, values in table.items()}, copy=False)
 
 
-def refuse_spoilt(table: pd.DataFrame, formula: str) -> None:
-    """Refuse a column that is text only for a few typos or a doubtful unit, which a formula would take for levels."""
-    for name in table.columns.intersection(mentioned(re.sub(r"\bC\([^),]*", "", formula))):
-        if table[name].dtype.kind not in "biuf":
-            readable = [is_number(str(cell)) for cell in table[name].dropna().unique()[:1000]]
-            if 2 * sum(readable) > len(readable):
-                numbers(table, name)
+def reading_of(table: pd.DataFrame, path: FilePath, used: Collection[str], renamed: Mapping[str, str]) -> Reading:
+    """The record of a `table` from `read_table`, whose columns `used` were put to use."""
+    roles = {name: renamed.get(name, name) for name in table.columns if name in used}
+    ignored = tuple(name for name in table.columns if name not in used)
+    return Reading(str(path), found=counted(len(table), "row"), roles=roles, ignored=ignored)
 
 
 def _respell(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
@@ -74,7 +71,9 @@ def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     changes: dict[str, str] = {}
     for new, old in columns.items():
         if (found := spelling(table.columns, old)) is None:
-            raise unknown("column", old, table.columns)
+            if (new, old) != ("count", "none"):
+                raise unknown("column", old, table.columns)
+            table = table.assign(**{(found := old): 1})  # each row is one run
         if changes.setdefault(found, new) != new:
             raise InputError(f"column {found!r} cannot be both {changes[found]} and {new}. Name another for one.")
     return table.rename(columns={new: f"original_{new}" for new in columns} | changes)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns.curves import as_curves
+from budgetdoe.columns.roles import CURVES
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, check_size, column, finite
+from budgetdoe.inputs import Array, check_size, finite
 from budgetdoe.selection.speed import sum_over_losses
 
-LOSSES = ("train_loss", "val_loss")
 SCORES = ("sum", "last", "discounted", "validation")
 LAST_SHARE = 0.01  # of the longest run: the stretch that stands for an epoch where losses are logged more often
 
@@ -44,27 +45,18 @@ class Curves:
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Curves:
-        """From a table of `run`, `step` and one or both `LOSSES`. Of a step logged twice, the last counts."""
-        if not isinstance(table, pd.DataFrame) or not any(name in table for name in LOSSES):
-            raise InputError("curves must be a table with columns run, step, and train_loss or val_loss or both.")
-        codes, runs = pd.factorize(column(table, "run"))
-        if (codes < 0).any():
-            raise InputError(f"row {codes.argmin()} has no run. Name its run, or remove it.")
-        steps = finite(column(table, "step"), "step")
-        order = np.lexsort((steps, codes))
-        steps = steps[order]
-        losses = np.array([as_losses(each)[order] for _, each in table.reindex(columns=LOSSES).items()])
-        if not np.isfinite(losses).any():
-            raise InputError("the curves hold no finite loss. Check the loss columns.")
+        """From any table that `as_curves` takes. Of a step logged twice, the last counts."""
+        table, _ = as_curves(table)
+        codes, runs = pd.factorize(table["run"])
+        steps = finite(table["step"], "step")
+        losses = table.reindex(columns=CURVES).to_numpy(float).T
         train, validation, lengths, diverged = [], [], [], []
         edges = np.cumsum(np.bincount(codes))[:-1]
-        for run, logged, values in zip(runs, np.split(steps, edges), np.split(losses, edges, axis=1), strict=True):
-            train.append(_series(run, logged, values[0]))
-            validation.append(_series(run, logged, values[1]))
+        for logged, values in zip(np.split(steps, edges), np.split(losses, edges, axis=1), strict=True):
+            train.append(_series(logged, values[0]))
+            validation.append(_series(logged, values[1]))
             lengths.append(max([0.0, *train[-1].steps[-1:], *validation[-1].steps[-1:]]))
-            ending = values[:, logged == logged[-1]]
-            blown = any(np.isinf(each[~np.isnan(each)][-1:]).any() for each in values)
-            diverged.append(blown or not np.isfinite(ending).any())
+            diverged.append(any(np.isinf(each[~np.isnan(each)][-1:]).any() for each in values))
         return cls(pd.Index(runs, name="run"), train, validation, np.array(lengths), np.array(diverged))
 
     def scores(self, step: float, among: Array, decay: float) -> pd.DataFrame:
@@ -118,12 +110,7 @@ def as_losses(values: pd.Series) -> Array:
         raise InputError(f"{values.name} must hold only numbers and blanks ({error}). Correct the rest.") from None
 
 
-def _series(run: object, steps: Array, losses: Array) -> Series:
+def _series(steps: Array, losses: Array) -> Series:
     steps, losses = steps[np.isfinite(losses)], losses[np.isfinite(losses)]
     last = np.diff(steps, append=np.inf) > 0
-    if (~last[:-1] & (np.diff(losses) != 0)).sum() >= max(2, last.sum()):  # more than a restart would repeat
-        raise InputError(
-            f"run {run!r} has several losses at each step. Give each seed or trial a run name of its own, "
-            "or use a column of steps that tells its rows apart."
-        )
     return Series(steps[last], losses[last])

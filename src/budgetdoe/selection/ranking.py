@@ -75,8 +75,8 @@ def rank_runs(
 ) -> Ranking:
     """Rank a table of `run`, `step`, and `train_loss`, `val_loss` or both, at a step `at` that the runs have reached.
 
-    The default `score` is "validation" if every run has it, else "last". A training score gives way to validation
-    loss where the two disagree on the best runs. The best runs continue to step `horizon` (by default that of the
+    The default `score` is "validation" if every run has it, else "last". A training score that you ask for is kept,
+    with a note if validation loss disagrees. The best runs continue to step `horizon` (by default that of the
     longest) while `budget`, in steps, lasts, and at most `keep` of them. A run that ends in NaN or infinity diverged.
     """
     if score is not None and score not in SCORES:
@@ -131,8 +131,9 @@ def _choose(scores: pd.DataFrame, wanted: str | None, keep: int | None, step: fl
     leaders = min(keep or math.ceil(stopping.KEPT_SHARE * len(both)), len(both) // 2)
     agreed = (both["validation"].rank(method="min")[both[score].nsmallest(leaders).index] <= leaders).sum()
     if 2 * agreed < leaders:
-        return "validation", [
-            f"validation loss contradicts training loss, so it decides: of the best {leaders} by {TITLES[score]}, "
+        verdict = "so this ranking may reward overfitting" if wanted else "so it decides"
+        return wanted or "validation", [
+            f"validation loss contradicts training loss, {verdict}: of the best {leaders} by {TITLES[score]}, "
             f"it has {agreed} among its own best {leaders}."
         ]
     blind = "without validation loss, overfitting cannot be seen: the runs that train fastest may test worst."

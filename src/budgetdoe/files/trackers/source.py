@@ -30,7 +30,7 @@ _NAMED_LOSS = re.compile(
 _NAMED_PART = re.compile(rf"^{_PART}(?![a-z\d])|(?<![a-z\d]){_PART}$", re.IGNORECASE)
 _NO_LOSS = (
     r".*\b(acc|accuracy|f1|auc|auroc|precision|recall|bleu|rouge\w*|top ?\d|score|reward|grad norm|throughput)\b.*"
-    rf"|.*\b{LOSS} (min|max)|(.* )?learning rate|lr|(wall |relative |run)?time(stamp)?"
+    r"|(.* )?learning rate|lr|(wall |relative |run)?time(stamp)?"
 )
 
 
@@ -83,7 +83,9 @@ def one_metric_a_row(table: pd.DataFrame, step: str, series: Mapping[str, tuple[
 def run_and_metric(name: str) -> tuple[str, str | None]:
     """The parts of a name such as "a_val_loss", "loss/a" or "a/train". The metric is None if it is not a loss."""
     matches = list(_NAMED_LOSS.finditer(name))
-    if is_named(name, rf".*\b{LOSS} (min|max|std|sd|scale)") or (not matches and is_named(name, _NO_LOSS)):
+    if is_named(name, rf".*\b({LOSS} (min|max|std|sd|scale|weight)|aux {LOSS})\b.*") or (
+        not matches and is_named(name, _NO_LOSS)
+    ):
         return name, None
     if (match := matches[-1] if matches else _NAMED_PART.search(name)) is None:
         return name, UNNAMED

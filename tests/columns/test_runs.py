@@ -1,0 +1,222 @@
+import numpy as np
+import pandas as pd
+import pytest
+from known_sweep import NAMES, assert_is_sweep, law, sweep, sweep_log
+from pandas.testing import assert_frame_equal
+
+from budgetdoe import InputError
+from budgetdoe.columns import Reading, as_runs
+
+SWEEP = sweep()
+COUNTS = SWEEP.drop(columns="flops")
+WIDTH = (SWEEP["params"] / 0.12) ** (1 / 3)
+
+
+@pytest.mark.parametrize("table", [SWEEP, COUNTS], ids=["with flops", "without"])
+@pytest.mark.parametrize("role", ["params", "tokens"])
+@pytest.mark.parametrize("unit", [1e3, 1e6, 1e9])
+def test_counts_in_another_unit_are_refused_until_it_is_stated(table, role, unit):
+    scaled = table.assign(**{role: table[role] / unit})
+    with pytest.raises(InputError, match=rf'as in --column {role}="{role}\*1e{np.log10(unit):.0f}"'):
+        as_runs(scaled)
+    runs, reading = as_runs(scaled, {role: f"{role}*{unit}"})
+    assert_is_sweep(runs)
+    assert f"{role} = {role} × 1e" in str(reading)
+
+
+def test_one_row_in_another_unit_is_refused():
+    with pytest.raises(InputError, match="a run would have 80 tokens"):
+        as_runs(COUNTS.replace({"tokens": {8e10: 80}}))
+
+
+def test_unusual_counts_are_believed_when_flops_confirm_them_or_the_user_does():
+    tiny = SWEEP.assign(params=SWEEP["params"] / 1e3, flops=SWEEP["flops"] / 1e3)
+    assert_is_sweep(as_runs(tiny)[0], tiny)
+    runs, reading = as_runs(tiny.drop(columns="flops"), {"params": "params*1"})
+    assert_frame_equal(as_runs(reading.attach(runs))[0], runs)
+
+
+@pytest.mark.parametrize("name", ["d", "D"])
+@pytest.mark.parametrize("width", [WIDTH, 16 * WIDTH], ids=["model", "feed-forward"])
+def test_a_width_is_not_taken_for_tokens(name, width):
+    runs, reading = as_runs(SWEEP.drop(columns="tokens").assign(**{name: width}))
+    assert_is_sweep(runs)
+    assert reading.ignored == (name,) and reading.derived == ("tokens",)
+    with pytest.raises(InputError, match=f"tokens = {name}.*--column tokens=none"):
+        as_runs(SWEEP[["params", "loss"]].assign(**{name: width}))
+
+
+def test_letters_are_told_apart_by_their_values():
+    table = COUNTS.set_axis(["N", "D", "L"], axis=1).assign(n=12, d=WIDTH, c=4)
+    assert_is_sweep(as_runs(table)[0])
+
+
+def test_hours_of_compute_are_not_flops():
+    assert_is_sweep(as_runs(COUNTS.assign(compute=SWEEP["flops"] / 1e18))[0])
+    with pytest.raises(InputError, match=r"flops would be 1e-18 times"):
+        as_runs(SWEEP.assign(flops=SWEEP["flops"] / 1e18))
+
+
+def test_a_level_of_a_trackers_name_is_no_unit():
+    table = COUNTS.set_axis(["params.n_params", "params.tokens", "metrics.val_loss"], axis=1)
+    runs, reading = as_runs(table.assign(**{"params.k": 2, "params.b": 8, "params.loss": "cross entropy"}))
+    assert_is_sweep(runs)
+    assert reading.roles["params"] == "params.n_params"
+
+
+def test_every_roles_column_is_named_and_the_rest_are_listed():
+    sizes = {"params_total": SWEEP["params"], "params_active": SWEEP["params"] / 4, "params_embedding": 1e6}
+    reading = as_runs(COUNTS.drop(columns="params").assign(**sizes))[1]
+    assert str(reading) == (
+        "Read runs (a table) as 30 runs: params = params_total, tokens, flops = 6 × params × tokens, loss. "
+        "Ignored: params_active, params_embedding."
+    )
+    assert Reading.of(reading.record()) == reading
+
+
+@pytest.mark.parametrize("multiple", [0.05, 1.4, 2.5, 30])
+def test_the_users_own_flops_stand_and_fill_their_blanks(multiple):
+    own = SWEEP.assign(flops=multiple * SWEEP["flops"])
+    runs, reading = as_runs(own.assign(flops=own["flops"].where(own.index % 3 > 0)))
+    assert_is_sweep(runs, own)
+    assert not reading.derived
+
+
+def test_a_size_is_not_derived_while_a_column_of_another_name_holds_it():
+    own = SWEEP.assign(flops=2.5 * SWEEP["flops"])
+    with pytest.raises(InputError, match='--column tokens="text"'):
+        as_runs(own.rename(columns={"tokens": "text"}))
+    with pytest.raises(InputError, match="in step with weights × text"):
+        as_runs(SWEEP.rename(columns={"tokens": "text", "params": "weights"}))
+    assert_is_sweep(as_runs(SWEEP.assign(updates=SWEEP["tokens"] / 2**19).drop(columns="tokens"))[0])
+
+
+@pytest.mark.parametrize("top", [1, 100])
+@pytest.mark.parametrize("rows", [slice(None), [0, 7, 14, 21]], ids=["all", "four"])
+def test_an_accuracy_is_refused_as_a_loss(top, rows):
+    table = SWEEP.assign(loss=top * (1.2 - SWEEP["loss"] / 5)).iloc[rows]
+    with pytest.raises(InputError, match=r"rises with scale.*--metric"):
+        as_runs(table)
+    assert "rises with scale" in as_runs(table, any_units=True)[1].warnings[0]
+
+
+def test_a_perplexity_is_known_by_its_height_and_steepness_or_else_refused():
+    assert as_runs(SWEEP.assign(loss=np.exp(SWEEP["loss"])))[1].is_perplexity
+    low = SWEEP.assign(loss=np.exp(0.6 * SWEEP["loss"]))
+    with pytest.raises(InputError, match="--law perplexity"):
+        as_runs(low)
+    assert_is_sweep(as_runs(low, keep=["loss"])[0], low)
+    assert_is_sweep(as_runs(SWEEP.assign(ppl=np.exp(SWEEP["loss"])).drop(columns="loss"))[0])
+
+
+@pytest.mark.parametrize("unit", [0.2, 1 / np.log(2), 10, 1000])
+def test_a_loss_in_any_unit_is_taken_as_it_is(unit):
+    runs, reading = as_runs(SWEEP.assign(loss=unit * SWEEP["loss"]))
+    assert not reading.warnings and runs["loss"].tolist() == (unit * SWEEP["loss"]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "done", "others"),
+    [
+        ("State", "finished", ["crashed", "running", "killed", "failed"]),
+        ("status", "COMPLETED", ["OUT_OF_MEMORY", "RUNNING", "CANCELLED by 12", "TIMEOUT"]),
+        ("finished", True, [False] * 4),
+        ("is_crashed", 0, [1] * 4),
+    ],
+)
+def test_runs_that_did_not_finish_lose_their_half_way_losses(name, done, others):
+    table = SWEEP.assign(**{name: [*others, *[done] * 26]})
+    runs, reading = as_runs(table)
+    assert runs["loss"].isna().tolist() == [True] * 4 + [False] * 26
+    assert "4 unfinished runs" in str(reading)
+    runs, reading = as_runs(table, {"state": "none"})
+    assert_is_sweep(as_runs(reading.attach(runs))[0])
+
+
+def test_a_status_that_cannot_be_read_is_refused_and_another_kind_of_state_is_ignored():
+    with pytest.raises(InputError, match="'hmm' in column 'status'"):
+        as_runs(SWEEP.assign(status=["hmm", *["ok"] * 29]))
+    with pytest.raises(InputError, match="no run with a loss has finished"):
+        as_runs(SWEEP.assign(State="running"))
+    assert as_runs(SWEEP.assign(state="Texas"))[1].ignored == ("state",)
+
+
+@pytest.mark.parametrize("shift", [0, 0.1], ids=["same settings", "others"])
+def test_groups_that_differ_are_named(shift):
+    parts = []
+    for place, group in enumerate(["web", "code", "books"]):
+        params, tokens = (SWEEP[name] * (1 + shift * place) for name in ("params", "tokens"))
+        loss = law(params, tokens) * (1 + 0.03 * place)
+        parts.append(pd.DataFrame({"params": params, "tokens": tokens, "loss": loss, "group": group}))
+    table = pd.concat(parts).assign(
+        node=["a", "b"] * 45, label=lambda rows: np.where(rows.params > 1e8, "big", "small")
+    )
+    (warning,) = as_runs(table)[1].warnings
+    assert "pooled over 'group'" in warning and "6.0%" in warning and '--by "group"' in warning
+    assert not as_runs(table, keep=["group"])[1].warnings
+
+
+def test_a_log_gives_each_runs_final_loss():
+    for log in (sweep_log(), sweep_log()[::-1], sweep_log().sample(frac=1, random_state=0)):
+        runs, reading = as_runs(log)
+        assert_is_sweep(runs.sort_values("run", key=lambda names: names.str[4:].astype(int)))
+        assert (reading.layout, reading.found) == ("a log", "30 runs")
+
+
+def test_a_logs_counts_are_those_of_its_last_loss_wherever_they_were_logged():
+    log = sweep_log(steps=9)
+    sparse = log.assign(
+        params=log["params"].where(log["_step"] == 1), tokens=log["tokens"].where(log["_step"] % 4 == 0)
+    )
+    assert_is_sweep(as_runs(sparse)[0])
+
+
+def test_rows_that_may_be_a_log_or_separate_runs_are_refused_until_the_user_says():
+    table = SWEEP.assign(model=SWEEP["params"].astype(str), step=SWEEP["tokens"] / 1e6)
+    with pytest.raises(InputError, match=r'--column run="model".*--column run=none'):
+        as_runs(table)
+    assert len(as_runs(table, {"run": "model"})[0]) == 6
+    assert_is_sweep(as_runs(table, {"run": "none"})[0])
+    assert as_runs(table, {"trunk": "model"})[0]["trunk"].nunique() == 6
+    with pytest.raises(InputError, match="several rows for each 'params'"):
+        as_runs(sweep_log(steps=60).drop(columns="run"))
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"name": SWEEP["params"].astype(str), "steps": SWEEP["tokens"] / 1e6},
+        {"run": [1, 2, 3, 4, 5] * 6, "step": SWEEP["tokens"] / 1e6},
+        {"Name": SWEEP.index.astype(str), "_step": 1000},
+    ],
+    ids=["a model's name", "a replicate's number", "a summary's step"],
+)
+def test_separate_runs_are_not_taken_for_a_log(extra):
+    assert_is_sweep(as_runs(SWEEP.assign(**extra))[0])
+
+
+def test_one_amount_in_any_unit_is_left_alone():
+    table = pd.DataFrame({"n": [10, 100, 1000], "loss": [0.5, 0.3, 0.2]})
+    assert_frame_equal(as_runs(table, required=["loss"])[0], table)
+    assert as_runs(table.rename(columns={"n": "flops"}))[0]["flops"].tolist() == [10, 100, 1000]
+
+
+def test_the_input_is_unchanged_and_a_second_pass_changes_nothing():
+    table = (
+        COUNTS.set_axis(["n_params", "D", "eval/loss"], axis=1).assign(State="finished", lr=0.1).set_axis(range(5, 35))
+    )
+    copy = table.copy()
+    runs, reading = as_runs(table)
+    assert_frame_equal(table, copy)
+    again, second = as_runs(reading.attach(runs))
+    assert_frame_equal(again, runs)
+    assert second == reading and runs.index.equals(table.index)
+
+
+def test_published_sweeps_and_any_four_of_their_runs_are_believed(real_data):
+    for path in sorted((real_data / "runs").glob("*.csv")):
+        if set(NAMES) <= set(table := pd.read_csv(path)):
+            for rows in (table, *(table.sample(min(4, len(table)), random_state=seed) for seed in range(20))):
+                runs, reading = as_runs(rows)
+                assert_is_sweep(runs, rows)
+                assert not reading.is_perplexity
