@@ -13,7 +13,7 @@ problem = bd.Problem(points, "1 + x + x**2", constraints=[bd.Budget("cost", 30),
 
 built = bd.builders.pyomo_model(problem)
 print(built.solve(), end="\n\n")  # solving adds the cuts that stand for the criterion
-built.write("design.mps")
+built.write("design.mps", relaxation=True)
 built.write("design.lp")
 
 highs = highspy.Highs()

@@ -9,6 +9,7 @@ import pytest
 
 import budgetdoe as bd
 from budgetdoe import builders
+from budgetdoe.solving import conic
 
 RUNS = bd.grid(params=np.geomspace(1e7, 3e9, 6), tokens=np.geomspace(1e8, 3e11, 6))
 FLOPS = (6 * RUNS.params * RUNS.tokens).to_numpy()
@@ -89,11 +90,31 @@ def test_the_cvxpy_problem_is_unsolved_and_solves_by_itself():
     np.testing.assert_allclose(built.counts.value, [2, 0, 4, 0, 2], atol=1e-3)
 
 
-def test_one_target_and_one_budget_is_elfvings_lp():
+def test_one_target_and_one_budget_is_elfvings_lp(monkeypatch):
+    calls, run = [], conic.run_cvxpy
+    monkeypatch.setattr(conic, "run_cvxpy", lambda *given: calls.append((given[0].is_lp(), given[1])) or run(*given))
     built = builders.cvxpy_model(scaling_problem(FORECAST, bd.Budget(FLOPS, 1e21)))
     design = built.solve()
-    assert (built.problem.is_lp(), built.problem.solver_stats.solver_name) == (True, "HIGHS")
+    assert calls == [(True, "HIGHS")]
     assert design.value == pytest.approx(bd.solve(design.problem, integer=False).value, rel=2e-6)
+    np.testing.assert_allclose(built.counts.value, design.counts)
+
+
+def test_a_bounded_variable_in_extra():
+    """At most 3 runs anywhere, so the 4 that the centre would get spill over."""
+    problem = bd.Problem(QUADRATIC, constraints=[bd.RunCount(8)])
+    design = builders.cvxpy_model(problem, lambda counts: counts <= cp.Variable(bounds=[2, 3])).solve()
+    capped = bd.solve(bd.Problem(QUADRATIC, constraints=[bd.RunCount(8), bd.MaxRepeats(3)]), integer=False)
+    assert (design.status, design.value) == ("optimal", pytest.approx(capped.value, rel=2e-6))
+
+
+def test_a_binary_and_a_parameter_in_extra():
+    """Only one end may be run, and the better choice is the better of the two problems."""
+    left, most = cp.Variable(boolean=True), cp.Parameter(value=8)
+    problem = bd.Problem(QUADRATIC, constraints=[bd.RunCount(8)])
+    design = builders.cvxpy_model(problem, lambda n: [n[0] <= most * left, n[4] <= most * (1 - left)]).solve()
+    one_end = bd.solve(bd.Problem(QUADRATIC[:4], constraints=[bd.RunCount(8)]), integer=False)
+    assert (design.status, design.value) == ("optimal", pytest.approx(one_end.value, rel=2e-6))
 
 
 def test_a_huge_slack_limit_does_not_reach_the_solver():
@@ -114,7 +135,6 @@ def test_a_loose_solver_neither_overspends_nor_gets_credit():
     [
         (lambda counts: [cp.max(counts) >= 3], bd.InputError, "not a convex"),
         (lambda counts: [np.ones(4) @ counts <= 1], bd.InputError, "5 counts"),
-        (lambda counts: [counts[0] <= 9 * cp.Variable(boolean=True)], bd.InputError, "pyomo_model"),
         (lambda counts: [counts <= 1], bd.Infeasible, r"extra\[0\]"),
         (lambda counts: [cp.norm(counts) <= 1], bd.Infeasible, "extra"),
     ],
@@ -172,10 +192,9 @@ def test_a_budget_through_a_users_own_variable():
     ("change", "words"),
     [
         (lambda model: model.add_component("pair", pyo.SOSConstraint(var=model.counts, sos=2)), "SOSConstraint"),
-        (lambda model: model.add_component("both", pyo.Constraint(expr=model.counts[0] ** 2 <= 1)), "not linear"),
-        (lambda model: model.add_component("goal", pyo.Objective(expr=model.counts[0])), "objective of your own"),
+        (lambda model: model.add_component("goal", pyo.Objective(expr=model.counts[0])), "2 active objectives"),
         (lambda model: model.rules.rows.deactivate(), "would be lost"),
-        (lambda model: model.criterion.cuts.add(model.counts[0] <= 1), "would be lost"),
+        (lambda model: model.criterion.rows.add(model.counts[0] <= 1), "would be lost"),
     ],
 )
 def test_nothing_on_a_pyomo_model_is_ignored(change, words):

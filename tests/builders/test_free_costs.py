@@ -42,7 +42,7 @@ def test_the_grid_model_equals_enumeration(budget, target):
 
 @pytest.mark.parametrize(
     ("grid", "message"),
-    [([0.5, 2], "at least smallest"), ([1], "two or more"), ([5, 6], "no costs meet"), ([1.1, 50], "only one cost")],
+    [([0.5, 2], "at least smallest"), ([1], "two or more"), ([5, 6], "runs .* budget"), ([1.1, 50], "only one cost")],
 )
 def test_a_useless_grid_is_named(grid, message):
     with pytest.raises(bd.BudgetDoeError, match=message):

@@ -96,11 +96,14 @@ def test_users_own_variables_and_later_edits():
 
 
 @pytest.mark.parametrize(("budget", "runs"), [(24, 10), (100, None), (4800, None)])
-def test_the_model_as_built_is_solved_by_any_solver(budget, runs):
+def test_the_model_as_built_is_right_on_scip_and_refused_by_highs(budget, runs):
+    pytest.importorskip("pyscipopt")
     built, design = two_level_model(budget, runs), bd.two_level_design(budget, runs)
     assert isinstance(built.model, pyo.ConcreteModel)
     assert (built.n.value, built.n.is_integer(), built.k.is_integer()) == (None, True, True)
-    pyo.SolverFactory("highs").solve(built.model)
+    with pytest.raises(Exception, match="does not support"):
+        pyo.SolverFactory("highs").solve(built.model)
+    pyo.SolverFactory("scip_direct").solve(built.model, options={"display/verblevel": 0})
     assert (built.n.value, built.k.value) == pytest.approx((design.runs, design.big_runs))
 
 

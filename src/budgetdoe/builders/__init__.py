@@ -1,9 +1,6 @@
-"""Unsolved cvxpy and Pyomo models, one a file. Scaling and solver calls are in `plumbing/`.
+"""Designs as cvxpy and Pyomo models, or as parts of your own, and the checked way to solve them.
 
-convex.py       relaxed designs, in cvxpy
-integer.py      designs in whole runs, in Pyomo
-two_level.py    n runs, k of them big, for a line in log compute
-free_costs.py   the same line, with every run's cost free
+The mathematics is in `budgetdoe.formulations`. Each file here joins a formulation to a way of solving it.
 """
 
 import lazy_loader

@@ -1,30 +1,22 @@
-"""The (n, k) problem as a Pyomo model: of n runs, n − k are as small as allowed and k share the rest of the budget.
-
-The model covers all pairs (n, k) with boxes, has one binary for each, and minimises a lower bound on the variance in
-the chosen box. The best pair is a box of its own, with its exact variance. If the user's constraints rule that pair
-out, the bound is refined: the same constraints are solved against a plane below the variance, in ever smaller boxes.
-`solve` takes the boxes one at a time, best first, which is many times faster than leaving that choice to the solver.
-"""
+"""The (n, k) problem in Pyomo: of n runs, n − k are as small as allowed, and k share the rest of the budget."""
 
 from __future__ import annotations
 
-import heapq
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyomo.core as pyo
 
-from budgetdoe.builders.plumbing.milp import Milp
-from budgetdoe.builders.plumbing.pair_bounds import REAL, PairVariance, single
-from budgetdoe.errors import Infeasible, InputError, SolverFailed
+from budgetdoe.accelerators.pair_bounds import PairVariance
+from budgetdoe.accelerators.pairs import PairSearch
+from budgetdoe.backends.mixed_integer import chosen_solver
+from budgetdoe.backends.pyomo_logic import read_with_logic
+from budgetdoe.errors import Infeasible, InputError
+from budgetdoe.formulations.lines import define_two_levels
 from budgetdoe.inputs import Array, number, whole
 
-GAP = 1e-12  # refinement stops when no box can lower the variance by this share
-MAX_SOLVES = 5000
 MAX_RUNS = 10**12
 
 
@@ -51,6 +43,25 @@ class TwoLevelDesign:
         return np.repeat([self.small_cost, self.big_cost], [self.runs - self.big_runs, self.big_runs])
 
 
+def two_level_part(
+    budget: float, runs: int | None = None, *, smallest: float = 1.0, target: float | None = None
+) -> Any:
+    """The (n, k) design for a line in log compute, as a block for a Pyomo model of your own. Solving it needs SCIP.
+
+    Args:
+        budget: The most that the runs may cost.
+        runs: n, if it is fixed.
+        smallest: The cost of the smallest run, in the budget's unit.
+        target: The cost at which to predict. Without one, the aim is the slope.
+
+    Returns:
+        A block with the integers `n` and `k`, the `variance` over that of one run, `big_cost` and `spent`.
+    """
+    block = pyo.Block(concrete=True)
+    _define(block, *checked_budget(budget, runs, smallest, target))
+    return block
+
+
 def two_level_model(
     budget: float,
     runs: int | None = None,
@@ -63,14 +74,19 @@ def two_level_model(
 
     `budget`, the `smallest` run and the `target` are costs in one unit. Without a target the aim is the slope.
     """
-    budget, runs, smallest, target = checked_budget(budget, runs, smallest, target)
+    return TwoLevelModel(*checked_budget(budget, runs, smallest, target), solver)
+
+
+def _define(block: Any, budget: float, runs: int | None, smallest: float, target: float | None) -> tuple[int, int]:
+    """Returns the range of n."""
     most = runs or math.ceil(budget / smallest) - 1
     if most > MAX_RUNS:
         raise InputError(
             f"the design could have {most:.3g} runs, and the limit is {MAX_RUNS:.0e}. "
             "Give `smallest`, the cost of the smallest run in the budget's unit, or fewer `runs`."
         )
-    return TwoLevelModel(budget, (runs or 2, most), smallest, target, solver)
+    define_two_levels(block, budget / smallest, (runs or 2, most), smallest, target and math.log(target / smallest))
+    return runs or 2, most
 
 
 def checked_budget(
@@ -93,103 +109,44 @@ class TwoLevelModel:
     """A Pyomo `model` with integer variables `n` and `k`. Add linear constraints and variables, then `solve`."""
 
     def __init__(
-        self, budget: float, runs: tuple[int, int], smallest: float, target: float | None, solver: str | None
+        self, budget: float, runs: int | None, smallest: float, target: float | None, solver: str | None
     ) -> None:
-        self._budget, self._smallest = budget, smallest
-        # A slope needs a small run, but a target can be measured where it stands.
-        variance = PairVariance(budget / smallest, target and math.log(target / smallest), int(target is None))
-        self._variance = variance
         self.model = model = pyo.ConcreteModel("two_level")
-        self.n = model.n = pyo.Var(domain=pyo.Integers, bounds=runs)
-        self.k = model.k = pyo.Var(domain=pyo.Integers, bounds=(1, runs[1]))
-        model.small_runs = pyo.Constraint(expr=model.n - model.k >= variance.fewest_small)
-        self._milp = Milp(model, solver)
-
-        self._everything = variance.box(*runs, 1, runs[1])
-        self._best, boxes = variance.cover(self._everything)
-        floors = variance.floor(boxes)
-        self._floor = floors.min()
-        # The best pair comes first and wins ties. Its variance is the unit, and its excess is zero.
-        boxes = np.vstack([np.repeat(self._best, 2), boxes]).astype(float)
-        excess = np.append(0, np.clip(floors / variance.at(*self._best) - 1, 1e-9, 10)).astype(float)
-        model.boxes = block = pyo.Block()
-        block.chosen = pyo.Var(range(len(boxes)), domain=pyo.Binary)
-
-        def of_chosen(values: Array) -> Any:
-            return pyo.sum_product(values.tolist(), block.chosen, index=range(len(boxes)))
-
-        block.one = pyo.Constraint(expr=pyo.sum_product(block.chosen) == 1)
-        block.fewest = pyo.Constraint(expr=model.n >= of_chosen(boxes[:, 0]))
-        block.most = pyo.Constraint(expr=model.n <= of_chosen(boxes[:, 1]))
-        block.fewest_big = pyo.Constraint(expr=model.k >= of_chosen(boxes[:, 2]))
-        block.most_big = pyo.Constraint(expr=model.k <= of_chosen(boxes[:, 3]))
-        block.excess = pyo.Objective(expr=of_chosen(excess))
+        self._runs = _define(model, budget, runs, smallest, target)
+        model.objective = pyo.Objective(expr=model.variance)
+        self.n = model.n
+        self.k = model.k
+        self._budget = budget
+        self._smallest = smallest
+        self._solver = solver
+        self._variance = PairVariance(budget / smallest, target and math.log(target / smallest), int(target is None))
 
     def solve(self) -> TwoLevelDesign:
-        """The best design that meets every constraint on `model`. The variables are left at their values for it."""
-        with self._one_box_at_a_time():
-            pair, floor = self._best, self._floor
-            if self._lowest(np.repeat(pair, 2), 0, 0) is None:
-                pair, floor = self._refine()
-                self._lowest(np.repeat(pair, 2), 0, 0)
+        """The best design that meets every constraint on `model`, on HiGHS. The variables keep their values for it."""
+        model = self.model
+        reading = read_with_logic(model.model(), [model.criterion])
+        form, inner = reading.form, reading.columns([model.variance, model.share])
+        if form.curves:
+            raise InputError(f"{form.curves[0].name} is not linear. Make it so, or pass the model to solve_model.")
+        untouched = not form.matrix[:, inner].nnz and (form.least[inner] == 0).all()
+        if (
+            not untouched
+            or [*form.most[inner]] != [math.inf, 1]
+            or reading.objective is not model.objective
+        ):
+            raise InputError(
+                "`solve` takes linear constraints on n, k and your own variables, under the model's own objective. "
+                "For anything else, pass the model to builders.solve_model."
+            )
+        search = PairSearch(form, reading.columns([self.n, self.k]), self._variance, chosen_solver(form, self._solver))
+        pair, floor = search.best(self._runs)
+        reading.load(search.x)
+
         n, k, variance = int(pair[0]), int(pair[1]), self._variance.at(*pair)
         big = float(self._smallest * np.exp(self._variance.log_cost(*pair)))
         while (n - k) * self._smallest + k * big > self._budget:
             big -= 2 * math.ulp(self._budget) / k
+        model.variance.set_value(float(variance))
+        model.share.set_value(((n - k) * self._smallest + k * big) / self._budget)
+        model.criterion.c.set_value(math.log(big / self._smallest), skip_validation=True)
         return TwoLevelDesign(n, k, self._smallest, big, float(1 / variance), min(1.0, float(floor / variance)))
-
-    def _refine(self) -> tuple[Array, float]:
-        """Best-first search over boxes. Returns the best admissible pair and a lower bound on its variance."""
-        directions = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1)]
-        extremes = [self._lowest(self._everything[0], *direction) for direction in directions]
-        if any(pair is None for pair in extremes):
-            raise Infeasible("no pair (n, k) within the budget meets the constraints on the model. Loosen one of them.")
-        n, k = np.array(extremes).T
-        variance = replace(self._variance, fewest_small=int(min(n - k)), most_small=max(n - k))
-        queue = [(0.0, tuple(variance.box(n.min(), n.max(), k.min(), k.max())[0]))]
-        best, least = self._best, math.inf
-        for _ in range(MAX_SOLVES):
-            if not queue or queue[0][0] >= least * (1 - GAP):
-                break
-            box = np.array([heapq.heappop(queue)[1]])
-            height, *slopes = (part[0] for part in variance.plane(box))
-            pair = self._lowest(box[0], *slopes)
-            if pair is None:
-                continue
-            if variance.at(*pair) < least:
-                best, least = pair, float(variance.at(*pair))
-            if not single(box)[0]:
-                halves = variance.halves(box)
-                floors = np.maximum(variance.floor(halves), height + (pair - box[0, [0, 2]]) @ slopes)
-                for floor, half in zip(floors, halves, strict=True):
-                    heapq.heappush(queue, (float(floor), tuple(half)))
-        if math.isinf(least):
-            raise Infeasible("the constraints allow no small run, and too many runs to make at the target. Loosen one.")
-        return best, max(self._floor, min(least, queue[0][0] if queue else math.inf))
-
-    def _lowest(self, box: Array, by_n: float, by_k: float) -> Array | None:
-        """The pair in a box that meets the constraints and is lowest on a plane with these slopes, if there is one."""
-        block, (n0, n1, k0, k1) = self.model.box, map(int, box)
-        block.runs.set_value((n0, self.n, n1))
-        block.big_runs.set_value((k0, self.k, k1))
-        block.small_runs.set_value(self.n - self.k >= int(k0 > self._variance.most_at_target))
-        block.plane.set_value(float(by_n) * self.n + float(by_k) * self.k)
-        outcome = self._milp.solve(gap=0)
-        if outcome.interrupted:
-            raise KeyboardInterrupt
-        if not (outcome.found or outcome.infeasible):
-            raise SolverFailed("no answer of the solver met the constraints exactly. Give them less extreme numbers.")
-        return np.array([self.n.value, self.k.value], dtype=REAL) if outcome.found else None
-
-    @contextmanager
-    def _one_box_at_a_time(self) -> Iterator[None]:
-        """Stand a single box, with a plane as the objective, in for the choice among boxes."""
-        self.model.boxes.deactivate()
-        self.model.box = block = pyo.Block()
-        block.runs, block.big_runs, block.small_runs = (pyo.Constraint(expr=self.n >= 0) for _ in range(3))
-        block.plane = pyo.Objective(expr=0)
-        try:
-            yield
-        finally:
-            self.model.del_component(block)
-            self.model.boxes.activate()

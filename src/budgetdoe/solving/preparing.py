@@ -13,8 +13,16 @@ from budgetdoe.problem.declaration import Problem
 BEST_LOSS_GAP = 1e-8  # well inside the tolerance on a required efficiency
 
 
-def prepare(problem: Problem, *, integer: bool, limited: bool = True) -> CompiledProblem:
-    """With `limited` false, as for a part of a larger model, the runs may be without limit."""
+def prepare(
+    problem: Problem, *, integer: bool, limited: bool = True, like: CompiledProblem | None = None
+) -> CompiledProblem:
+    """With `limited` false, as for a part of a larger model, the runs may be without limit.
+
+    `like` is the same problem under other constraints, whose efficiencies keep their meaning.
+    """
+    if like is not None:
+        known = iter(like.best_losses)
+        return compile_problem(problem, lambda _: next(known), integer=integer, limited=limited)
 
     @cache
     def polytope() -> Polytope:

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from budgetdoe import builders
 from budgetdoe.backends.threads import one_thread
 from budgetdoe.compiled.certify import describe
 from budgetdoe.compiled.diagnosis import check_estimable
@@ -60,6 +59,8 @@ def solve(
             "the cvxpy model gives relaxed designs (integer=False), and the Pyomo model whole runs (integer=True). "
             "Change one of `method` and `integer`."
         )
+    if solver is not None:
+        _check_solver(solver, integer=integer)
     if hasattr(as_problem(problem).candidates, "listed"):
         from budgetdoe.solving.regions import solve_region
 
@@ -68,12 +69,28 @@ def solve(
 
 
 def _solve_listed(problem: Problem, options: Options, *, integer: bool, method: str) -> Design:
-    if method == "auto" and options.solver is None:
-        incumbent = Incumbent(prepare(problem, integer=integer), options.stop.gap)
-        return solve_whole(incumbent, options) if integer else solve_relaxed(incumbent, options)
+    incumbent = Incumbent(prepare(problem, integer=integer), options.stop.gap)
     if integer:
-        return builders.pyomo_model(problem).solve_with(options)
-    return builders.cvxpy_model(problem).solve_with(options)
+        return solve_whole(incumbent, options, by_model=method == "pyomo")
+    if method == "cvxpy":
+        from budgetdoe.solving.conic import WHOLE_MODEL, solve_whole_model
+
+        if options.stop.time_limit is None or problem.candidate_count <= WHOLE_MODEL:
+            return incumbent.design(solve_whole_model(incumbent, options))
+        # cvxpy cannot be stopped while it builds a large model, so that is solved a working set at a time.
+        options = replace(options, solver=options.solver or "CLARABEL")
+    return solve_relaxed(incumbent, options)
+
+
+def _check_solver(name: str, *, integer: bool) -> None:
+    if not integer:
+        from budgetdoe.backends.cvxpy_calls import installed_solver
+
+        installed_solver(name)
+    elif name != "highs":
+        from budgetdoe.backends.pyomo_solvers import pyomo_solver
+
+        pyomo_solver(name)
 
 
 def evaluate(problem: Problem, counts: ArrayLike) -> Design:

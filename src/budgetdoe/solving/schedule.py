@@ -23,22 +23,26 @@ HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the e
 
 
 @one_thread()
-def search(incumbent: Incumbent, prover: Prover, options: Options, *, eager: bool = False) -> None:
+def search(
+    incumbent: Incumbent, prover: Prover, options: Options, *, eager: bool = False, persist: bool = True
+) -> None:
     """Improve the incumbent and its bound until they meet, or the stop rule ends the search.
 
-    An `eager` prover gets most of the work from the start.
+    An `eager` prover gets most of the work from the start. One that is to `persist` goes on for a while past
+    the limit if it has no design.
     """
     with options.stop.catching_ctrl_c():
-        _Schedule(incumbent, prover, options, eager).run()
+        _Schedule(incumbent, prover, options, eager, persist).run()
     if incumbent.counts is None:
         options.stop.raise_if_interrupted()
 
 
 class _Schedule:
-    def __init__(self, incumbent: Incumbent, prover: Prover, options: Options, eager: bool) -> None:
+    def __init__(self, incumbent: Incumbent, prover: Prover, options: Options, eager: bool, persist: bool) -> None:
         self.incumbent = incumbent
         self.prover = prover
         self.eager = eager
+        self.persist = persist
         self.stop = options.stop
         self.reporter = options.reporter
         self.relaxation = Relaxation(incumbent.compiled.criterion.smoothed(), incumbent.compiled.polytope)
@@ -82,7 +86,7 @@ class _Schedule:
     def _over(self) -> bool:
         incumbent, stop = self.incumbent, self.stop
         grace = 0.1 if stop.time_limit else 5 * max(stop.effort, 1)
-        if incumbent.counts is None and stop.work < grace:
+        if incumbent.counts is None and self.persist and stop.work < grace:
             return incumbent.closed  # with nothing to show, go on past the limit for a while
         return incumbent.closed or stop.spent
 

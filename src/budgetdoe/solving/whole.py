@@ -10,6 +10,7 @@ from functools import partial
 from budgetdoe.accelerators.branching import Branching
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.accelerators.work import Wait
+from budgetdoe.compiled.diagnosis import nothing_found
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.errors import InputError, SolverFailed
 from budgetdoe.problem.design import Design
@@ -19,14 +20,27 @@ from budgetdoe.solving.schedule import search
 from budgetdoe.stopping import WHOLE_GAP
 
 
-def solve_whole(incumbent: Incumbent, options: Options) -> Design:
-    search(incumbent, partial(_prove, options), options)
-    if incumbent.counts is None:
-        from budgetdoe.builders.plumbing.outer import no_design
+def solve_whole(incumbent: Incumbent, options: Options, *, by_model: bool = False, persist: bool = True) -> Design:
+    """With `by_model`, or a solver by name, the proof is left to the Pyomo model.
 
-        raise no_design(incumbent, [], options.stop)
+    Unless asked to `persist`, a search that has found nothing stops on time, and spends none on the reason.
+    """
+    by_model = by_model or options.solver is not None
+    search(incumbent, partial(_by_model if by_model else _prove, options), options, eager=by_model, persist=persist)
+    if incumbent.counts is None and not persist:
+        raise nothing_found(proved=False)
+    if incumbent.counts is None:
+        from budgetdoe.accelerators.outer import no_design
+
+        raise no_design(incumbent, options.stop)
     options.reporter.report(incumbent.standing, final=True)
     return incumbent.design()
+
+
+def _by_model(options: Options, incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
+    from budgetdoe.accelerators import outer
+
+    return outer.prove(incumbent, relaxation, options.stop, options.solver)
 
 
 def _prove(options: Options, incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
@@ -39,9 +53,7 @@ def _prove(options: Options, incumbent: Incumbent, relaxation: Relaxation) -> It
     yield Wait(0.02 * (incumbent.counts is not None))
     if conic and not len(compiled.problem.constraint_set.indicators):
         yield from _conic_bound(incumbent, options)
-    from budgetdoe.builders.plumbing import outer
-
-    yield from outer.prove(incumbent, relaxation, options.stop)
+    yield from _by_model(options, incumbent, relaxation)
 
 
 def _conic_bound(incumbent: Incumbent, options: Options) -> Iterator[float]:

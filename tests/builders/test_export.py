@@ -42,20 +42,19 @@ def size(letter, counts):
 
 @pytest.mark.parametrize("suffix", [".mps", ".lp"])
 @pytest.mark.parametrize(("letter", "unit"), [("A", 1), ("D", 1e20)])
-def test_the_file_of_a_solved_model_has_the_same_optimum(letter, unit, suffix, tmp_path):
+def test_the_relaxation_of_a_small_model_has_the_same_optimum(letter, unit, suffix, tmp_path):
     built = bd.builders.pyomo_model(problem(letter, unit=unit))
-    built.solve()
-    built.write(tmp_path / f"design{suffix}")
+    built.write(tmp_path / f"design{suffix}", relaxation=True)
     assert size(letter, solve_file(tmp_path / f"design{suffix}")) == pytest.approx(SIZES[letter].min(), rel=1e-4)
 
 
 @pytest.mark.parametrize("suffix", [".mps", ".lp"])
-def test_the_file_of_an_unsolved_model_has_every_constraint(suffix, tmp_path):
+def test_the_relaxation_has_every_constraint(suffix, tmp_path):
     import pyomo.core as pyo
 
     built = bd.builders.pyomo_model(problem("A", bd.MaxLevels("x", 3), unit=1e20))
     built.model.own = pyo.Constraint(expr=built.counts[1] >= 2)
-    built.write(tmp_path / f"design{suffix}")
+    built.write(tmp_path / f"design{suffix}", relaxation=True)
     counts = solve_file(tmp_path / f"design{suffix}")
     assert counts @ COST <= 19
     assert counts[0] <= counts[4]
@@ -65,7 +64,7 @@ def test_the_file_of_an_unsolved_model_has_every_constraint(suffix, tmp_path):
 
 def test_a_bad_destination_is_named(tmp_path):
     built = bd.builders.pyomo_model(problem("A"))
-    with pytest.raises(bd.InputError, match=r"\.lp or \.mps"):
+    with pytest.raises(bd.InputError, match=r"\.lp, \.mps or \.nl"):
         built.write(tmp_path / "design.txt")
     with pytest.raises(bd.InputError, match="cannot write"):
         built.write(tmp_path / "missing" / "design.lp")

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 
 import highspy
 import numpy as np
@@ -13,7 +14,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budgetdoe import InputError
-from budgetdoe.builders.plumbing.milp import Milp, linear_rows
+from budgetdoe.backends.highs import Limits
+from budgetdoe.backends.mixed_integer import chosen_solver, solve_checked
+from budgetdoe.backends.pyomo_reading import read_pyomo
+from budgetdoe.builders import solve_model, write_model
+
+
+class Outcome(NamedTuple):
+    found: bool
+    objective: float | None
+    bound: float | None
+    infeasible: bool
+
+
+def solve(model, solver=None, gap=0, time_limit=math.inf, node_limit=None):
+    """Read a model, solve it from its variables' values, and load the answer."""
+    reading = read_pyomo(model)
+    start = np.array([variable.value for variable in reading.variables], dtype=float)
+    form, sign = reading.form, reading.sign
+    answer = solve_checked(form, Limits(gap, time_limit, node_limit), start, chosen_solver(form, solver))
+    bound = sign * answer.bound if math.isfinite(answer.bound) else None
+    if answer.values is None:
+        return Outcome(False, None, bound, answer.infeasible)
+    reading.load(answer.values)
+    return Outcome(True, sign * form.objective(answer.values), bound, answer.infeasible)
 
 
 def knapsack(unit=1.0, worth=1.0):
@@ -54,10 +78,10 @@ def solver(request):
 def test_units_do_not_matter(unit, worth, solver, capfd):
     model = knapsack(unit, worth)
     written = str(model.budget.expr)
-    outcome = Milp(model, solver).solve(gap=0)
+    outcome = solve(model, solver)
     assert values(model) == [0, 2, 1]
     assert (outcome.objective / worth, outcome.bound / worth) == pytest.approx((13, 13))
-    assert (outcome.found, outcome.infeasible, outcome.interrupted) == (True, False, False)
+    assert (outcome.found, outcome.infeasible) == (True, False)
     assert str(model.budget.expr) == written
     assert [part.name for part in model.component_objects(pyo.Constraint, active=True)] == ["budget"]
     assert capfd.readouterr() == ("", "")
@@ -73,7 +97,7 @@ def test_agrees_with_enumeration_over_ten_orders_of_magnitude(seed):
     model.x = pyo.Var(range(5), domain=pyo.Integers, bounds=(0, 3))
     model.gain = pyo.Objective(expr=gains @ list(model.x.values()), sense=pyo.maximize)
     model.budget = pyo.Constraint(expr=costs @ list(model.x.values()) <= limit)
-    outcome = Milp(model).solve(gap=0)
+    outcome = solve(model)
     best = (designs @ gains)[designs @ costs <= limit].max()
     assert costs @ values(model) <= limit
     assert outcome.objective == pytest.approx(best)
@@ -84,7 +108,7 @@ def test_agrees_with_enumeration_over_ten_orders_of_magnitude(seed):
 def test_the_solvers_tolerance_never_buys_a_run(short, solver):
     model = knapsack()
     model.budget.set_value(model.budget.body <= 11 * (1 - short))
-    outcome = Milp(model, solver).solve(gap=0)
+    outcome = solve(model, solver)
     assert values(model) == [2, 0, 0]
     assert outcome.bound >= outcome.objective == 12
 
@@ -96,7 +120,7 @@ def test_continuous_variables_may_be_counted_in_flops(solver):
     model.billed = pyo.Var(bounds=(0, 2.2e21))
     model.spending = pyo.Constraint(expr=model.spent == 1e20 * model.budget.body)
     model.billing = pyo.Constraint(expr=model.billed == 2 * model.spent)
-    assert Milp(model, solver).solve(gap=0).objective == 13
+    assert solve(model, solver).objective == 13
     assert model.spent.value == pytest.approx(1.1e21)
 
 
@@ -106,7 +130,7 @@ def test_an_indicator_does_not_leak(big):
     model.used = pyo.Var(range(3), domain=pyo.Binary)
     model.link = pyo.Constraint(range(3), rule=lambda _, i: model.x[i] <= big * model.used[i])
     model.one_kind = pyo.Constraint(expr=sum(model.used.values()) <= 1)
-    assert Milp(model).solve(gap=0)[:3] == (True, 12, 12)
+    assert solve(model)[:3] == (True, 12, 12)
 
 
 def test_a_huge_right_hand_side_binds():
@@ -114,7 +138,7 @@ def test_a_huge_right_hand_side_binds():
     model.x = pyo.Var()
     model.most = pyo.Objective(expr=model.x, sense=pyo.maximize)
     model.limit = pyo.Constraint(expr=model.x <= 3e21)
-    assert Milp(model).solve(gap=0)[:3] == (True, 3e21, 3e21)
+    assert solve(model)[:3] == (True, 3e21, 3e21)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +148,6 @@ def test_a_huge_right_hand_side_binds():
         lambda x: math.inf * x[0] + x[1] <= 1,
         lambda x: x[0] <= math.nan,
         lambda x: x[0] + math.nan <= 1,
-        lambda x: x[0] * x[1] <= 1,
-        lambda x: pyo.log(x[0]) <= 1,
         lambda x: pyo.inequality(x[0], x[1], x[2]),
     ],
 )
@@ -133,19 +155,18 @@ def test_a_bad_row_is_named(rule):
     model = knapsack()
     model.mine = pyo.Constraint(expr=rule(model.x))
     with pytest.raises(InputError, match="'mine'"):
-        Milp(model).solve(gap=0)
+        solve(model)
 
 
 def test_other_kinds_of_constraint_are_refused_rather_than_dropped():
     model = knapsack()
     model.mine = pyo.SOSConstraint(var=model.x, sos=1)
     with pytest.raises(InputError, match="'mine' is a SOSConstraint"):
-        Milp(model).solve(gap=0)
+        solve(model)
 
 
 def test_every_kind_of_edit_is_seen_by_the_next_solve():
     model = knapsack()
-    milp = Milp(model)
     model.limit = pyo.Param(initialize=1, mutable=True)
     model.counted = pyo.Expression(expr=model.x[1])
     model.spare = pyo.Var(bounds=(0, 1))
@@ -164,20 +185,20 @@ def test_every_kind_of_edit_is_seen_by_the_next_solve():
     ]
     for edit, expected in edits:
         edit()
-        assert milp.solve(gap=0).objective == expected
+        assert solve(model).objective == expected
 
 
 def test_infeasible_leaves_the_values_alone(solver):
     model = knapsack(1e20)
     model.many = pyo.Constraint(expr=sum(model.x.values()) >= 4)
-    assert Milp(model, solver).solve(gap=0)[:5] == (False, None, None, True, False)
+    assert solve(model, solver) == (False, None, None, True)
     assert values(model) == [None] * 3
 
 
 def test_a_row_of_fixed_variables_still_counts(solver):
     model = knapsack(1e-20)
     model.x.fix(1)
-    assert Milp(model, solver).solve(gap=0).infeasible
+    assert solve(model, solver).infeasible
 
 
 def test_unbounded_is_an_error():
@@ -185,47 +206,47 @@ def test_unbounded_is_an_error():
     model.budget.deactivate()
     model.x.setub(None)
     with pytest.raises(InputError, match="unbounded"):
-        Milp(model).solve(gap=0)
+        solve_model(model)
 
 
 def test_a_variable_in_no_constraint_gets_a_value(solver):
     model = knapsack()
     model.idle = pyo.Var(domain=pyo.Integers, bounds=(2, 5))
-    assert Milp(model, solver).solve(gap=0).found
+    assert solve(model, solver).found
     assert model.idle.value in {2, 3, 4, 5}
 
 
 def test_limits_hold_for_one_call_only():
-    milp = Milp(model := knapsack())
-    assert milp.solve(gap=0.5, time_limit=0, node_limit=0)[:2] == (False, None)
-    assert milp.solve(gap=0).objective == 13
-    assert milp.solve(gap=0, time_limit=0)[:2] == (True, 13)
+    model = knapsack()
+    assert solve(model, gap=0.5, time_limit=0, node_limit=0)[:2] == (False, None)
+    assert solve(model, gap=0).objective == 13
+    assert solve(model, gap=0, time_limit=0)[:2] == (True, 13)
     assert values(model) == [0, 2, 1]
 
 
 def test_the_clock_restarts_and_the_start_is_never_lost(solver):
-    milp = Milp(market_split(), solver)
-    first = milp.solve(gap=0, time_limit=0.2)
+    model = market_split()
+    first = solve(model, solver, gap=0, time_limit=0.2)
     started = time.monotonic()
-    second = milp.solve(gap=0, time_limit=0.2)
+    second = solve(model, solver, gap=0, time_limit=0.2)
     assert time.monotonic() - started > 0.15
     assert second.objective <= first.objective
     assert not second.infeasible
 
 
 def test_a_node_limit_gives_an_answer_and_a_bound(solver):
-    outcome = Milp(market_split(), solver).solve(gap=0, node_limit=1)
+    outcome = solve(market_split(), solver, gap=0, node_limit=1)
     assert outcome.found
     assert outcome.bound < outcome.objective
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="os.kill would end the process")
 def test_ctrl_c_interrupts(solver):
-    milp = Milp(market_split(), solver)
+    model = market_split()
     press = f"import os, signal, time; time.sleep(0.5); os.kill({os.getpid()}, signal.SIGINT)"
-    with subprocess.Popen([sys.executable, "-c", press]):  # not a thread: SCIP holds the interpreter's lock
-        outcome = milp.solve(gap=0, time_limit=20)
-    assert outcome.interrupted
+    # Not a thread: SCIP holds the interpreter's lock.
+    with pytest.raises(KeyboardInterrupt), subprocess.Popen([sys.executable, "-c", press]):
+        solve(model, solver, time_limit=20)
 
 
 def test_another_callers_thread_count_does_no_harm():
@@ -234,7 +255,7 @@ def test_another_callers_thread_count_does_no_harm():
     other.setOptionValue("threads", 2)
     other.addVar(0, 1)
     other.run()
-    assert Milp(knapsack()).solve(gap=0).objective == 13
+    assert solve(knapsack()).objective == 13
     other.resetGlobalScheduler(True)
 
 
@@ -243,31 +264,31 @@ def test_another_callers_thread_count_does_no_harm():
 )
 def test_a_missing_solver_is_named(name, message):
     with pytest.raises(InputError, match=message):
-        Milp(knapsack(), name)
+        solve(knapsack(), name)
 
 
 @pytest.mark.parametrize("suffix", [".lp", ".mps"])
 def test_the_export_solves_as_it_stands(suffix, tmp_path):
     path = tmp_path / f"model{suffix}"
-    Milp(knapsack(1e22)).write(path)
+    write_model(knapsack(1e22), path)
     highs = highspy.Highs()
     highs.readModel(str(path))
     highs.run()
-    assert highs.getObjectiveValue() == pytest.approx(13)
+    assert highs.getObjectiveValue() == pytest.approx(-13)
     assert "budget" in path.read_text()
 
 
 @pytest.mark.parametrize("name", ["model.txt", "missing/model.lp"])
 def test_a_bad_export_path_is_named(name, tmp_path):
     with pytest.raises(InputError, match="model"):
-        Milp(knapsack()).write(tmp_path / name)
+        write_model(knapsack(), tmp_path / name)
 
 
 def test_rows_are_plain_data():
     model = knapsack()
     model.x[2].fix(2)
     model.mine = pyo.Constraint(expr=2 * model.x[0] + 1 >= model.x[1])
-    budget, mine = linear_rows(model.component_data_objects(pyo.Constraint))
-    assert (budget.name, budget.coefficients.tolist(), budget.lower, budget.upper) == ("budget", [5, 4], -math.inf, 5)
-    assert dict(zip((x.name for x in mine.variables), mine.coefficients, strict=True)) == {"x[0]": -2, "x[1]": 1}
-    assert mine.upper == 1
+    form = read_pyomo(model).form
+    assert form.names == ("budget", "mine")
+    assert form.matrix.toarray().tolist() == [[5, 4, 0], [-2, 1, 0]]
+    assert (form.lower.tolist(), form.upper.tolist()) == ([-math.inf] * 2, [5, 1])

@@ -1,0 +1,43 @@
+"""A Pyomo model that holds designs, as a file for another solver."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from budgetdoe.backends.matrix_form import MatrixForm
+from budgetdoe.backends.pyomo_logic import read_with_logic
+from budgetdoe.backends.pyomo_writing import checked_path, write
+from budgetdoe.builders.pyomo_parts import parts_of, read_host
+from budgetdoe.errors import InputError
+from budgetdoe.solving.hosts.solve import linear_relaxation
+from budgetdoe.solving.options import Options
+from budgetdoe.stopping import WHOLE_GAP, StopRule
+
+
+def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> None:
+    """Save a Pyomo model with its rows scaled. The file minimises, so a maximised objective changes its sign.
+
+    Args:
+        model: A Pyomo model with any number of parts.
+        path: A name that ends in .lp, .mps or .nl.
+        relaxation: By default the file is the exact problem, with each variance as quadratic constraints. If true, it
+            is a mixed-integer linear program with tangents in their place, which takes a solve to find. Its optimum is
+            then only a bound, and its design need not be the best.
+    """
+    path = checked_path(path)
+    if relaxation:
+        reading, host = read_host(model)
+        form: MatrixForm = replace(linear_relaxation(host, Options(StopRule(WHOLE_GAP))), curves=host.form.curves)
+    else:
+        for part in parts_of(model):
+            if any(name.startswith("only_for_solve_model") for name in part.criterion.component_map()):
+                raise InputError(
+                    "a design's criterion has no exact form for a file: it is E, your own, or past the limit on cones. "
+                    "Pass relaxation=True for a linear relaxation, or use solve_model."
+                )
+        reading = read_with_logic(model)
+        form = reading.form
+    names = [variable.name for variable in reading.variables]
+    write(form, names + ["added"] * (form.width - len(names)), path)
