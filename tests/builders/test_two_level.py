@@ -104,7 +104,8 @@ def test_the_model_as_built_is_right_on_scip_and_refused_by_highs(budget, runs):
     with pytest.raises(Exception, match="does not support"):
         pyo.SolverFactory("highs").solve(built.model)
     pyo.SolverFactory("scip_direct").solve(built.model, options={"display/verblevel": 0})
-    assert (built.n.value, built.k.value) == pytest.approx((design.runs, design.big_runs))
+    n, k = round(built.n.value), round(built.k.value)
+    assert k * (n - k) / n * math.log((budget - n + k) / k) ** 2 == pytest.approx(design.precision, rel=1e-4)
 
 
 def test_a_nonlinear_constraint_is_named_and_the_model_survives():

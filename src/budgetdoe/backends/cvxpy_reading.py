@@ -101,7 +101,11 @@ def read_cvxpy(objective: Any, constraints: Sequence[Any], watched: Sequence[Any
 
 def _is_plain(expression: Any) -> bool:
     """Whether it is a variable that cvxpy passes on as it is."""
-    special = {name for name, value in getattr(expression, "attributes", {}).items() if value is not None and value is not False}
+    special = {
+        name
+        for name, value in getattr(expression, "attributes", {}).items()
+        if value is not None and value is not False
+    }
     return isinstance(expression, cp.Variable) and special <= {"integer"}
 
 

@@ -144,3 +144,9 @@ def placed(matrix: Any, columns: Array, width: int) -> Any:
     """A sparse matrix of `width` columns, of which `columns` hold those of `matrix`."""
     entries = sparse.coo_array(matrix)
     return sparse.csr_array((entries.data, (entries.row, columns[entries.col])), shape=(entries.shape[0], width))
+
+
+def reach(matrix: Any, least: Array, most: Array) -> tuple[Array, Array]:
+    """The least and the most that each row can be."""
+    rising, falling = matrix.maximum(0), matrix.minimum(0)
+    return rising @ least + falling @ most, rising @ most + falling @ least

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ import numpy as np
 import pyomo.core as pyo
 from pyomo.core.expr import LinearExpression
 
-from budgetdoe.backends.matrix_form import MatrixForm
+from budgetdoe.backends.matrix_form import MatrixForm, reach
 from budgetdoe.backends.units import over_rows, row_scales
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 
 # GLPK refuses the section that states the sense, and files always minimise.
 FORMATS: dict[str, dict[str, bool]] = {".lp": {}, ".mps": {"skip_objective_sense": True}, ".nl": {}}
+SPECK = 1e-9
 LONGEST_NAME = 200  # readers take 255 characters, and Pyomo adds a few
 
 
@@ -74,7 +76,7 @@ def write(form: MatrixForm, column_names: Sequence[str], path: Path) -> None:
     """Save with the rows scaled. Variables and the objective keep their names and units."""
     import pyomo.environ  # noqa: F401 (it registers the writers)
 
-    model = to_pyomo(over_rows(form, row_scales(form)), column_names)
+    model = to_pyomo(_without_specks(over_rows(form, row_scales(form))), column_names)
     # Writers leave out a variable that is in no row, such as one that is fixed.
     seen = np.concatenate([form.matrix.indices[form.matrix.data != 0], *(curve.columns for curve in form.curves)])
     x = list(model.x.values())
@@ -90,6 +92,15 @@ def write(form: MatrixForm, column_names: Sequence[str], path: Path) -> None:
         model.write(str(path), io_options={"symbolic_solver_labels": True, **FORMATS[path.suffix]})
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def _without_specks(form: MatrixForm) -> MatrixForm:
+    """Readers take a tiny coefficient for zero. In a cut, which has no name, the limits make room for its term."""
+    in_cut = np.repeat([not name for name in form.names], np.diff(form.matrix.indptr))
+    specks = form.matrix.copy()
+    specks.data *= in_cut & (np.abs(specks.data) <= SPECK) & (np.isfinite(form.most - form.least))[specks.indices]
+    low, high = reach(specks, form.least, form.most)
+    return replace(form, matrix=form.matrix - specks, lower=form.lower - high, upper=form.upper - low)
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -129,11 +129,7 @@ class TwoLevelModel:
         if form.curves:
             raise InputError(f"{form.curves[0].name} is not linear. Make it so, or pass the model to solve_model.")
         untouched = not form.matrix[:, inner].nnz and (form.least[inner] == 0).all()
-        if (
-            not untouched
-            or [*form.most[inner]] != [math.inf, 1]
-            or reading.objective is not model.objective
-        ):
+        if not untouched or [*form.most[inner]] != [math.inf, 1] or reading.objective is not model.objective:
             raise InputError(
                 "`solve` takes linear constraints on n, k and your own variables, under the model's own objective. "
                 "For anything else, pass the model to builders.solve_model."

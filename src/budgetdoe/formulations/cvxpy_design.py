@@ -16,6 +16,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from budgetdoe.backends.matrix_form import reach
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.criteria.single import CompiledCriterion
@@ -132,10 +133,10 @@ def define_limits(counts: Any, least: Array, most: Array) -> Iterator[Any]:
 
 def define_rows(variables: Any, rows: Rows, least: Array, most: Array) -> Iterator[Any]:
     """lower <= A x <= upper, without the limits that cannot be reached: those only harm a solver."""
-    rising, falling = rows.matrix.maximum(0), rows.matrix.minimum(0)
+    lowest, highest = reach(rows.matrix, least, most)
     equal = rows.lower == rows.upper
-    low = ~equal & (rows.lower > rising @ least + falling @ most)
-    high = ~equal & (rows.upper < rising @ most + falling @ least)
+    low = ~equal & (rows.lower > lowest)
+    high = ~equal & (rows.upper < highest)
     if equal.any():
         yield rows.matrix[equal] @ variables == rows.upper[equal]
     if low.any():

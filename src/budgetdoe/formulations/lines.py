@@ -10,8 +10,6 @@ from typing import Any
 
 import pyomo.core as pyo
 
-from budgetdoe.formulations.estimator import CONE_SCALE
-
 
 def define_two_levels(block: Any, budget: float, runs: tuple[int, int], smallest: float, target: float | None) -> None:
     """Of n runs, n − k cost 1 and k have log cost c.
@@ -38,9 +36,10 @@ def define_two_levels(block: Any, budget: float, runs: tuple[int, int], smallest
     inner.counting = pyo.Constraint(expr=inner.small == n - k)
     inner.budget = pyo.Constraint(expr=inner.small + k * pyo.exp(c) <= budget * block.share)
     inner.unbiased = pyo.Constraint(expr=u * c == b)
-    inner.small_part = pyo.Constraint(expr=CONE_SCALE * (u - a) ** 2 <= CONE_SCALE * inner.from_small * inner.small)
-    inner.big_part = pyo.Constraint(expr=CONE_SCALE * u**2 <= CONE_SCALE * inner.from_big * k)
-    inner.total = pyo.Constraint(expr=inner.from_small + inner.from_big <= block.variance)
+    scale = runs[1]  # the two parts are held times this, which brings them near one
+    inner.small_part = pyo.Constraint(expr=scale * (u - a) ** 2 <= inner.from_small * inner.small)
+    inner.big_part = pyo.Constraint(expr=scale * u**2 <= inner.from_big * k)
+    inner.total = pyo.Constraint(expr=inner.from_small + inner.from_big <= scale * block.variance)
     block.big_cost = pyo.Expression(expr=smallest * pyo.exp(c))
 
 

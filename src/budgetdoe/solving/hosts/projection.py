@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from budgetdoe.backends.matrix_form import MatrixForm, placed, widened
+from budgetdoe.backends.matrix_form import MatrixForm, placed, reach, widened
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import LinearConstraint
@@ -189,12 +189,6 @@ def rows_on_counts_alone(form: MatrixForm, part: Part) -> Demands:
     alone = form.matrix[:, part.counts].count_nonzero(axis=1) == form.matrix.count_nonzero(axis=1)
     found = project(form.only_rows(alone & np.array([uses[name] == 1 for name in form.names], dtype=bool)), part)
     return found._replace(least=part.compiled.polytope.least, most=part.compiled.polytope.most)
-
-
-def reach(matrix: Any, least: Array, most: Array) -> tuple[Array, Array]:
-    """The least and the most that each row can be."""
-    rising, falling = matrix.maximum(0), matrix.minimum(0)
-    return rising @ least + falling @ most, rising @ most + falling @ least
 
 
 def only(demands: Demands, kept: Array) -> Demands:

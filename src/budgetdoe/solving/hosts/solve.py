@@ -122,7 +122,9 @@ def _no_answer(host: Host, bound: float, stop: StopRule) -> BudgetDoeError:
         if host.parts and solve_checked(rules, Limits(seconds=GUARD / 4)).values is not None:
             return diagnosis.nothing_found(proved=True)
     names = [*dict.fromkeys([*form.names, *(curve.name for curve in form.curves)]), "the variables' bounds"]
-    names += ["the extra nonlinear constraints"] * bool(form.cones) + ["the designs' own constraints"] * bool(host.parts)
+    names += ["the extra nonlinear constraints"] * bool(form.cones) + ["the designs' own constraints"] * bool(
+        host.parts
+    )
     return Infeasible(f"no answer of the model meets these together: {abridged(names, 12)}. Loosen one of them.")
 
 

@@ -76,7 +76,7 @@ def with_own_rules(host: Host, form: MatrixForm) -> MatrixForm:
         most = np.minimum(form.most[part.counts], polytope.most)
         own = rules_as_arrays(part.compiled.problem.constraint_set, least, most, integer=part.integer)
         matrix = placed(own.matrix, np.append(part.counts, part.used), form.width)
-        form = form.with_rows(matrix, own.lower, own.upper).changed_at(part.counts, least=least, most=most)
+        form = form.with_rows(matrix, own.lower, own.upper, own.names).changed_at(part.counts, least=least, most=most)
         form = form.changed_at(part.variance, least=max(form.least[part.variance], 0))
     return form
 
