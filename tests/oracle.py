@@ -2,9 +2,12 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 import budgetdoe as bd
 
@@ -23,6 +26,7 @@ class Case:
         return min(map(self.size, self.designs), default=None)
 
 
+@cache
 def all_designs(candidates):
     choices = itertools.combinations_with_replacement(range(candidates + 1), MOST)
     return np.array([np.bincount(choice, minlength=candidates + 1)[:-1] for choice in choices])
@@ -85,6 +89,33 @@ LINEAR = ["budget", "budget", "caps", "quota", "share", "required", "matrix", "c
 INDICATORS = ["levels", "batch", "either", "implies", "setup"]
 
 
+def random_criterion(random, letter, rows, names):
+    """The criterion, and its targets."""
+    size = len(names)
+    if letter == "c":
+        targets = rows[:1] + rows[1:2] / 2 if random.random() < 0.5 else random.normal(size=(1, size))
+        return bd.COptimal(targets[0]), targets
+    if letter == "L":
+        targets = random.normal(size=(2, size))
+        return bd.LOptimal(targets), targets
+    if letter == "Ds":
+        return bd.DOptimal(names[1:]), np.eye(size)[1:]
+    return letter, rows if letter in "GI" else np.eye(size)
+
+
+def random_limits(random, table, runs, kinds):
+    """Constraints, the designs that meet them, and whether any has indicators."""
+    designs, exact = all_designs(len(table)), random.random() < 0.5
+    constraints = [bd.RunCount(runs) if exact else bd.RunCount(at_most=runs)]
+    designs = designs[designs.sum(axis=1) == runs if exact else designs.sum(axis=1) <= runs]
+    chosen = random.choice(kinds, random.integers(0, 4))
+    for kind in chosen:
+        constraint, met = random_constraint(random, table, designs, kind)
+        constraints.append(constraint)
+        designs = designs[met]
+    return constraints, designs, bool({*chosen} & {*INDICATORS})
+
+
 def random_case(seed, kinds=LINEAR + INDICATORS):
     random = np.random.default_rng(seed)
     count, size = int(random.integers(4, 8)), int(random.integers(2, 5))
@@ -102,25 +133,8 @@ def random_case(seed, kinds=LINEAR + INDICATORS):
         completed, known = pd.DataFrame(past, columns=names).assign(noise=1.0), known + past.T @ past
 
     letter = CRITERIA[random.integers(len(CRITERIA))]
-    targets, criterion = rows if letter in "GI" else np.eye(size), letter
-    if letter == "c":
-        targets = rows[:1] + rows[1:2] / 2 if random.random() < 0.5 else random.normal(size=(1, size))
-        criterion = bd.COptimal(targets[0])
-    elif letter == "L":
-        targets = random.normal(size=(2, size))
-        criterion = bd.LOptimal(targets)
-    elif letter == "Ds":
-        targets, criterion = np.eye(size)[1:], bd.DOptimal(names[1:])
-
-    designs, runs = all_designs(count), int(random.integers(3, MOST + 1))
-    exact = random.random() < 0.5
-    constraints = [bd.RunCount(runs) if exact else bd.RunCount(at_most=runs)]
-    designs = designs[designs.sum(axis=1) == runs if exact else designs.sum(axis=1) <= runs]
-    chosen = random.choice(kinds, random.integers(0, 4))
-    for kind in chosen:
-        constraint, met = random_constraint(random, table, designs, kind)
-        constraints.append(constraint)
-        designs = designs[met]
+    criterion, targets = random_criterion(random, letter, rows, names)
+    constraints, designs, indicators = random_limits(random, table, int(random.integers(3, MOST + 1)), kinds)
     problem = bd.Problem(
         table,
         lambda runs: runs[names],
@@ -130,9 +144,46 @@ def random_case(seed, kinds=LINEAR + INDICATORS):
         completed=completed,
         noise_sd="noise",
     )
-    return Case(
-        problem, designs, scorer(rows / noise[:, None], known, targets, letter), bool({*chosen} & {*INDICATORS})
-    )
+    return Case(problem, designs, scorer(rows / noise[:, None], known, targets, letter), indicators)
+
+
+def few_runs_case(seed, kinds=LINEAR + INDICATORS):
+    """A prior, often more parameters than runs, and at times completed runs and random blocks."""
+    random = np.random.default_rng([seed, 1])
+    count, size = int(random.integers(5, 10)), int(random.integers(2, 10))
+    rows = np.eye(count, size) if random.random() < 0.2 else random.normal(size=(count, size))
+    names = [f"x{index}" for index in range(size)]
+    table = pd.DataFrame(rows, columns=names).assign(level=random.integers(0, 4, count))
+
+    sd = np.exp(random.normal(1, 1.5 * random.random(), size))
+    if random.random() < 0.5:
+        root = random.normal(size=(size, size + 2)) * sd[:, None]
+        prior, known = bd.Prior(covariance=root @ root.T), np.linalg.inv(root @ root.T)
+    else:
+        sd[: random.choice([0, 0, 1, 2])] = np.inf
+        prior, known = bd.Prior(sd=sd), np.diag(sd**-2.0)
+    letter = random.choice([*CRITERIA, "A", "D", "D", "D"])
+    criterion, targets = random_criterion(random, letter, rows, names)
+
+    def response(runs):
+        return runs[names]
+
+    if blocked := random.random() < 0.4:
+        block_sd = random.choice([0.3, 1, 4])
+        response = bd.Blocks(response, "level", sd=block_sd)
+        rows = np.hstack([rows, pd.get_dummies(table.level).to_numpy(float)])
+        blocks = rows.shape[1] - size
+        known, targets = block_diag(known, np.eye(blocks) / block_sd**2), np.pad(targets, ((0, 0), (0, blocks)))
+    completed = None
+    if random.random() < 0.3:
+        repeated = random.choice(count, 1 if blocked else 2)
+        completed, known = table.iloc[repeated], known + rows[repeated].T @ rows[repeated]
+
+    constraints, designs, indicators = random_limits(random, table, int(random.integers(1, MOST + 1)), kinds)
+    if random.random() < 0.5:
+        constraints, designs = [*constraints, bd.MaxRepeats(1)], designs[designs.max(axis=1, initial=0) <= 1]
+    problem = bd.Problem(table, response, criterion=criterion, constraints=constraints, prior=prior, completed=completed)
+    return Case(problem, designs, scorer(rows, known, targets, letter), indicators)
 
 
 def check_whole(case, solve):
@@ -149,8 +200,30 @@ def check_whole(case, solve):
     assert (case.designs == design.counts).all(axis=1).any(), "the design is not feasible"
     efficiency = best / case.size(design.counts)
     assert design.efficiency_bound <= efficiency + 1e-9, "the bound is false"
-    assert design.status == "optimal"
+    assert design.status == "optimal", f"not proved: {design.efficiency_bound}"
     assert efficiency >= 1 - 1e-4
+
+
+def solve_without_walks(problem):
+    """The walks usually have the answer first, which would hide a prover that wrongly prunes."""
+    from budgetdoe.accelerators.tabu import Walk
+
+    def only_the_start(walk, start, barred_at_first, duals):
+        if walk.incumbent.counts is None:
+            walk.incumbent.offer_sparse(walk.universe, start)
+        yield 0.01
+
+    with patch.object(Walk, "run", only_the_start):
+        return bd.solve(problem, effort=10)
+
+
+def check_evaluate(case):
+    """The bound that `evaluate` gives the worst design is true. Unlike a search, it has no good design to stop at."""
+    sizes = np.array([case.size(design) for design in case.designs])
+    if np.isfinite(sizes).any():
+        worst = np.where(np.isfinite(sizes), sizes, 0).argmax()
+        bound = bd.evaluate(case.problem, case.designs[worst]).efficiency_bound
+        assert bound <= sizes.min() / sizes[worst] * (1 + 1e-7), "the bound is false"
 
 
 def check_relaxed(case):

@@ -154,6 +154,7 @@ def test_a_problem_is_immutable_and_owns_its_data():
     assert list(bd.evaluate(problem, [2, 2]).counts) == [2, 2]
 
 
-def test_too_many_constraint_rows_are_refused():
+def test_too_many_constraint_rows_are_refused(monkeypatch):
+    monkeypatch.setattr("budgetdoe.problem.constraint_set.MAX_NUMBERS", 10**6)  # so that reaching it takes no memory
     with pytest.raises(bd.InputError, match="past the limit"):
-        bd.Problem(np.ones((20_000, 1)), constraints=[bd.MinBatch(2)])
+        bd.Problem(np.ones((20_000, 1)), constraints=[lambda runs: (runs.total() <= k for k in range(10**6))])

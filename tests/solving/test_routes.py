@@ -44,11 +44,10 @@ def test_provers_find_the_optimum_without_the_exchange(seed, monkeypatch):
     """The exchange usually has the answer first, which would hide a prover that wrongly prunes."""
     from budgetdoe.accelerators.tabu import Walk
 
-    def only_the_start(walk, start, shunned, duals):
+    def only_the_start(walk, start, barred_at_first, duals):
         if walk.incumbent.counts is None:
             walk.incumbent.offer_sparse(walk.universe, start)
         yield 0.01
-        return np.inf
 
     monkeypatch.setattr(Walk, "run", only_the_start)
     check_whole(random_case(seed), lambda problem: bd.solve(problem, effort=10))

@@ -5,6 +5,7 @@ A node is closed only by a tangent and row prices computed here, so an inexact o
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import itertools
 import math
@@ -13,17 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from budgetdoe.accelerators.newton import Relaxation, moving_candidates, narrowed, newton_step
-from budgetdoe.accelerators.work import Wait
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.bounding import Root
+from budgetdoe.accelerators.steps import moving_candidates, narrowed, newton_step
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.compiled import Tangent
+from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
 
-MAX_CANDIDATES = 5000  # left after removal by reduced cost
-MAX_STORED = 10_000_000  # nodes times candidates; past it the search goes depth first
-STEPS = 8  # Newton steps at a node; one is usually enough
+FRACTIONAL = 1e-6  # a count further than this from a whole number is not one
 
 
 class Node(NamedTuple):
@@ -31,111 +32,140 @@ class Node(NamedTuple):
     order: int
     least: Array
     most: Array
-    counts: Array  # the parent's relaxed design, with its tangent and duals
-    tangent: Tangent
+    counts: Array  # the parent's relaxed design, with its duals
     duals: Array
+    tangent: Tangent | None  # the parent's too, unless the criterion changes with the limits
 
 
 class Branching:
-    def __init__(self, incumbent: Incumbent, relaxation: Relaxation) -> None:
-        self.incumbent, self.relaxation = incumbent, relaxation
+    """Branches on the root's tightest form. One that counts rank is made anew at each node, which tightens it."""
+
+    def __init__(self, incumbent: Incumbent, root: Root) -> None:
+        self.incumbent = incumbent
+        self.root = root
         self.order = itertools.count()
-        self.work = 0.0
+        self.seconds = 0.0
 
     def search(self) -> Iterator[float]:
         """Yields reckoned seconds until the gap is closed."""
-        incumbent, relaxation, compiled = self.incumbent, self.relaxation, self.incumbent.compiled
+        incumbent = self.incumbent
+        relaxation = self.root.tightest
         while True:
             least, most = relaxation.narrowed(incumbent.cutoff)
-            if np.count_nonzero(most) <= MAX_CANDIDATES:
+            if np.count_nonzero(most) <= work.BRANCHING_CANDIDATES:
                 break
-            yield Wait(0.05)  # a better incumbent may yet remove enough
-        self.index = index = np.union1d(most.nonzero()[0], [0])
-        self.polytope = compiled.polytope.take(index)
-        self.criterion = compiled.criterion.take(index).padded(1e-6 if compiled.criterion.partial else 1e-10)
-        self.extra = max(self.criterion.width, 8)
-        self.step_cost = self.criterion.overhead + len(index) * (4e-8 + 5e-11 * self.criterion.row_cost)
+            yield work.Wait(work.RETRY)
+        index = self.index = np.union1d(most.nonzero()[0], [0])
+        criterion = self.root.form.criterion.take(index)
+        criterion = criterion.guarded(work.SINGULAR_NODE_PAD if criterion.partial else work.NODE_PAD)
+        self.form = self.root.form._replace(criterion=criterion, polytope=relaxation.polytope.take(index))
+        self.extra = work.NODE_ENTERING if self.form.counts_rank else max(criterion.width, work.NODE_ENTERING)
         counts = relaxation.counts[index]
-        tangent = self.criterion.padded(1e-4).tangent(counts)
-        heap = [Node(incumbent.bound, 0, least[index], most[index], counts, tangent, relaxation.prices.duals)]
+        tangent = None if self.form.counts_rank else criterion.guarded(work.START_PAD).tangent(counts)
+        heap = [Node(incumbent.bound, 0, least[index], most[index], counts, relaxation.prices.duals, tangent)]
+        node_cells = len(index) + criterion.width**2 / 2 * (tangent is not None)
         while heap and heap[0].bound < incumbent.cutoff:
             incumbent.prove(heap[0].bound)
             stack = [heapq.heappop(heap)]
             while stack:
-                self.work = 0.0
+                self.seconds = work.CALLS / 2
                 for child in self._children(stack.pop()):
-                    if len(heap) * len(index) < MAX_STORED:
+                    if len(heap) * node_cells < work.STORED_CELLS:
                         heapq.heappush(heap, child)
                     else:
                         stack.append(child)
-                yield self.work + 8e-5
+                yield self.seconds
         incumbent.prove(incumbent.cutoff)
 
     def _children(self, node: Node) -> list[Node]:
         """Bound a node, and split it unless the bound or a whole design closes it."""
-        base, cutoff = self.polytope, self.incumbent.cutoff
-        polytope = Polytope(base.matrix, base.lower, base.upper, node.least, node.most, base.main)
-        bound, _, least, most, counts, tangent, duals = node
+        bound, _, least, most, counts, duals, tangent = node
         if (least == most).all():
-            self.incumbent.offer_sparse(self.index, least)
+            self._offer(least)
             return []
-        for attempt in range(STEPS):
-            step = self._step(polytope, counts, tangent, duals)
+        cutoff = self.incumbent.cutoff
+        rows = self.form.polytope
+        polytope = Polytope(rows.matrix, rows.lower, rows.upper, least, most, rows.main)
+        criterion = self.form.within(least, most)
+        if tangent is None:
+            counts = counts.clip(least, most)
+            tangent = criterion.tangent(counts)
+            self.seconds += 2 * work.tangent(criterion, len(counts))
+            if tangent.bound(polytope.price(tangent.scores, duals).ceiling) >= cutoff:
+                return []
+        for attempt in range(work.NODE_STEPS):
+            step = self._step(criterion, polytope, counts, tangent, duals)
             if step is None:
-                self.work += 2e-3
-                if (vertex := best_vertex(polytope, tangent.scores)) is None:
-                    return []
-                step = vertex.counts, vertex.prices.duals
+                return []
             target, duals = step
-            counts, tangent = self._toward(counts, tangent, target, 0.3 if attempt == 0 else 0.02)
+            highest = max(tangent.loss, cutoff) + (work.LATER_RISE if attempt else work.FIRST_RISE)
+            counts, tangent = _toward(criterion, counts, target, highest) or (counts, tangent)
             prices = polytope.price(tangent.scores, duals)
             bound = max(bound, tangent.bound(prices.ceiling))
             if bound >= cutoff:
                 return []
-            if counts is target and tangent.loss - bound <= 20 * (cutoff - tangent.loss):
+            if counts is target and tangent.loss - bound <= work.SETTLED * (cutoff - tangent.loss):
                 break  # a feasible point beats the cutoff, so more steps cannot close this node
         least, most = narrowed(polytope, tangent, prices, cutoff)
-        fractional = ((np.abs(target - target.round()) > 1e-6) & (least < most)).nonzero()[0]
+        fractional = ((np.abs(target - target.round()) > FRACTIONAL) & (least < most)).nonzero()[0]
         if len(fractional):
             choice = fractional[self._damage(fractional, target, tangent).argmax()]
         else:
-            self.incumbent.offer_sparse(self.index, target.round())
+            self._offer(target.round())
             if bound >= self.incumbent.cutoff:
                 return []
             choice = ((least < most) * (1 + (target > least))).argmax()
+        child = Node(bound, 0, least, most, counts, duals, None if self.form.counts_rank else tangent)
         if least[choice] == most[choice]:
-            return [Node(bound, next(self.order), least, most, counts, tangent, duals)]
-        split = min(max(math.floor(target[choice] + 1e-9), least[choice]), most[choice] - 1)
-        below, above = most.copy(), least.copy()
-        below[choice], above[choice] = split, split + 1
-        return [Node(bound, next(self.order), *box, counts, tangent, duals) for box in ((least, below), (above, most))]
+            return [child._replace(order=next(self.order))]
+        below = most.copy()
+        below[choice] = min(max(math.floor(target[choice] + 1e-9), least[choice]), most[choice] - 1)
+        above = least.copy()
+        above[choice] = below[choice] + 1
+        return [child._replace(order=next(self.order), most=below), child._replace(order=next(self.order), least=above)]
+
+    def _offer(self, counts: Array) -> None:
+        size = self.incumbent.compiled.problem.candidate_count
+        runs = self.index < size  # the rest are indicators
+        self.incumbent.offer_sparse(self.index[runs], counts[runs])
+        self.seconds += work.rescoring(self.form.criterion, size)
 
     def _damage(self, fractional: Array, counts: Array, tangent: Tangent) -> Array:
         """What rounding each count would cost by the quadratic model, once the others have adapted to it."""
-        hessian, part = tangent.hessian(fractional), counts[fractional] % 1
-        hessian.flat[:: len(fractional) + 1] = 1.02 * np.abs(hessian.diagonal()) + 1e-30
+        part = counts[fractional] % 1
+        is_indicator = self.index[fractional] >= self.incumbent.compiled.problem.candidate_count
+        if is_indicator.any():  # runs can adapt to any share of an indicator, so those come first
+            return is_indicator * part * (1 - part)
+        if self.form.counts_rank and work.LARGEST:
+            return 1 - part if self.form.by_omission else part
+        hessian = tangent.hessian(fractional)
+        hessian.flat[:: len(fractional) + 1] = (1 + work.DAMAGE_RIDGE) * np.abs(hessian.diagonal()) + 1e-30
         give = np.linalg.inv(hessian)
         freedom = give.diagonal()
-        if self.polytope.main is not None:  # and they adapt only within the main row
-            cost = self.polytope.matrix[self.polytope.main, fractional]
+        if self.form.polytope.main is not None:  # and they adapt only within the main row
+            cost = self.form.polytope.cost[fractional]
             pull = give @ cost
-            freedom = freedom - pull**2 / max(pull @ cost, 1e-300)
+            freedom = freedom - pull**2 / max(float(pull @ cost), 1e-300)
         return part * (1 - part) / np.maximum(freedom, 1e-9 * np.abs(give.diagonal()))
 
-    def _step(self, polytope: Polytope, counts: Array, tangent: Tangent, duals: Array) -> tuple[Array, Array] | None:
+    def _step(
+        self, criterion: CompiledCriterion, polytope: Polytope, counts: Array, tangent: Tangent, duals: Array
+    ) -> tuple[Array, Array] | None:
+        """Where a Newton step leads, or failing that the best vertex, with the duals. None if the node is empty."""
         moving = moving_candidates(polytope, counts, tangent.scores, duals, self.extra, -np.inf)
-        self.work += self.step_cost + 2e-10 * len(moving) ** 3
-        return newton_step(tangent, polytope, counts, moving, 1e-5) if len(moving) else None
+        self.seconds += work.newton_step(criterion, len(counts), len(moving))
+        if len(moving) and (step := newton_step(tangent, polytope, counts, moving, work.NODE_RIDGE)):
+            return step
+        self.seconds += work.linear_program(polytope)
+        vertex = best_vertex(polytope, tangent.scores)
+        return vertex and (vertex.counts, vertex.prices.duals)
 
-    def _toward(self, counts: Array, tangent: Tangent, target: Array, allowed: float) -> tuple[Array, Tangent]:
-        """As far toward `target` as keeps the loss from leaping, as it does near a singular design."""
-        trial = target
-        for _ in range(4):
-            try:
-                found = self.criterion.tangent(trial)
-                if found.loss <= max(tangent.loss, self.incumbent.cutoff) + allowed:
-                    return trial, found
-            except np.linalg.LinAlgError:
-                pass
-            trial = counts + 0.7 * (trial - counts)
-        return counts, tangent
+
+def _toward(criterion: CompiledCriterion, counts: Array, target: Array, highest: float) -> tuple[Array, Tangent] | None:
+    """As far toward `target` as keeps the loss below `highest`. Near a singular design it leaps."""
+    for _ in range(4):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            if (found := criterion.tangent(target)).loss <= highest:
+                return target, found
+        target = counts + work.BACKTRACK * (target - counts)
+    return None

@@ -1,223 +1,262 @@
-"""Relaxed designs: Newton steps, each a QP for DAQP, on a working set of the most promising candidates."""
+"""Relaxed designs: Newton steps, each a QP for DAQP, on a working set of the most promising candidates.
+
+Where that QP would be too large, multiplicative steps take its place. A barrier finishes those, and any maximum.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 
-import daqp
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg.lapack import dgeqp3
 
-from budgetdoe.compiled.polytope import Polytope, Prices, top
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.barrier import Barrier
+from budgetdoe.accelerators.multiplicative import multiplicative_steps
+from budgetdoe.accelerators.steps import TINY, Iterate, appeal, moving_candidates, narrowed, newton_step
+from budgetdoe.compiled.polytope import Polytope, top
+from budgetdoe.compiled.problem import reference_design
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.compiled import Tangent
 from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
+from budgetdoe.problem.constraint_set import RELAXED_ROUNDING
+from budgetdoe.stopping import StopRule
 
-WORKING_SET = 100  # candidates kept for each parameter
-MAX_PASSES, MAX_STEPS = 200, 100
-
-
-def newton_step(
-    tangent: Tangent, polytope: Polytope, counts: Array, moving: Array, ridge: float
-) -> tuple[Array, Array] | None:
-    """The feasible point that minimises the quadratic model when only `moving` change, and the rows' duals.
-
-    `ridge` damps the step where the Hessian is singular, as on symmetric grids. It does not move the optimum.
-    """
-    hessian = tangent.hessian(moving)
-    here, least, most = counts[moving], polytope.least[moving], polytope.most[moving]
-    unit = np.maximum(np.sqrt(np.abs(hessian.diagonal())), 1e-4 / np.maximum(most, here))
-    hessian /= unit
-    hessian /= unit[:, None]
-    hessian.flat[:: len(moving) + 1] += ridge
-    matrix, spent = polytope.matrix[:, moving] / unit, polytope.matrix @ counts
-    sizes = np.abs(matrix).max(axis=1, initial=0)
-    sizes = np.where(sizes, sizes, np.abs(spent) + 1e-200)
-    upper = np.concatenate([(most - here) * unit, (polytope.upper - spent) / sizes])
-    lower = np.concatenate([(least - here) * unit, (polytope.lower - spent) / sizes])
-    sense = np.zeros(len(upper), dtype=np.intc)
-    sense[len(moving) :] = 5 * (polytope.lower == polytope.upper)  # DAQP's flag for an equality
-    gradient = tangent.scores[moving] / -unit
-    step, _, status, info = daqp.solve(
-        hessian,
-        gradient,
-        matrix / sizes[:, None],
-        upper,
-        lower,
-        sense,
-        primal_tol=1e-11,
-        eps_prox=0,
-        cycle_tol=1000,
-        iter_limit=20 * len(upper),
-    )
-    if status < 1:
-        return None
-    duals, target = info["lam"], counts.copy()
-    at = duals[: len(moving)]
-    target[moving] = np.where(at < 0, least, np.where(at > 0, most, (here + step / unit).clip(least, most)))
-    return target, duals[len(moving) :] / sizes
-
-
-def appeal(polytope: Polytope, scores: Array, duals: Array) -> Array:
-    """Each candidate's score less its price, relative to the larger: positive where more runs would help."""
-    price = duals @ polytope.matrix
-    wish = scores - price
-    np.maximum(np.abs(price, out=price), scores, out=price)
-    price += 1e-200
-    wish /= price
-    return wish
-
-
-def moving_candidates(
-    polytope: Polytope, counts: Array, scores: Array, duals: Array, extra: int, above: float
-) -> Array:
-    """Those not at a limit, and at each limit the `extra` that most want to leave it. `above` is the least appeal."""
-    wish, room = appeal(polytope, scores, duals), polytope.least < polytope.most
-    empty, full = counts == polytope.least, counts == polytope.most
-    entering, leaving = (empty & room).nonzero()[0], (full & room).nonzero()[0]
-    entering = entering[top(wish[entering], extra)]
-    if len(leaving):  # under tight caps a run can enter only as another leaves
-        leaving = leaving[top(-wish[leaving], extra)]
-    else:
-        entering = entering[wish[entering] > above]
-    return np.concatenate([(~(empty | full)).nonzero()[0], entering, leaving])
-
-
-def narrowed(polytope: Polytope, tangent: Tangent, prices: Prices, cutoff: float) -> tuple[Array, Array]:
-    """Limits on each whole count outside which its reduced cost alone lifts the bound to `cutoff`."""
-    slack = max(tangent.offset + prices.ceiling - math.exp(min(tangent.loss - cutoff, 700)), 0) + 1e-12
-    reach = np.floor(slack / np.maximum(np.abs(prices.reduced), 1e-100))
-    least = np.where(prices.reduced > 0, np.maximum(polytope.least, polytope.most - reach), polytope.least)
-    return least, np.where(prices.reduced < 0, np.minimum(polytope.most, polytope.least + reach), polytope.most)
+LEAST_PAD = 1e-13  # as a share of the largest information; rounding would swamp a smaller one
 
 
 class Relaxation:
-    """The best relaxed design so far, and the best bound. `improve` does a little more work at each iteration."""
+    """The best relaxed design so far, and the best bound. `improve` does a little more work at each iteration.
+
+    `tangent` and `prices` are the latest over all the candidates, and `loss` is that of `counts`.
+    """
 
     def __init__(self, criterion: CompiledCriterion, polytope: Polytope) -> None:
-        self.criterion, self.polytope = criterion, polytope
+        self.exact = criterion
+        self.criterion = criterion if criterion.smooth else criterion.smoothed()
+        self.is_exact = criterion.smooth  # whether `loss` is that of the criterion given, and not of its mean
+        self.polytope = polytope
         self.counts = np.zeros(len(polytope.most))
         self.pad = 1.0  # the first tangent is that of the reference design
-        self.loss, self.bound = math.inf, -math.inf
-        self.tangent = criterion.padded(self.pad).tangent(self.counts)
+        self.loss = math.inf
+        self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
         self.prices = polytope.price(self.tangent.scores, np.zeros(len(polytope.lower)))
         self.duals = self.prices.duals
-        self.extra = max(2 * criterion.width, 16)
-        self.work = np.arange(0)
+        self.bound = -math.inf
+        self.extra = max(2 * criterion.width, work.FEWEST_ENTERING)
+        self.working = np.arange(0)
+        self.has_many_rows = len(polytope.lower) > work.MANY_ROWS
+        self.can_be_exact = criterion.softened(1.0).smooth and not self.has_many_rows  # to six digits or more
+        self.is_large = is_large(criterion, polytope)
 
-    def start(self) -> bool:
-        """Find a feasible design. False if there is none."""
-        polytope, criterion = self.polytope, self.criterion.padded(1.0)
+    def start(self, near: Array | None = None) -> bool:
+        """Find a feasible design, `near` these counts if any are given. False if there is none."""
+        polytope = self.polytope
         self.bound = self.tangent.bound(self.prices.ceiling)
-        self.work = self._working_set()
+        self.pad = work.FIRST_PAD
+        if self.is_large:
+            return self._start_at_vertex()
+        if near is not None:
+            self.counts = near.copy()
+            self.tangent = self.criterion.padded(self.pad).tangent(near)
+            self.prices = polytope.price(self.tangent.scores, self.duals)
+            self.duals = self.prices.duals
+        self.working = self._working_set()
+        if near is not None and not _overspends(polytope, near, RELAXED_ROUNDING):
+            return True
         spread = self._spread()
-        self.counts[polytope.least > 0] = polytope.least[polytope.least > 0]
+        certain = (polytope.least > 0).nonzero()[0]
+        self.counts[certain] = self.counts[certain].clip(polytope.least[certain])
         for _ in range(2):
-            work = np.union1d(spread, np.flatnonzero(self.counts > 0))
-            part, counts = polytope.take(work), self.counts[work]
-            between = counts % part.most.clip(1e-200) > 0
-            moving = np.flatnonzero((np.isin(work, spread) | between) & (part.least < part.most))
-            if len(moving) and (step := newton_step(criterion.take(work).tangent(counts), part, counts, moving, 1e-3)):
-                self.counts[work], self.duals = step
-                if step[1].any():  # else no row binds yet, so the design needs many more candidates
+            index = np.union1d(spread, (self.counts > 0).nonzero()[0])
+            part = polytope.take(index)
+            counts = self.counts[index]
+            moves = counts % part.most.clip(TINY) > 0
+            moves[index.searchsorted(spread)] = True
+            moving = (moves & (part.least < part.most)).nonzero()[0]
+            tangent = self.criterion.padded(1.0).take(index).tangent(counts)
+            if len(moving) and (step := newton_step(tangent, part, counts, moving, work.FIRST_RIDGE)):
+                self.counts[index], self.duals = step
+                if self.duals.any():  # else no row binds yet, so the design needs many more candidates
                     break
-            if (vertex := best_vertex(polytope, self.tangent.scores)) is None:
+            if not self._start_at_vertex():
                 return False
-            self.counts, self.duals = vertex.counts, vertex.prices.duals
-        self.pad = 0.1
+        return True
+
+    def improve(self, gap: float) -> Iterator[float]:
+        """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck."""
+        needs_finish = self.can_be_exact and (self.is_large or not self.exact.smooth)
+        rough = max(gap, work.ROUGH_GAP) if needs_finish or not self.exact.smooth else gap
+        if self.is_large:
+            criterion = self.criterion.guarded(rough * work.MULTIPLICATIVE_PAD)
+            steps = multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
+            yield from self._follow(steps, criterion, rough)
+        else:
+            yield from self._passes(rough)
+        if needs_finish and (rough > gap or not self.exact.smooth):
+            start = Iterate(self._without_specks(), self.tangent, self.prices.duals, 0.0)
+            self.is_exact = True
+            yield from self._follow(Barrier(self.exact, self.polytope, start).steps(gap), self.exact, gap)
+
+    def narrowed(self, cutoff: float) -> tuple[Array, Array]:
+        """Limits on the whole counts of any design whose loss is below `cutoff`."""
+        return narrowed(self.polytope, self.tangent, self.prices, cutoff)
+
+    def _start_at_vertex(self) -> bool:
+        if (vertex := best_vertex(self.polytope, self.tangent.scores)) is None:
+            return False
+        self.counts = vertex.counts
+        self.duals = vertex.prices.duals
+        self.bound = max(self.bound, self.tangent.bound(vertex.prices.ceiling))
         return True
 
     def _spread(self) -> Array:
         """Promising candidates that span the parameters, by pivoted QR."""
-        room = self.polytope.most[self.work] - self.polytope.least[self.work]
-        rows = next(self.criterion.singles()).white(self.work) * np.sqrt(room)[:, None, None]
+        working = self.working
+        room = self.polytope.most[working] - self.polytope.least[working]
+        rows = next(self.criterion.singles()).white(working) * np.sqrt(room)[:, None, None]
         columns = rows.reshape(len(rows), -1).T
-        order = qr(columns, mode="r", pivoting=True, check_finite=False)[1]
-        return self.work[np.union1d(order[: len(columns)], top(self.tangent.scores[self.work] * room, self.extra // 2))]
+        order = dgeqp3(columns, overwrite_a=1)[1] - 1
+        return working[np.union1d(order[: len(columns)], top(self.tangent.scores[working] * room, self.extra // 2))]
 
-    def improve(self, gap: float) -> Iterator[float]:
-        """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck."""
-        polytope, stuck, size = self.polytope, 0, len(self.counts)
-        work, tolerance = np.union1d(self.work, np.flatnonzero(self.counts > 0)), 0.05
-        left = math.inf
-        for _ in range(MAX_PASSES):
-            yield from self._descend(work, gap / 1000 if len(work) == size else tolerance, gap)
-            previous, self.tangent = self.loss, self.criterion.padded(self.pad).tangent(self.counts)
-            self.prices = polytope.price(self.tangent.scores, self.duals)
-            self.loss = self.tangent.loss - math.log(max(1 - self.tangent.padding, 1e-100))  # at least, with no pad
-            self.bound = max(self.bound, self.tangent.bound(self.prices.ceiling))
-            # The design's own gap, so that anyone can confirm it from the equivalence theorem.
-            before, left = left, self.loss - self.tangent.bound(self.prices.ceiling)
-            stuck = stuck + 1 if left > 0.9 * before and self.loss > previous - 0.1 * gap else 0
-            if left <= gap or stuck > 3:
+    def _follow(self, steps: Iterator[Iterate], criterion: CompiledCriterion, gap: float) -> Iterator[float]:
+        """Keep the best bound that another method's steps give, and their latest design."""
+        best = -math.inf
+        for self.counts, tangent, duals, seconds in steps:
+            prices = self.polytope.price(tangent.scores, duals)
+            if (bound := tangent.bound(prices.ceiling)) > best:
+                best = bound
+                self.tangent = tangent
+                self.prices = prices
+            self.bound = max(self.bound, bound)
+            self.loss = _unpadded(tangent) if criterion.smooth else self._exact_loss()
+            yield seconds
+            if self.loss - self.bound <= gap and not _overspends(self.polytope, self.counts, gap):
                 return
-            yield 1e-4 + size * (1e-8 + 3e-11 * self.criterion.row_cost)
-            work, tolerance = self._working_set(), max(gap / 2, min(left, tolerance) ** 2 / 2, left / 1000)
 
-    def narrowed(self, cutoff: float) -> tuple[Array, Array]:
-        return narrowed(self.polytope, self.tangent, self.prices, cutoff)
+    def _exact_loss(self) -> float:
+        support = self.counts.nonzero()[0]
+        return _unpadded(self.exact.take(support).guarded(LEAST_PAD).tangent(self.counts[support]))
+
+    def _without_specks(self) -> Array:
+        """The counts, with those that together hold a hundredth of the design's worth put at their least."""
+        worth = (self.counts - self.polytope.least) * self.tangent.scores.clip(0)
+        order = worth.argsort()
+        specks = order[: worth[order].cumsum().searchsorted(work.ROUGH_GAP * worth.sum())]
+        counts = self.counts.copy()
+        counts[specks] = self.polytope.least[specks]
+        return counts
+
+    def _passes(self, gap: float) -> Iterator[float]:
+        """Newton steps on a working set, then a tangent over all the candidates to choose the next."""
+        size = len(self.counts)
+        working = np.union1d(self.working, (self.counts > 0).nonzero()[0])
+        tolerance = work.FIRST_TOLERANCE
+        left = math.inf  # the design's own gap, so that anyone can confirm it from the equivalence theorem
+        stalled = 0
+        for _ in range(work.MAX_PASSES):
+            yield from self._descend(working, gap / 1000 if len(working) == size else tolerance, gap)
+            self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
+            self.prices = self.polytope.price(self.tangent.scores, self.duals)
+            bound = self.tangent.bound(self.prices.ceiling)
+            loss = _unpadded(self.tangent)
+            stalled = stalled + 1 if loss - bound > 0.9 * left and loss > self.loss - 0.1 * gap else 0
+            left = loss - bound
+            self.loss = loss
+            self.bound = max(self.bound, bound)
+            if left <= gap or stalled > work.STALLED_PASSES:
+                return
+            yield work.CALLS + work.tangent(self.criterion, size)
+            working = self._working_set()
+            tolerance = max(gap / 2, min(left, tolerance) ** 2 / 2, min(left, 1) / 1000)
 
     def _working_set(self) -> Array:
-        count = max(WORKING_SET * self.criterion.width, 4 * self.extra, 1000)
+        count = max(work.WORKING_SET * self.criterion.width, 4 * self.extra, work.SMALLEST_WORKING_SET)
         if len(self.counts) <= 2 * count:
             return np.arange(len(self.counts))
         wish = appeal(self.polytope, self.tangent.scores, self.prices.duals)
         wish[self.polytope.most == 0] = -np.inf
-        support = np.flatnonzero(self.counts > 0)
+        support = (self.counts > 0).nonzero()[0]
         wish[support] = np.inf
         return np.sort(top(wish, count + len(support)))
 
-    def _descend(self, work: Array, tolerance: float, gap: float) -> Iterator[float]:
+    def _descend(self, working: Array, tolerance: float, gap: float) -> Iterator[float]:
         """Newton steps on the working set."""
-        polytope, part, counts = self.polytope.take(work), self.criterion.take(work), self.counts[work]
+        polytope = self.polytope.take(working)
+        part = self.criterion.take(working)
+        counts = self.counts[working]
         criterion = part.padded(self.pad)
-        tangent, ridge = criterion.tangent(counts), 1.0
-        for _ in range(MAX_STEPS):
+        tangent = criterion.tangent(counts)
+        damping = 1.0
+        for _ in range(work.MAX_STEPS):
             prices = polytope.price(tangent.scores, self.duals)
             left = tangent.offset + tangent.padding + prices.ceiling - 1
-            if len(work) == len(self.counts):
+            if len(working) == len(self.counts):
                 self.bound = max(self.bound, tangent.bound(prices.ceiling))
-            if self.pad and (smaller := self._smaller_pad(part, counts, tangent, left, gap)) is not None:
-                self.pad, criterion = smaller, part.padded(smaller)
+            if tangent.padding and (smaller := self._smaller_pad(part, counts, tangent, left, gap)) is not None:
+                self.pad = smaller
+                criterion = part.padded(smaller)
                 tangent = criterion.tangent(counts)
                 continue
             if left <= tolerance:
                 return
-            moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, -0.05)
-            step = newton_step(tangent, polytope, counts, moving, ridge * min(max(left / 30, 1e-9), 3e-3))
+            moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, work.LEAST_APPEAL)
+            ridge = damping * min(max(left * work.RIDGE_SHARE, work.LEAST_RIDGE), work.MOST_RIDGE)
+            step = newton_step(tangent, polytope, counts, moving, ridge)
             found = step and _line_search(criterion, counts, tangent, step[0])
             if not step or not found:
-                if (ridge := ridge * 100) > 1e6:
+                if (damping := damping * 100) > work.MOST_DAMPING:
                     return
                 continue
-            flipped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(1e-200))
-            self.extra = max(self.extra, min(int(flipped), 30))  # under tight caps, many must change places
+            swapped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(TINY))
+            self.extra = max(self.extra, min(int(swapped), work.MOST_SWAPPED))
             counts, tangent = found
-            self.counts[work], self.duals = counts, step[1]
-            yield 1e-4 + criterion.overhead + 3e-11 * len(work) * criterion.row_cost + 3e-10 * len(moving) ** 3
+            self.counts[working] = counts
+            self.duals = step[1]
+            yield work.CALLS + work.newton_step(criterion, len(working), len(moving))
 
     def _smaller_pad(
         self, part: CompiledCriterion, counts: Array, tangent: Tangent, left: float, gap: float
     ) -> float | None:
         """The pad goes as soon as the design is safely regular, and otherwise shrinks as the design settles."""
-        spectra = np.concatenate([np.linalg.eigvalsh(single.information(counts)) for single in part.singles()])
-        if not part.partial and spectra.min() > max(self.pad / 10, 1e-13 * spectra.max()):
+        if all(single.anchored for single in part.singles()):
             return 0.0
-        can_shrink = self.pad > 1e-13 * max(spectra.max(), 1)
+        spectra = np.concatenate([np.linalg.eigvalsh(single.information(counts)) for single in part.singles()])
+        if not part.partial and spectra.min() > max(self.pad / 10, LEAST_PAD * spectra.max()):
+            return 0.0
+        can_shrink = self.pad > LEAST_PAD * max(spectra.max(), 1)
         return self.pad / 10 if can_shrink and tangent.padding > max(left, gap / 10) else None
+
+
+def is_large(criterion: CompiledCriterion, polytope: Polytope) -> bool:
+    """Whether the QP of a Newton step would have too many rows or variables."""
+    return len(polytope.lower) > work.MANY_ROWS or min(criterion.width, len(polytope.most) / 4) > work.MANY_PARAMETERS
+
+
+def _unpadded(tangent: Tangent) -> float:
+    """The loss is at least this with no pad."""
+    return tangent.loss - math.log(max(1 - tangent.padding, 1e-100))
+
+
+def _overspends(polytope: Polytope, counts: Array, share: float) -> bool:
+    spent = polytope.matrix @ counts
+    return bool(
+        (np.maximum(polytope.lower - spent, spent - polytope.upper) > share * (abs(polytope.matrix) @ counts)).any()
+    )
 
 
 def _line_search(
     criterion: CompiledCriterion, counts: Array, tangent: Tangent, target: Array
 ) -> tuple[Array, Tangent] | None:
-    slope, length = tangent.scores @ (target - counts), 1.0
-    while length > 1e-4:
+    slope = tangent.scores @ (target - counts)
+    length = 1.0
+    while length > work.SHORTEST_STEP:
         trial = target if length == 1 else counts + length * (target - counts)
         try:
             found = criterion.tangent(trial)
-            if found.loss <= tangent.loss - 0.05 * length * slope + 1e-12:
+            if found.loss <= tangent.loss - work.ENOUGH_DESCENT * length * slope + 1e-12:
                 return trial, found
         except np.linalg.LinAlgError:
             pass
@@ -225,11 +264,14 @@ def _line_search(
     return None
 
 
-def relax(criterion: CompiledCriterion, polytope: Polytope, gap: float) -> Relaxation | None:
-    """Run to the end. None if the polytope is empty."""
+def relax(
+    criterion: CompiledCriterion, polytope: Polytope, gap: float, stop: StopRule | None = None
+) -> Relaxation | None:
+    """Run to the end, or until `stop` is late. None if the polytope is empty."""
     relaxation = Relaxation(criterion, polytope)
     if not relaxation.start():
         return None
     for _ in relaxation.improve(gap):
-        pass
+        if stop and stop.late:
+            break
     return relaxation

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraint_set import ROUNDING
+from budgetdoe.problem.matrices import block_of, row_minima, row_sizes
 
-ADAPT = 1.3  # the factor by which a price rises or falls at each move
+FLOOR_MARGIN = 1e-9  # by which an efficiency floor may seem broken through rounding
 
 
 class Penalties:
@@ -16,60 +18,72 @@ class Penalties:
 
     def __init__(self, compiled: CompiledProblem) -> None:
         constraint_set = self.constraint_set = compiled.problem.constraint_set
-        self.floors = [floor.padded(1e-7) for floor in compiled.floors.values()]
-        exact, has_indicators = constraint_set.lower == constraint_set.upper, bool(len(constraint_set.indicators))
-        # An exact run count is kept by the moves themselves, unless groups must be emptied and refilled.
-        counting = exact & (constraint_set.matrix == 1).all(axis=1) & (not has_indicators)
-        self.fixed_count, self.rows = bool(counting.any()), np.flatnonzero(~counting)
-        self.indicator_sizes = np.array(
-            [np.abs(constraint_set.indicator_matrix[row]).max(initial=0) for row in self.rows]
-        )
-        # Exact sizes for disjoint sets, such as blocks, can be kept by moves within each set. They get a firm price.
-        sets = constraint_set.matrix[exact & ~counting]
-        disjoint = np.isin(sets, (0, 1)).all() and sets.sum(axis=0).max(initial=0) <= 1
-        self.firm = np.flatnonzero(exact[self.rows] & (self.indicator_sizes == 0) & disjoint)
-        # Reckoned seconds for each entry of a table of moves, and for each table.
-        depth = (
-            np.count_nonzero(constraint_set.matrix[self.rows, :1000]) / min(constraint_set.size, 1000) + has_indicators
-        )
-        self.move_cost = 6e-9 * depth + 2e-8 * len(self.floors)
-        tables = bool(len(self.rows)) + len(self.floors) + has_indicators
-        self.overhead = 3.5e-5 * tables + 5e-9 * min(len(self.rows), 600) * min(constraint_set.size, 600)
+        self.floors = [floor.guarded(work.WALK_PAD) for floor in compiled.floors.values()]
+        exact = constraint_set.lower == constraint_set.upper
+        # An exact run count is kept by the moves themselves, unless indicators must be emptied and refilled.
+        counting = exact & (row_minima(constraint_set.matrix) == 1) & (row_sizes(constraint_set.matrix) == 1)
+        counting &= not constraint_set.indicator_count
+        self.fixed_count = bool(counting.any())
+        self.rows = np.flatnonzero(~counting)
+        self.all_rows = constraint_set.matrix[self.rows]
+        self.all_weights = constraint_set.indicator_matrix[self.rows]
+        self.touches = 1.0 * (self.all_rows != 0)
+        self.touched = self.touches.sum() / constraint_set.size  # rows in which a typical run has a coefficient
+        self.indicator_sizes = row_sizes(self.all_weights)
+        self.firm = np.flatnonzero(exact[self.rows] & (self.indicator_sizes == 0) & self._exact_rows_are_disjoint())
+        self.live = np.arange(0)
+        self.indicators = np.zeros((0, 0))
+
+    def _exact_rows_are_disjoint(self) -> bool:
+        """Whether they count the runs in sets that do not overlap, such as blocks."""
+        exact = np.flatnonzero(self.constraint_set.lower[self.rows] == self.constraint_set.upper[self.rows])
+        sets = self.touches[exact]
+        return not abs(self.all_rows[exact] - sets).sum() and sets.sum(axis=0).max(initial=0) <= 1
+
+    def seconds(self, leaving: int, candidates: int) -> float:
+        """Reckoned for `after`."""
+        rows = work.penalty_table(len(self.live), self.touched, leaving, candidates, len(self.indicators))
+        return rows + sum(work.move_table(floor, leaving, candidates) for floor in self.floors)
 
     def reset(self, universe: Array, counts: Array) -> None:
         """Start each price at what a typical run is worth."""
         support = counts.nonzero()[0]
-        sizes = np.abs(self.constraint_set.matrix[np.ix_(self.rows, universe[support])])
-        typical = np.maximum(
-            sizes @ counts[support] / np.maximum((sizes > 0) @ counts[support], 1), self.indicator_sizes
-        )
-        for place in np.flatnonzero(typical == 0):
-            typical[place] = np.abs(self.constraint_set.matrix[self.rows[place], universe]).max(initial=1e-100)
+        sizes = abs(self.all_rows[:, universe[support]])
+        typical = np.maximum(sizes @ counts[support] / ((sizes > 0) @ counts[support]).clip(1), self.indicator_sizes)
+        if len(unused := np.flatnonzero(typical == 0)):
+            typical[unused] = row_sizes(self.all_rows[unused][:, universe]).clip(1e-100)
         self.usual = np.append(1 / max(counts.sum(), 1) / typical, np.ones(len(self.floors)))
-        self.lowest = self.usual / 30
-        self.usual[self.firm] = self.lowest[self.firm] = 100 * self.usual[self.firm]
+        self.lowest = self.usual * work.PRICE_RANGE[0]
+        self.usual[self.firm] = self.lowest[self.firm] = work.FIRM_PRICE * self.usual[self.firm]
         self.prices = self.usual
 
-    def focus(self, index: Array) -> None:
-        """Look only at these candidates, which hold all the runs and end with the blank, and at the rows they touch."""
+    def kinship(self, leaving: Array) -> Array:
+        """For each candidate, how much it shares small rows with those `leaving`, and so could take their place."""
+        shared = self.touches[:, leaving].sum(axis=1)
+        return (shared / self.touches.sum(axis=1).clip(1)) @ self.touches
+
+    def focus(self, index: Array, held: Array | None = None) -> None:
+        """Look only at these candidates, which end with the blank. `held` has the runs elsewhere, which stay put."""
         if not len(self.rows) and not self.floors:
             return
-        matrix, indicators = (
-            self.constraint_set.matrix[np.ix_(self.rows, index)],
-            self.constraint_set.indicators[:, index],
-        )
-        matrix[:, index < 0], indicators[:, index < 0] = 0, False
-        met = indicators.any(axis=1)
-        indicator_matrix = self.constraint_set.indicator_matrix[np.ix_(self.rows, met)]
-        lower, upper = self.constraint_set.lower[self.rows], self.constraint_set.upper[self.rows]
-        self.live = live = np.flatnonzero(matrix.any(axis=1) | indicator_matrix.any(axis=1) | (lower > 0) | (upper < 0))
-        self.matrix, self.indicator_matrix, self.indicators = (
-            matrix[live],
-            indicator_matrix[live],
-            1.0 * indicators[met],
-        )
-        self.lower, self.upper, self.opening = lower[live], upper[live], self.indicator_matrix @ self.indicators
-        self.parts = [floor.take(index) for floor in self.floors]
+        constraint_set = self.constraint_set
+        held = np.zeros(constraint_set.size) if held is None else held
+        chosen = np.bincount(index[:-1], minlength=constraint_set.size)
+        already = constraint_set.indicators @ held > 0
+        movable = (constraint_set.indicators @ chosen > 0) & ~already
+        spent = self.all_rows @ held + self.all_weights @ already
+        slack = ROUNDING / 2 * (abs(self.all_rows) @ held)
+        lower = constraint_set.lower[self.rows] - spent - slack
+        upper = constraint_set.upper[self.rows] - spent + slack
+        felt = self.touches @ chosen + abs(self.all_weights) @ movable > 0
+        self.live = np.flatnonzero(felt | (lower > 0) | (upper < 0))
+        self.lower = lower[self.live]
+        self.upper = upper[self.live]
+        self.matrix = block_of(self.all_rows, self.live, index) * (index >= 0)
+        self.indicators = 1.0 * block_of(constraint_set.indicators, np.flatnonzero(movable), index) * (index >= 0)
+        self.indicator_matrix = block_of(self.all_weights, self.live, np.flatnonzero(movable))
+        self.opening = self.indicator_matrix @ self.indicators
+        self.parts = [floor.holding(held).take(index) for floor in self.floors]
 
     def batches(self, counts: Array) -> Array:
         """Numbers of runs worth moving together: those at one candidate now, and any minimum batch."""
@@ -85,31 +99,35 @@ class Penalties:
         broken[self.live], penalty = self._rows_after(counts, leaving, amount, prices[self.live])
         for part, price in zip(self.parts, prices[len(self.rows) :], strict=True):
             loss, changes = part.exchanges(counts, leaving)
-            penalty += price * (changes + (loss - 1e-9)).clip(0)
-            broken = np.append(broken, loss > 1e-9)
+            penalty += price * (changes + (loss - FLOOR_MARGIN)).clip(0)
+            broken = np.append(broken, loss > FLOOR_MARGIN)
         if adapt:
-            self.prices = (self.prices * np.where(broken, ADAPT, 1 / ADAPT)).clip(self.lowest, self.usual * 1e4)
+            self.prices = self.prices * np.where(broken, work.PRICE_STEP, 1 / work.PRICE_STEP)
+            self.prices = self.prices.clip(self.lowest, self.usual * work.PRICE_RANGE[1])
         return not broken.any(), penalty
 
     def _rows_after(self, counts: Array, leaving: Array, amount: int, prices: Array) -> tuple[Array, Array]:
-        totals, entering, freed = self.matrix @ counts, amount * self.matrix, amount * self.matrix[:, leaving]
+        totals = self.matrix @ counts
+        entering = amount * self.matrix
+        freed = entering[:, leaving]
         felt = freed != 0
         if len(self.indicators):
             members = self.indicators @ counts
-            last = self.indicators[
-                members == amount
-            ]  # these close when their runs leave, unless those move within them
+            # These close when their runs leave, unless those move within them.
+            last = self.indicators[members == amount]
             closing = self.indicator_matrix[:, None, members == amount] * last[:, leaving].T
             totals += self.indicator_matrix @ (members > 0)
             entering += self.opening - self.indicator_matrix[:, members > 0] @ self.indicators[members > 0]
             freed += closing.sum(axis=2)
             felt |= closing.any(axis=2)
         slack = ROUNDING / 2 * (np.abs(self.matrix) @ counts)
-        lower, upper = self.lower - slack, self.upper + slack
+        lower = self.lower - slack
+        upper = self.upper + slack
         # One line for each pair of a row and a leaving run that the row feels. The other pairs share the row's line
         # for a run that comes from nowhere, which keeps large sets of small rows cheap.
         rows, sources = felt.nonzero()
-        paired, alone = (totals[rows] - freed[rows, sources])[:, None] + entering[rows], totals[:, None] + entering
+        paired = (totals[rows] - freed[rows, sources])[:, None] + entering[rows]
+        alone = totals[:, None] + entering
         if len(self.indicators):
             paired += closing[rows, sources] @ last
         paired -= paired.clip(lower[rows, None], upper[rows, None])

@@ -8,23 +8,22 @@ indicators a whole batch of runs may move at once, since moving part of one save
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from budgetdoe.accelerators.newton import appeal
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.penalties import Penalties
+from budgetdoe.accelerators.steps import appeal
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.polytope import top
 from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
 
-POOL = 400  # candidates that a run may move to until the pool is next drawn
-LEAVING = 80  # candidates that a run may move from
-SHORTLIST = 24  # moves scored exactly, where the table of changes is only a guide
-PRICED = 1_000_000  # rows times candidates, past which the pool is drawn without regard to the constraints
 BARRED = 1e3  # added to the loss of a tabu move, which is then made only when there is no other
+GAIN = 1e-9  # the least fall in the loss that is not rounding
+SINGLE_PRECISION_GAIN = 3e-6
 
 
 class Move(NamedTuple):
@@ -35,103 +34,159 @@ class Move(NamedTuple):
 
 
 class Walk:
-    """The candidates in `universe`, followed by the blank."""
+    """Walks under `criterion`, on the candidates in `universe` followed by the blank.
 
-    def __init__(self, incumbent: Incumbent, universe: Array, random: np.random.Generator) -> None:
-        self.incumbent, self.universe, self.random = incumbent, universe, random
-        compiled, self.index = incumbent.compiled, np.append(universe, -1)
-        self.criterion = compiled.criterion.take(self.index).padded(1e-5 if compiled.criterion.partial else 1e-7)
-        self.penalties, self.polytope = Penalties(compiled), compiled.polytope.take(self.index)
-        self.polytope.least[-1], self.polytope.most[-1] = (1, 1) if self.penalties.fixed_count else (-np.inf, np.inf)
-        self.has_indicators = bool(len(compiled.problem.constraint_set.indicators))
-        singles, self.exact = list(self.criterion.singles()), self.criterion.exact
-        self.move_cost = self.penalties.move_cost + sum(
-            t.rows.shape[1] * (2.5e-9 + 3e-11 * len(t.base)) for t in singles
+    After `run`, `best` is the least feasible loss on the walk, and `best_counts` has it.
+    """
+
+    def __init__(
+        self, incumbent: Incumbent, criterion: CompiledCriterion, universe: Array, random: np.random.Generator
+    ) -> None:
+        self.incumbent = incumbent
+        self.universe = universe
+        self.random = random
+        self.index = np.append(universe, -1)
+        self.criterion = criterion.take(self.index).guarded(
+            work.SINGULAR_WALK_PAD if criterion.partial else work.WALK_PAD
         )
-        self.overhead = self.penalties.overhead + len(singles) * (5e-5 + 2e-10 * self.criterion.width**3)
-        self.overhead += 0 if self.exact else sum(single.after_cost * SHORTLIST for single in singles)
-
-    def run(self, start: Array, barred_at_first: Array, duals: Array) -> Generator[float, None, float]:
-        """Yields reckoned seconds, and returns the least feasible loss. `shunned` candidates begin barred."""
-        self.counts, self.move, self.improved = np.append(start, 1), 0, 0
+        self.exact = criterion.exact
+        self.penalties = Penalties(incumbent.compiled)
+        self.polytope = incumbent.compiled.polytope.take(self.index)
+        self.polytope.least[-1] = 1 if self.penalties.fixed_count else -np.inf
+        self.polytope.most[-1] = 1 if self.penalties.fixed_count else np.inf
+        self.has_indicators = bool(incumbent.compiled.problem.constraint_set.indicator_count)
         self.best = math.inf
-        self.unoffered: Array | None = None
+        self.best_counts: Array | None = None
+        self.offered = math.inf  # the least loss that the incumbent has been offered
+
+    def run(self, start: Array, barred_at_first: Array, duals: Array) -> Iterator[float]:
+        """Yields reckoned seconds. No run may move to the candidates `barred_at_first` for a while."""
+        self.counts = np.append(start, 1)
+        self.move = 0
+        self.improved = 0  # the move that led to `best`
+        self.best = math.inf
+        self.best_counts = None
         if self.incumbent.counts is None:
             self.incumbent.offer_sparse(self.universe, start)
         self.barred = np.zeros((2, len(self.index)))  # the move until which a candidate may not gain, or lose, a run
-        self.barred[0, :-1] = 25 * barred_at_first
-        self.tenure = min(self.random.uniform(10, 55), len(self.index) / 3)  # the longest bar on a return, in moves
+        self.barred[0, :-1] = work.FIRST_BAR * barred_at_first
+        self.tenure = min(self.random.uniform(*work.TENURE), len(self.index) / 3)
         self.penalties.reset(self.universe, start)
-        moves = min(max(20, 3 * len(self.index) // (2 * POOL)), 40)
-        # Long walks pay on large designs. Under indicators, restarts matter more.
-        spread = min(int(np.count_nonzero(start)), LEAVING)
-        patience = 30 if self.has_indicators else max(60, min(len(start) / 10, 200), 0.4 * spread**2)
-        while self.move - self.improved < patience:
-            pool, frozen, work = self._pool(duals)
-            yield work
-            work = self._moves(pool, frozen, moves)
-            if self.unoffered is not None and self.best < self.incumbent.loss - 1e-9:
-                self.incumbent.offer_sparse(self.universe, self.unoffered[:-1])
-            self.unoffered = None
-            yield work
-        return self.best
+        moves = int(np.clip(3 * len(self.index) // (2 * work.POOL), *work.POOL_MOVES))
+        spread = min(int(np.count_nonzero(start)), work.LEAVING)
+        patience = max(np.clip(len(start) / 10, *work.PATIENCE), work.SPREAD_PATIENCE * spread**2)
+        while self.move - self.improved < (work.INDICATOR_PATIENCE if self.has_indicators else patience):
+            pool, frozen, seconds = self._pool(duals)
+            yield seconds
+            yield from self._moves(pool, frozen, moves)
+            yield self.offer()
+
+    def offer(self) -> float:
+        """Offer the walk's best design if it may beat the incumbent. Returns the reckoned seconds."""
+        if self.best_counts is None or self.best > self.incumbent.loss - GAIN or self.best == self.offered:
+            return 0.0
+        self.offered = self.best
+        self.incumbent.offer_sparse(self.universe, self.best_counts[:-1])
+        return work.rescoring(self.criterion, self.incumbent.compiled.problem.candidate_count)
 
     def _pool(self, duals: Array) -> tuple[Array, Array, float]:
         """The candidates with the best exchange now, and those whose runs stay put because there are too many."""
-        counts, polytope, size = self.counts, self.polytope, len(self.counts)
-        leaving, frozen, work = (counts > polytope.least).nonzero()[0], np.arange(0), 1e-5
-        if len(leaving) > LEAVING:
-            wish = appeal(polytope, self.criterion.tangent(counts).scores, duals)
-            order = leaving[(wish[leaving] + 0.02 * self.random.standard_normal(len(leaving))).argsort()]
-            leaving, frozen = order[:LEAVING], order[LEAVING:]
-            frozen, work = frozen[frozen < size - 1], self.overhead + 5e-11 * size * self.criterion.row_cost
-        if size <= POOL * 3 // 2 or not len(leaving):
-            return np.arange(size), frozen, work
-        changes, penalty = self.criterion.exchanges(counts, leaving)[1], None
-        if len(self.penalties.rows) * size <= PRICED:
+        counts = self.counts
+        size = len(counts)
+        leaving = (counts > self.polytope.least).nonzero()[0]
+        frozen = np.arange(0)
+        seconds = work.CALLS / 10
+        if len(leaving) > work.LEAVING:
+            wish = appeal(self.polytope, self.criterion.tangent(counts).scores, duals)[leaving]
+            order = leaving[(wish + work.LEAVING_NOISE * self.random.standard_normal(len(leaving))).argsort()]
+            leaving, frozen = np.split(order, [work.LEAVING])
+            frozen = frozen[frozen < size - 1]
+            seconds += work.CALLS + work.tangent(self.criterion, size, len(order))
+        if size <= work.POOL * 3 // 2 or not len(leaving):
+            return np.arange(size), frozen, seconds
+        changes = self.criterion.exchanges(counts, leaving)[1]
+        seconds += work.CALLS + work.move_table(self.criterion, len(leaving), size)
+        can_price = len(self.penalties.rows) * size <= work.PRICED
+        if can_price:
             self.penalties.focus(self.index)
-            penalty = self.penalties.after(counts, leaving, adapt=False)[1]
-        wish = -(changes if penalty is None else changes + penalty).min(axis=0)
-        wish[counts > 0] = -np.inf
-        work += 2 * self.overhead + len(leaving) * size * self.move_cost
-        return np.union1d(top(wish, POOL), counts.nonzero()[0]), frozen, work
+            if (penalty := self.penalties.after(counts, leaving, adapt=False)[1]) is not None:
+                changes = changes + penalty
+            seconds += self.penalties.seconds(len(leaving), size)
+        wish = -changes.min(axis=0)
+        wish[leaving] = wish[counts >= self.polytope.most] = -np.inf
+        if can_price:
+            targets = top(wish, work.POOL)
+        else:
+            kinship = self.penalties.kinship(self.index[leaving])[self.index]
+            targets = np.append(top(wish, work.POOL // 4), np.lexsort([wish, kinship])[-work.POOL // 2 :])
+        return np.union1d(targets, np.append(leaving, size - 1)), frozen, seconds
 
-    def _moves(self, pool: Array, frozen: Array, moves: int) -> float:
-        counts, barred = self.counts[pool], self.barred[:, pool]
-        least, most = self.polytope.least[pool], self.polytope.most[pool]
-        least[pool.searchsorted(frozen)] = np.inf
-        self.penalties.focus(self.index[pool])
-        criteria = {1: self.criterion.take(pool)}
-        if self.has_indicators and len(batches := self.penalties.batches(counts[:-1])):
-            batch = int(self.random.choice(batches))
-            criteria[batch] = criteria[1].changed(lambda single: single.replaced(rows=single.rows * math.sqrt(batch)))
+    def _moves(self, pool: Array, frozen: Array, moves: int) -> Iterator[float]:
+        counts = self.counts[pool]
+        barred = self.barred[:, pool]
+        least = self.polytope.least[pool]
+        most = self.polytope.most[pool]
+        if len(frozen):
+            least[np.isin(pool, frozen)] = np.inf
+        criteria = self._focused(pool)
+        leaving = int(np.count_nonzero(counts > least))
+        each = work.move_table(self.criterion, leaving, len(pool)) + self.penalties.seconds(leaving, len(pool))
+        each += 0 if self.exact else work.exact_moves(self.criterion, work.SHORTLIST)
+        seconds = work.CALLS + self.penalties.seconds(leaving, len(pool))
         for chance_in, chance_out in self.random.random((moves, 2)).tolist():
+            if (seconds := seconds + each * len(criteria)) > work.LONGEST_SILENCE:
+                yield seconds
+                seconds = 0.0
             self.move += 1
             move = min(self._best(scaled, amount, counts, least, most, barred) for amount, scaled in criteria.items())
             if move.merit == math.inf:
                 continue
             counts[move.source] -= move.amount
             counts[move.target] += move.amount
-            support = np.count_nonzero(counts > least)
             barred[0, move.source] = self.move + 2 + chance_in * self.tenure
-            barred[1, move.target] = self.move + 1 + chance_out * (0.1 * support + 1)
-            counts[-1], barred[:, -1] = 1, 0
+            barred[1, move.target] = (
+                self.move + 1 + chance_out * (work.STAY_SHARE * np.count_nonzero(counts > least) + 1)
+            )
+            counts[-1] = 1
+            barred[:, -1] = 0
             self.counts[pool] = counts
         self.barred[:, pool] = barred
-        return moves * len(criteria) * (self.overhead + np.count_nonzero(counts > least) * len(pool) * self.move_cost)
+        yield seconds
+
+    def _focused(self, pool: Array) -> dict[int, CompiledCriterion]:
+        """The criterion on the pool, for each number of runs that may move at once. It counts that many as one."""
+        elsewhere = self.counts.copy()
+        elsewhere[pool] = 0
+        if elsewhere.any():
+            criterion = self.criterion.holding(elsewhere).take(pool)
+            held = np.bincount(self.universe, elsewhere[:-1], self.incumbent.compiled.problem.candidate_count)
+        else:
+            criterion = self.criterion.take(pool)
+            held = None
+        self.penalties.focus(self.index[pool], held)
+        if not (self.has_indicators and len(batches := self.penalties.batches(self.counts[pool[:-1]]))):
+            return {1: criterion}
+        batch = int(self.random.choice(batches))
+        return {
+            1: criterion,
+            batch: criterion.changed(lambda single: single.replaced(rows=single.rows * math.sqrt(batch))),
+        }
 
     def _best(
         self, criterion: CompiledCriterion, amount: int, counts: Array, least: Array, most: Array, barred: Array
     ) -> Move:
-        """The best move of `amount` runs. `objective` counts that many runs as one."""
-        leaving, size = (counts - amount >= least).nonzero()[0], len(counts)
+        """The best move of `amount` runs. `criterion` counts that many runs as one."""
+        leaving = (counts - amount >= least).nonzero()[0]
+        size = len(counts)
         if not len(leaving):
             return Move(math.inf, 0, 0, amount)
         units = counts if amount == 1 else counts / amount
         loss, changes = criterion.exchanges(units, leaving)
         feasible, penalty = self.penalties.after(counts, leaving, adapt=amount == 1, amount=amount)
-        if feasible and loss < self.best - 1e-10:
-            self.best, self.improved, self.unoffered = loss, self.move, self.counts.copy()
+        if feasible and loss < self.best - GAIN / 10:
+            self.best = loss
+            self.best_counts = self.counts.copy()
+            self.improved = self.move
         changes[:, (counts + amount > most).nonzero()[0]] = np.inf
         changes[np.arange(len(leaving)), leaving] = np.inf
 
@@ -143,14 +198,15 @@ class Walk:
 
         if not self.exact:
             guide = merits(changes)
-            short = top(-guide, SHORTLIST)
-            short, changes = short[guide[short] < np.inf], np.full(changes.shape, np.inf)
+            short = top(-guide, work.SHORTLIST)
+            short = short[guide[short] < np.inf]
+            changes = np.full(changes.shape, np.inf)
             if len(short):
                 changes.flat[short] = criterion.after(units, leaving[short // size], short % size) - loss
         # The best feasible move is made, barred or not, if it leads to a better design than any on this walk.
         allowed = (changes if penalty is None else np.where(penalty > 0, np.inf, changes)).ravel()
         choice = int(allowed.argmin())
-        if loss + float(allowed[choice]) < self.best - (1e-9 if changes.itemsize == 8 else 3e-6):
+        if loss + float(allowed[choice]) < self.best - (GAIN if changes.itemsize == 8 else SINGLE_PRECISION_GAIN):
             return Move(float(allowed[choice]) - BARRED, leaving[choice // size], choice % size, amount)
         choice = int((merit := merits(changes)).argmin())
         return Move(float(merit[choice]), leaving[choice // size], choice % size, amount)

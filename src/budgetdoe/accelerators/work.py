@@ -1,7 +1,245 @@
-"""How searches account for their work."""
+"""The work model: what each step of a search is reckoned to take, and the constants that tune the searches.
+
+A search yields the seconds that its last step is reckoned to take, from the step's size and not from the clock, so
+that a seed fixes its path. The rates were measured on one core of an AMD EPYC. Nothing here can make an answer or a
+bound wrong: a poor value only costs time or leaves a wider gap.
+"""
 
 from __future__ import annotations
+
+from budgetdoe.compiled.polytope import Polytope
+from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
 
 
 class Wait(float):
     """Yielded by a prover whose next step will take this long. It is resumed once its share covers that."""
+
+
+# ---- Rates, in seconds
+
+CALLS = 1e-4  # the few dozen NumPy calls of one small step
+PRODUCT = 3e-11  # one multiplication within a product of matrices
+ELEMENT = 1e-9  # one elementwise operation on one number
+EIGEN = 8e-10  # times the cube of the order, for an eigendecomposition
+EIGEN_SQUARE = 4e-8  # and times its square, which is the larger part below order 50
+ACTIVE_SET = 3e-10  # times the cube of the variables, for a QP on DAQP or a step of SLSQP
+USER_CALL = 1e-5  # one call to a user's criterion
+LP_START = 1e-3  # setting up HiGHS
+LP_CELL = 3e-6  # each row or column of a linear program
+DECLARE = 2e-3  # evaluating a response and the constraints at new points
+
+
+# ---- Steps, in seconds
+
+
+def factorising(single: SingleCriterion) -> float:
+    """The information of a design, its inverse, and the slope of one criterion there."""
+    width = len(single.base)
+    return CALLS / 3 + 3 * PRODUCT * width**3 + single.decomposes * (EIGEN * width**3 + EIGEN_SQUARE * width**2)
+
+
+def tangent(criterion: CompiledCriterion, candidates: int, support: int = 0) -> float:
+    """One tangent, and pricing it."""
+    fixed = sum(
+        factorising(single) + 2 * PRODUCT * single.judged_at * len(single.base) ** 2 for single in criterion.singles()
+    )
+    return fixed + 10 * ELEMENT * candidates + PRODUCT * (candidates + support) * criterion.row_cost
+
+
+def hessian(criterion: CompiledCriterion, candidates: int) -> float:
+    total = 0.0
+    for single in criterion.singles():
+        rows = candidates * single.rows.shape[1]
+        depth = 2 * len(single.base) + single.judged_at / 2
+        total += CALLS / 3 + rows**2 * (6 * ELEMENT + PRODUCT * depth) + single.calls_user * 5 * USER_CALL * rows
+    return total
+
+
+def newton_step(criterion: CompiledCriterion, candidates: int, moving: int) -> float:
+    """A Hessian, a QP, and the tangent at its answer."""
+    return CALLS + hessian(criterion, moving) + ACTIVE_SET * moving**3 + tangent(criterion, candidates, moving)
+
+
+def barrier_step(criterion: CompiledCriterion, moving: int) -> float:
+    """A Hessian, its Cholesky factor, and about three tangents."""
+    return 3 * CALLS + hessian(criterion, moving) + PRODUCT * moving**3 / 4 + 3 * tangent(criterion, moving, moving)
+
+
+def projection(polytope: Polytope, evaluations: int) -> float:
+    cells = polytope.matrix.size + 4 * len(polytope.most) + 20 * len(polytope.lower)
+    return evaluations * (CALLS + 3 * ELEMENT * cells)
+
+
+def linear_program(polytope: Polytope) -> float:
+    rows = len(polytope.lower)
+    return LP_START + LP_CELL * (rows + min(len(polytope.most), 500 + 4 * rows)) + 10 * ELEMENT * polytope.matrix.size
+
+
+def conic_program(criterion: CompiledCriterion) -> float:
+    """A relaxed design through cvxpy and Clarabel."""
+    return sum(0.03 + 20 * ELEMENT * len(single.base) ** 5 for single in criterion.singles())
+
+
+def rescoring(criterion: CompiledCriterion, candidates: int) -> float:
+    """Checking a design that is offered."""
+    return 2 * CALLS + 5 * ELEMENT * candidates + 6 * sum(map(factorising, criterion.singles()))
+
+
+def move_table(criterion: CompiledCriterion, leaving: int, candidates: int) -> float:
+    """The change in the loss for each move."""
+    total = 0.0
+    for single in criterion.singles():
+        width = len(single.base)
+        by_candidate = leaving * (2.5 * ELEMENT + PRODUCT * width) + PRODUCT * width**2 * (width > 40)
+        total += CALLS / 6 + factorising(single) + single.rows.shape[1] * candidates * by_candidate
+    return total
+
+
+def exact_moves(criterion: CompiledCriterion, moves: int) -> float:
+    """The loss after each of a few moves, where the table of changes is only a guide."""
+    return moves * sum(
+        3e-6
+        + 50 * ELEMENT * len(single.base) ** 2
+        + EIGEN * len(single.base) ** 3 / 4
+        + single.calls_user * USER_CALL
+        + ELEMENT * single.judged_at * len(single.base) / 2
+        for single in criterion.singles()
+    )
+
+
+def penalty_table(rows: int, touched: float, leaving: int, candidates: int, indicators: int) -> float:
+    """The violation after each move, where a run has a coefficient in `touched` of the rows."""
+    if not rows:
+        return 0.0
+    by_candidate = 6 * ELEMENT * (leaving * (touched + bool(indicators)) + rows * (1 + bool(indicators)) / 2)
+    return CALLS / 3 * (1 + bool(indicators)) + candidates * (by_candidate + PRODUCT * rows * (leaving + indicators))
+
+
+# ---- Relaxed designs by Newton steps
+
+WORKING_SET = 100  # candidates kept for each parameter
+SMALLEST_WORKING_SET = 1000
+MAX_PASSES = 200  # over all the candidates, each followed by steps on a new working set
+MAX_STEPS = 100  # on one working set
+FIRST_TOLERANCE = 0.05  # on the first working set, which is only a guess
+STALLED_PASSES = 3  # in a row, after which more are taken to be no use
+FEWEST_ENTERING = 16  # candidates at each step; otherwise two for each parameter
+MOST_SWAPPED = 30  # under tight caps, the entering candidates grow up to this to match those that change places
+LEAST_APPEAL = -0.05  # of an entering candidate
+FIRST_PAD = 0.1  # on the information, once there is a feasible design
+FIRST_RIDGE = 1e-3
+RIDGE_SHARE = 1 / 30  # of the gap: what damps a step, within the two limits below
+LEAST_RIDGE = 1e-9
+MOST_RIDGE = 3e-3
+ENOUGH_DESCENT = 0.05  # the share of the predicted fall that a step must achieve
+SHORTEST_STEP = 1e-4
+MOST_DAMPING = 1e6  # by which failed steps may multiply the ridge
+
+# ---- Relaxed designs by multiplicative steps, where a QP would be too large
+
+MANY_ROWS = 150  # of constraints, past which no dense QP or Newton system is formed
+MANY_PARAMETERS = 100  # past which designs have too many points for the QP
+MULTIPLICATIVE_STEPS = 400
+STEP_GROWTH = 1.3  # after each step that lowers the loss
+LONGEST_STEP = 200.0
+MULTIPLICATIVE_PAD = 1e-3  # times the gap
+PROJECTION_STEPS = 60  # of L-BFGS-B on the rows' prices
+
+# ---- Relaxed designs by a barrier, for E, G, worst cases and designs with very many points
+
+ROUGH_GAP = 1e-2  # of the relaxed design that starts it
+FIRST_SOFTNESS = 0.3
+SOFTNESS_FALL = 0.2  # at each step along the central path
+CENTRED = 0.05  # the Newton decrement, over the softness, below which it may fall
+TO_BOUNDARY = 0.99  # the share of the way to a limit that one step may go
+BARRIER_STEPS = 300
+BARRIER_CANDIDATES = 4000  # in one Newton system, which then takes about a second
+BARRIER_ENTERING = 4  # candidates for each parameter, at most, whenever the softness falls
+FEWEST_BARRIER_ENTERING = 60
+MOST_CORRECTIONS = 30  # steps at one softness
+LAST_SOFTNESS = 0.3  # times the gap
+SCORE_NOISE = 0.1  # times the Newton decrement over the softness: how far the scores may be from those at the centre
+
+# ---- Bounds for whole runs
+
+ROOT_GAP = 1e-6  # to which the relaxations are solved, if the work allows
+ROOT_WORK = 1.0  # reckoned seconds that they may take at an effort of 1
+ROOT_SHARE = 1 / 50  # of the incumbent's gap: a relaxation that is this near its optimum is enough to branch on
+ROOT_ENOUGH = 2e-3  # and it must be this near in any case
+LIFTED_ROWS = 600  # the most, with two for each indicator, of the relaxation that has the indicators as variables
+OMISSION_CANDIDATES = 400  # the most for the bound by omission, which decomposes their covariance
+OMISSION_SHARE = 0.3  # of the candidates that must be run before that bound can be the tighter
+BRANCHING_CANDIDATES = 5000  # left after removal by reduced cost
+STORED_CELLS = 10_000_000  # in the nodes that wait; past it the search goes depth first
+NODE_STEPS = 8  # Newton steps at a node; one is usually enough
+NODE_ENTERING = 8  # the fewest candidates that may enter at a node; otherwise one for each parameter
+NODE_RIDGE = 1e-5
+NODE_PAD = 1e-10
+SINGULAR_NODE_PAD = 1e-6  # where the best design may be singular
+START_PAD = 1e-4  # for the first step, from a relaxed design that may be singular
+FIRST_RISE = 0.3  # of the loss above the cutoff that a node's first step may make
+LATER_RISE = 0.02
+BACKTRACK = 0.7  # shortens a step that rises by more
+SETTLED = 20  # a node is split once its own gap is within this multiple of the distance to the cutoff
+DAMAGE_RIDGE = 0.02  # on the Hessian that picks the count to split
+ROOT_CONIC_WORK = 0.2  # reckoned seconds of a conic relaxation that a search always gets round to
+LOADING_CVXPY = 1.0  # seconds that must be left by the clock before cvxpy is loaded
+MODEL_WAIT = 0.02  # reckoned seconds of walks that may close the gap before Pyomo is loaded
+RETRY = 0.05  # reckoned seconds for which a prover waits for a better incumbent to rule out more candidates
+
+# ---- The exchange
+
+FRESH = 0.15  # the share of walks that start from a new rounding
+LED = 0.3  # the share of the others that a walk under the mean leads, where the criterion is a maximum
+ROUNDED_ROWS = 3  # with more rows than this, a linear program does most of the rounding
+FIRST_UNIVERSE = 20_000  # the most candidates that the first walk considers
+UNIVERSE = 140_000  # and a later one
+POOL = 400  # candidates that a run may move to until the pool is next drawn
+LEAVING = 80  # candidates that a run may move from
+LEAVING_NOISE = 0.02  # added to their appeal when there are more to choose from
+SHORTLIST = 24  # moves scored exactly, where the table of changes is only a guide
+PRICED = 1_000_000  # rows times candidates, past which the pool is drawn without pricing the constraints
+POOL_MOVES = (20, 40)  # between draws of the pool: the more, the more a draw costs
+TENURE = (10, 55)  # the range of a walk's longest bar on returning to a candidate, in moves
+FIRST_BAR = 25  # moves for which the candidates that a disturbance emptied stay barred
+STAY_SHARE = 0.1  # of the design's points: the longest bar on leaving a candidate
+PATIENCE = (60, 200)  # moves without a better design before a walk ends; a tenth of the candidates within these
+SPREAD_PATIENCE = 0.4  # or this many times the square of the design's points, since long walks pay on large designs
+INDICATOR_PATIENCE = 30  # under indicators, restarts matter more
+WALK_PAD = 1e-7
+SINGULAR_WALK_PAD = 1e-5  # where the best design may be singular
+LONGEST_SILENCE = 0.01  # reckoned seconds of moves between looks at the clock
+DISTURBED = (0.1, 0.5)  # the range of the share of a design's points that a disturbance empties
+CLOSE_INDICATOR = 0.85  # under indicators, the chance that it empties those of one indicator instead
+TRANSPLANT = 0.6  # then the chance that their runs move to an unused one
+MANAGE_WITHOUT = 0.2  # and the chance that no unused one may open at first
+TRANSPLANT_TRIES = 30  # unused indicators that are scored
+TRANSPLANT_GREED = 0.4  # the chance of taking the best of them, and failing that of the next
+PRICE_STEP = 1.3  # the factor by which the price of breaking a constraint rises or falls at each move
+PRICE_RANGE = (1 / 30, 1e4)  # as multiples of what a typical run is worth
+FIRM_PRICE = 100  # that multiple for exact sizes of disjoint sets, which moves within a set can keep
+
+# ---- Sharing the work between designs and bounds
+
+HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof
+HEAD_START_TANGENTS = 8  # the relaxation gets the time for this many in any case
+MANY_RUNS = 6  # for each parameter, from which rounding a better relaxation is the quickest gain
+SHARES = {  # of the work that goes to the bound
+    "rounding": 0.8,  # the relaxation is unfinished, and the runs are many
+    "uninformed": 0.5,  # its own gap is a large part of the incumbent's
+    "relaxing": 0.12,  # it is unfinished, but nearly as good as it will get
+    "trying": 0.5,  # the proof has just begun
+    "closing": 0.88,  # it has closed enough of the gap to be worth finishing
+    "certain": 0.97,  # and the walks have long found nothing new
+    "settled": 0.3,  # it is slow, but the walks keep finding one value
+    "slow": 0.1,
+}
+UNINFORMED = 0.05  # the relaxation's own gap, above which its share is "uninformed"
+TRYING = 0.05  # reckoned seconds of proof that count as just begun
+SETTLED_WALKS = 2  # from fresh starts that end at the incumbent's value
+CERTAIN_WALKS = 10
+CLOSING = 0.3  # the part of the root's gap that makes a proof worth finishing
+SETTLED_CLOSING = 0.05  # the same, once the walks have settled
+GRACE = 5.0  # reckoned seconds, at an effort of 1, for which a search with no design goes on
+TIMED_GRACE = 0.1  # the same under a time limit
+LARGEST = True

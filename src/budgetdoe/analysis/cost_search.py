@@ -113,7 +113,7 @@ class CostSearch:
         gap = max(self.stop.gap / 20, 1e-5 * self.integer)
         try:
             problem = self.spending.within(limit)
-            if self.integer and len(problem.constraint_set.indicators):  # indicators relax to a bound, with no design
+            if self.integer and problem.constraint_set.indicator_count:  # indicators relax to a bound, with no design
                 compiled = prepare(problem, integer=True)
                 if (relaxation := relax(compiled.criterion.smoothed(), compiled.polytope, gap)) is None:
                     raise compiled.infeasible()

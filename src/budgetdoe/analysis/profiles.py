@@ -7,6 +7,7 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.problem.design import Design, as_design
+from budgetdoe.problem.matrices import row_minima, row_of
 from budgetdoe.solving.preparing import prepare
 
 
@@ -28,7 +29,7 @@ def sensitivity(design: Design) -> Array:
     theorem). Under several, the cost is that of the tightest.
     """
     problem, counts = as_design(design).problem, design.counts.astype(float)
-    compiled = prepare(problem, integer=bool(len(problem.constraint_set.indicators)), limited=False)
+    compiled = prepare(problem, integer=bool(problem.constraint_set.indicator_count), limited=False)
     if not compiled.criterion.smooth:
         raise InputError(
             f"{type(problem.criterion).__name__} has no derivative at its optimum, and so no one sensitivity function. "
@@ -36,8 +37,8 @@ def sensitivity(design: Design) -> Array:
         )
     scores = compiled.criterion.padded(1e-10).tangent(counts).scores
     rules, cost = problem.constraint_set, np.ones(len(counts))
-    if len(limits := np.flatnonzero((rules.matrix.min(axis=1) > 0) & (rules.upper > 0) & (rules.upper < np.inf))):
-        cost = rules.matrix[limits[np.argmax(rules.totals(counts)[0][limits] / rules.upper[limits])]]
+    if len(limits := np.flatnonzero((row_minima(rules.matrix) > 0) & (rules.upper > 0) & (rules.upper < np.inf))):
+        cost = row_of(rules.matrix, limits[np.argmax(rules.totals(counts)[0][limits] / rules.upper[limits])])
     if not scores @ counts > 0:
         raise InputError("the design has no run that informs the criterion. Give it at least one.")
     return scores / cost * (cost @ counts) / (scores @ counts)

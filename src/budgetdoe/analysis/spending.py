@@ -61,7 +61,7 @@ class Spending:
     def shrinks(self) -> bool:
         """Whether any fraction of a design is allowed too. It keeps at least that fraction of the precision."""
         rules = self.problem.constraint_set
-        plain = not (len(rules.indicators) or len(self._row.indicators) or rules.efficiencies)
+        plain = not (rules.indicator_count or self._row.indicator_count or rules.efficiencies)
         return plain and not rules.broken(np.zeros(rules.size))
 
     @property

@@ -12,6 +12,7 @@ from budgetdoe.errors import NotEstimable, SolverFailed
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraint_set import RELAXED_ROUNDING, ROUNDING
 from budgetdoe.problem.design import Design, Usage
+from budgetdoe.problem.matrices import row_minima
 
 FLOOR_ROUNDING = 1e-6  # of a required efficiency, whose yardstick is itself a bound
 
@@ -45,15 +46,15 @@ def describe(compiled: CompiledProblem, counts: Array, bound: float, gap: float,
 
 
 def _usage(compiled: CompiledProblem, counts: Array, gains: Array | None) -> dict[str, Usage]:
-    constraint_set, usage = compiled.problem.constraint_set, {}
-    for row, (name, used) in enumerate(
-        zip(constraint_set.names, constraint_set.totals(counts)[0].tolist(), strict=True)
-    ):
-        low, high = float(constraint_set.lower[row]), float(constraint_set.upper[row])
-        shut = (
-            high == 0 and constraint_set.matrix[row].min() >= 0
-        )  # its candidates were removed, so the row has no price
-        gain = None if gains is None or shut else float(gains[row])
+    constraint_set = compiled.problem.constraint_set
+    totals = constraint_set.totals(counts)[0].tolist()
+    shut = constraint_set.upper == 0  # the candidates of such a row were removed, so it has no price
+    shut[shut] = row_minima(constraint_set.matrix[np.flatnonzero(shut)]) >= 0
+    usage = {}
+    for row, (name, used) in enumerate(zip(constraint_set.names, totals, strict=True)):
+        low = float(constraint_set.lower[row])
+        high = float(constraint_set.upper[row])
+        gain = None if gains is None or shut[row] else float(gains[row])
         if high - used <= used - low and high < math.inf:
             usage[name] = Usage(used, high + 0, "==" if low == high else "<=", gain)
         elif low > -math.inf:

@@ -8,15 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from budgetdoe.compiled.polytope import Polytope, make_polytope
-from budgetdoe.compiled.vertices import best_vertex
+from budgetdoe.compiled.vertices import best_vertex, most_runs
 from budgetdoe.criteria.single import CompiledCriterion, flat
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimable, SolverFailed
 from budgetdoe.inputs import Array, abridged
 from budgetdoe.posterior import Span
 from budgetdoe.problem.constraint_set import ConstraintSet
 from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.matrices import row_of
 
 PLENTY = 1e12  # runs: stands in for a missing limit while looking for a conflict
+EXPLAINED_ROWS = 20  # the most limits that are compared with the cost of the cheapest estimable design
 
 
 def is_empty(constraint_set: ConstraintSet, *, integer: bool) -> bool:
@@ -44,10 +46,9 @@ def conflict(
 def _describe(constraint_set: ConstraintSet, name: str) -> str:
     if name not in constraint_set.names:
         return name
-    low, high = (
-        constraint_set.lower[constraint_set.names.index(name)],
-        constraint_set.upper[constraint_set.names.index(name)],
-    )
+    row = constraint_set.names.index(name)
+    low = constraint_set.lower[row]
+    high = constraint_set.upper[row]
     if low == high:
         return f"{name} (exactly {low:g})"
     sides = [f"{words} {side + 0:g}" for words, side in (("at least", low), ("at most", high)) if np.isfinite(side)]
@@ -67,7 +68,8 @@ def dependence(span: Span, names: Sequence[str], who: str, remedy: str) -> NotEs
     for index in reversed(range(len(names))):  # Gaussian elimination from the last term
         if len(free) and np.abs(free[:, index]).max() > 1e-6:
             pivot = np.abs(free[:, index]).argmax()
-            relation, free = free[pivot] / free[pivot, index], np.delete(free, pivot, axis=0)
+            relation = free[pivot] / free[pivot, index]
+            free = np.delete(free, pivot, axis=0)
             free -= np.outer(free[:, index], relation)
             relations = [(term, other - other[index] * relation) for term, other in relations] + [(index, relation)]
     texts = []
@@ -115,24 +117,26 @@ def check_affordable(problem: Problem, criterion: CompiledCriterion, polytope: P
     if single.anchored:
         return
     known = np.vstack([single.frame.known, flat(single.frame.rows[polytope.least > 0])])
-    rank, allowed = Span(known, single.frame.scale).rank, np.flatnonzero(polytope.most > 0)
-    vertex = best_vertex(polytope, np.ones(len(polytope.most)))
-    most_runs = np.floor(vertex.prices.ceiling - polytope.least.sum() + 1e-6) if vertex else np.inf
-    wanted = Span(
-        np.vstack([known, single.wanted / np.abs(single.wanted / single.frame.scale).max()]), single.frame.scale
-    ).rank
-    if most_runs * single.rows.shape[1] < wanted - rank:
-        raise too_few_runs(problem, rank, wanted, most_runs)
-    if wanted < len(single.base) or single.rows.shape[1] > 1 or len(problem.constraint_set.indicators):
+    scale = single.frame.scale
+    rank = Span(known, scale).rank
+    wanted = Span(np.vstack([known, single.wanted / np.abs(single.wanted / scale).max()]), scale).rank
+    runs = most_runs(polytope) - polytope.least.sum()
+    if runs * single.rows.shape[1] < wanted - rank:
+        raise too_few_runs(problem, rank, wanted, runs)
+    if wanted < len(single.base) or single.rows.shape[1] > 1 or problem.constraint_set.indicator_count:
         return
-    for row in polytope.packing:
-        rows, cost = flat(single.white(allowed)), polytope.matrix[row, allowed]
-        lengths, spent = (rows**2).sum(axis=1), polytope.matrix[row] @ polytope.least
+    allowed = np.flatnonzero(polytope.most > 0)
+    for row in polytope.packing[:EXPLAINED_ROWS]:
+        cost = row_of(polytope.matrix, row)
+        spent = cost @ polytope.least
+        rows = flat(single.white(allowed))
+        lengths = (rows**2).sum(axis=1)
         rows = rows @ np.linalg.svd(known @ single.whitening)[2][rank:].T if rank else rows
         for _ in range(rows.shape[1]):
-            cheapest = np.where((rows**2).sum(axis=1) > 1e-24 * lengths, cost, np.inf).argmin()
+            cheapest = np.where((rows**2).sum(axis=1) > 1e-24 * lengths, cost[allowed], np.inf).argmin()
             direction = rows[cheapest] / (np.linalg.norm(rows[cheapest]) or 1)
-            rows, spent = rows - np.outer(rows @ direction, direction), spent + cost[cheapest]
+            rows = rows - np.outer(rows @ direction, direction)
+            spent += cost[allowed[cheapest]]
         if spent > polytope.upper[row] * (1 + 1e-9):
             limit = _describe(problem.constraint_set, problem.constraint_set.names[row])
             raise NotEstimable(

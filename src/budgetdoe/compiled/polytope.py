@@ -10,6 +10,13 @@ import numpy as np
 
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraint_set import ROUNDING, ConstraintSet
+from budgetdoe.problem.matrices import Matrix, compact, each_row, joined, nonzeros, row_minima, row_of, row_sizes
+
+TINY = 1e-100  # stands in for a cost of zero in a divisor
+SUM_ROUNDING = 1e-13  # the relative error of a row's total
+FLOOR_MARGIN = 1 + 1e-11  # so that a quotient that should be whole is not rounded down past it
+IMPLIED_SLACK = 1.001  # an implied limit that was tight would take the shadow price from the row that implies it
+SORTED_AT_ONCE = (1024, 32768)  # the best candidates that are tried for filling a row, before sorting them all
 
 
 class Prices(NamedTuple):
@@ -24,10 +31,10 @@ class Prices(NamedTuple):
 class Polytope:
     """lower <= matrix @ counts <= upper and least <= counts <= most.
 
-    `main` is a row with no negative coefficient, such as the run count or a budget.
+    `main` is a row with no negative coefficient, such as the run count or a budget. `matrix` may be sparse.
     """
 
-    matrix: Array
+    matrix: Matrix
     lower: Array
     upper: Array
     least: Array
@@ -36,31 +43,38 @@ class Polytope:
 
     def take(self, index: Array) -> Polytope:
         """The same constraints when only these candidates are run."""
-        return Polytope(self.matrix[:, index], self.lower, self.upper, self.least[index], self.most[index], self.main)
+        matrix = compact(self.matrix[:, index])
+        return Polytope(matrix, self.lower, self.upper, self.least[index], self.most[index], self.main)
 
-    def with_row(self, coefficients: Array, lower: float) -> Polytope:
+    def with_row(self, coefficients: Array, lower: float, upper: float = np.inf) -> Polytope:
         return replace(
             self,
-            matrix=np.vstack([self.matrix, coefficients]),
+            matrix=joined([[self.matrix], [coefficients[None]]]),
             lower=np.append(self.lower, lower),
-            upper=np.append(self.upper, np.inf),
+            upper=np.append(self.upper, upper),
         )
 
     @cached_property
     def packing(self) -> Array:
         """The rows that every run uses up."""
-        return np.flatnonzero((self.matrix.min(axis=1) >= 0) & (self.upper < np.inf) & (self.upper > 0))
+        return np.flatnonzero((row_minima(self.matrix) >= 0) & (self.upper < np.inf) & (self.upper > 0))
+
+    @property
+    def cost(self) -> Array:
+        """The coefficients of the main row, or ones if there is none."""
+        return np.ones(len(self.most)) if self.main is None else row_of(self.matrix, self.main)
 
     def price(self, scores: Array, duals: Array) -> Prices:
         """Weak duality: valid whatever `duals` are, so no solver has to be trusted for it."""
         limits = np.where(duals > 0, self.upper, self.lower)
         duals = np.where(np.isfinite(limits), duals, 0.0)
         if self.main is not None:
-            given, duals[self.main] = duals[self.main], 0
+            given = duals[self.main]
+            duals[self.main] = 0
             rest = scores - duals @ self.matrix if len(duals) > 1 else scores
             duals[self.main] = multiplier = self._multiplier(rest, self.main) or min(given, 0)
             limits[self.main] = self.upper[self.main] if multiplier > 0 else self.lower[self.main]
-            reduced = self.matrix[self.main] * -multiplier
+            reduced = self.cost * -multiplier
             reduced += rest
         else:
             reduced = scores - duals @ self.matrix
@@ -70,13 +84,13 @@ class Polytope:
 
     def _multiplier(self, scores: Array, row: int) -> float:
         """The best price for one row: the score for each unit of the last candidate that fits, or 0 if all do."""
-        cost = self.matrix[row]
+        cost = self.cost
         room = self.upper[row] - cost @ self.least
-        ratios = np.maximum(cost, 1e-250)
+        ratios = np.maximum(cost, TINY)
         np.divide(scores, ratios, out=ratios)
         best = ratios.argmax()
         if not cost[best] or cost[best] * (self.most[best] - self.least[best]) < room:
-            for count in (1024, 32768, len(cost)):
+            for count in (*SORTED_AT_ONCE, len(cost)):
                 order = top(ratios, count)
                 order = order[ratios[order].argsort()[::-1]]
                 spent = (cost[order] * (self.most[order] - self.least[order])).cumsum()
@@ -95,32 +109,44 @@ def top(values: Array, count: int) -> Array:
 
 def make_polytope(constraint_set: ConstraintSet, *, integer: bool) -> Polytope:
     """A polytope that holds every design, with the limits on each count that the rows imply."""
-    least, stated = constraint_set.box.lower, constraint_set.box.upper
+    least = constraint_set.box.lower
+    stated = constraint_set.box.upper
     if integer:
-        least, stated = np.ceil(least * (1 - 1e-12)), np.floor(stated * (1 + 1e-12))
-    lower, upper = constraint_set.lower.copy(), constraint_set.upper.copy()
-    for row in range(len(lower) if integer else 0):
-        lower[row], upper[row] = _reachable(
-            np.append(constraint_set.matrix[row], constraint_set.indicator_matrix[row]), lower[row], upper[row]
-        )
-    indicator_matrix = constraint_set.indicator_matrix
-    widest = (
-        lower - indicator_matrix.sum(axis=1, where=indicator_matrix > 0),
-        upper - indicator_matrix.sum(axis=1, where=indicator_matrix < 0),
-    )
-    polytope = Polytope(constraint_set.matrix, *widest, least, stated)
-    most = _implied_limits(polytope)
+        least = np.ceil(least * (1 - 1e-12))
+        stated = np.floor(stated * (1 + 1e-12))
+    lower, upper = row_limits(constraint_set, integer=integer)
+    weights = constraint_set.indicator_matrix
+    most_added = (weights * (weights > 0)).sum(axis=1)
+    least_added = (weights * (weights < 0)).sum(axis=1)
+    most = _implied_limits(Polytope(constraint_set.matrix, lower - most_added, upper - least_added, least, stated))
     if integer:
-        most = np.floor(most * (1 + 1e-11))
-    else:  # leave implied limits slack, or they would take the shadow price from the row that implies them
-        np.minimum(stated, np.multiply(most, 1.001, out=most), out=most)
+        most = np.floor(most * FLOOR_MARGIN)
+    else:
+        np.minimum(stated, np.multiply(most, IMPLIED_SLACK, out=most), out=most)
     least = np.ascontiguousarray(least) if least.any() else np.zeros(len(most))
     polytope = Polytope(constraint_set.matrix, lower, upper, least, most)
-    if constraint_set.indicator_matrix.any():
+    if (most_added > least_added).any():
         polytope = _without_indicators(polytope, constraint_set)
-    if len(packing := polytope.packing) and np.isfinite(most).all():
-        polytope.main = int(packing[np.argmax((polytope.matrix @ most)[packing] / polytope.upper[packing])])
+    return with_main_row(polytope)
+
+
+def with_main_row(polytope: Polytope) -> Polytope:
+    """The main row is the one that would be most overspent if every count were at its limit."""
+    if len(packing := polytope.packing) and np.isfinite(polytope.most).all():
+        polytope.main = int(packing[np.argmax((polytope.matrix @ polytope.most)[packing] / polytope.upper[packing])])
     return polytope
+
+
+def row_limits(constraint_set: ConstraintSet, *, integer: bool) -> tuple[Array, Array]:
+    """The lower and upper limits of the rows. For whole runs they are rounded inward to totals that can occur."""
+    lower = constraint_set.lower.copy()
+    upper = constraint_set.upper.copy()
+    if integer:
+        roundable = np.flatnonzero((np.isfinite(lower) & (lower != 0)) | (np.isfinite(upper) & (upper != 0)))
+        rows = joined([[constraint_set.matrix[roundable], constraint_set.indicator_matrix[roundable]]])
+        for row, (_, coefficients) in zip(roundable, each_row(rows), strict=True):
+            lower[row], upper[row] = _reachable(coefficients, lower[row], upper[row])
+    return lower, upper
 
 
 def _reachable(coefficients: Array, lower: float, upper: float) -> tuple[float, float]:
@@ -128,9 +154,10 @@ def _reachable(coefficients: Array, lower: float, upper: float) -> tuple[float, 
     sizes = np.abs(coefficients)
     for unit in (sizes.min(initial=np.inf, where=sizes > 0), 1.0):
         multiples = sizes / unit
-        in_range = unit < np.inf and multiples.max() < 1e9
+        in_range = unit < np.inf and multiples.max(initial=0) < 1e9
         if in_range and (np.abs(multiples - multiples.round()) <= 1e-15 * multiples).all():
-            low, high = (side / unit * (1 + way * np.sign(side) * ROUNDING) for side, way in ((lower, -1), (upper, 1)))
+            low = lower / unit * (1 - np.sign(lower) * ROUNDING)
+            high = upper / unit * (1 + np.sign(upper) * ROUNDING)
             return np.ceil(low) * unit, np.floor(high) * unit
     return lower, upper
 
@@ -139,46 +166,58 @@ def _implied_limits(polytope: Polytope) -> Array:
     """Each count can at most use what a row has left when all the others use the least they can."""
     most = np.array(polytope.most)
     for _ in range(3):
-        mixed, before = False, most.copy() if len(polytope.matrix) > 1 else most
-        for row, low, high in zip(polytope.matrix, polytope.lower, polytope.upper, strict=True):
-            for sign, limit in ((1, high), (-1, -low)):
-                if limit == np.inf or (row.max() if sign > 0 else -row.min()) <= 0:
-                    continue
-                cost = row if sign > 0 else -row
-                negative = np.flatnonzero(cost < 0)
-                mixed |= bool(len(negative))
-                spent = cost @ polytope.least
-                freed = cost[negative] @ (polytope.least[negative] - most[negative])
-                room = max(limit - spent + freed, 0) + 1e-13 * (abs(spent) + freed)
-                reach = np.divide(room, cost, out=np.full(len(cost), np.inf), where=cost > 0)
-                reach += polytope.least
-                np.minimum(most, reach, out=most)
-        if not mixed or (most == before).all():
+        mixed_signs = False
+        before = most.copy() if len(polytope.lower) > 1 else most
+        for (places, row), low, high in zip(each_row(polytope.matrix), polytope.lower, polytope.upper, strict=True):
+            if high < np.inf and row.max(initial=0) > 0:
+                mixed_signs |= _limit_by_row(polytope.least, most, places, row, high)
+            if low > -np.inf and row.min(initial=0) < 0:
+                mixed_signs |= _limit_by_row(polytope.least, most, places, -row, -low)
+        if not mixed_signs or (most == before).all():
             break
     return most
 
 
+def _limit_by_row(least: Array, most: Array, places: Array | slice, cost: Array, limit: float) -> bool:
+    """Lower `most` to what cost · counts <= limit allows. True if any cost is negative, so that it may fall again."""
+    least = least[places]
+    negative = np.flatnonzero(cost < 0)
+    spent = cost @ least
+    freed = cost[negative] @ (least[negative] - most[places][negative])
+    room = max(limit - spent + freed, 0) + SUM_ROUNDING * (abs(spent) + freed)
+    reach = np.divide(room, cost, out=np.full(len(cost), np.inf), where=cost > 0)
+    reach += least
+    most[places] = np.minimum(most[places], reach, out=reach)
+    return bool(len(negative))
+
+
+def capacities(constraint_set: ConstraintSet, most: Array) -> Array:
+    """For each indicator, the most whole runs that its candidates can have together."""
+    indicator, candidate, _ = nonzeros(constraint_set.indicators)
+    capacity = np.bincount(indicator, most[candidate], constraint_set.indicator_count).astype(float)
+    spending = (row_minima(constraint_set.matrix) >= 0) & (row_minima(constraint_set.indicator_matrix) >= 0)
+    for row in np.flatnonzero(spending & (constraint_set.upper < np.inf)):
+        cheapest = np.full(len(capacity), np.inf)
+        np.minimum.at(cheapest, indicator, row_of(constraint_set.matrix, row)[candidate])
+        fitting = np.floor(constraint_set.upper[row] / np.maximum(cheapest, TINY) * FLOOR_MARGIN)
+        capacity = np.where(cheapest > 0, np.minimum(capacity, fitting), capacity)
+    return capacity
+
+
 def _without_indicators(polytope: Polytope, constraint_set: ConstraintSet) -> Polytope:
-    """Replace each indicator by the weakest value it can take: at least the share of its group's most runs."""
-    capacity = np.array([polytope.most[group].sum() for group in constraint_set.indicators])
-    for row in polytope.packing[(constraint_set.indicator_matrix[polytope.packing] >= 0).all(axis=1)]:
-        cheapest = np.array(
-            [constraint_set.matrix[row, group].min(initial=np.inf) for group in constraint_set.indicators]
-        )
-        capacity = np.minimum(capacity, np.floor(polytope.upper[row] / np.maximum(cheapest, 1e-250) * (1 + 1e-11)))
-    has_indicators = constraint_set.indicator_matrix.any(axis=1)
-    matrix, upper = [constraint_set.matrix[~has_indicators]], list(polytope.upper[~has_indicators])
-    for row in np.flatnonzero(has_indicators):
-        for sign, limit in ((1, polytope.upper[row]), (-1, -polytope.lower[row])):
-            weights = sign * constraint_set.indicator_matrix[row]
-            paid = weights > 0
-            cost = (
-                sign * constraint_set.matrix[row]
-                + weights[paid] / np.maximum(capacity[paid], 1) @ constraint_set.indicators[paid]
-            )
-            room = limit - weights[~paid].sum()
-            if room < 0 or (room < np.inf and cost.max() > 0):
-                matrix.append(cost[None])
-                upper.append(room)
-    lower = np.append(polytope.lower[~has_indicators], np.full(len(matrix) - 1, -np.inf))
-    return Polytope(np.vstack(matrix), lower, np.array(upper), polytope.least, polytope.most)
+    """Replace each indicator by the weakest value it can take: 1, or its candidates' runs over their capacity."""
+    shares = compact(constraint_set.indicators * (1 / capacities(constraint_set, polytope.most).clip(1))[:, None])
+    has_indicators = row_sizes(constraint_set.indicator_matrix) > 0
+    plain = np.flatnonzero(~has_indicators)
+    blocks = [[polytope.matrix[plain]]]
+    upper = polytope.upper[plain]
+    for sign, limits in ((1, polytope.upper), (-1, -polytope.lower)):
+        rows = np.flatnonzero(has_indicators & (limits < np.inf))
+        weights = sign * constraint_set.indicator_matrix[rows]
+        costs = compact(sign * polytope.matrix[rows] + (weights * (weights > 0)) @ shares)
+        room = limits[rows] - (weights * (weights < 0)).sum(axis=1)
+        binding = np.flatnonzero((room < 0) | (row_minima(-costs) < 0))
+        blocks.append([costs[binding]])
+        upper = np.append(upper, room[binding])
+    lower = np.append(polytope.lower[plain], np.full(len(upper) - len(plain), -np.inf))
+    return Polytope(joined(blocks), lower, upper, polytope.least, polytope.most)

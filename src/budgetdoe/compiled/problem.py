@@ -45,7 +45,7 @@ def compile_problem(
     With `limited` false, as for a part of a larger model, the runs may be without limit.
     """
     as_problem(problem).check_unchanged()
-    if not integer and len(problem.constraint_set.indicators):
+    if not integer and problem.constraint_set.indicator_count:
         raise InputError(
             "constraints on `runs.any` (set-up costs, MaxLevels, MinBatch, OneOf) need whole runs. "
             "Use integer=True with method 'auto' or 'pyomo'."
@@ -59,7 +59,7 @@ def compile_problem(
             f"the constraints allow {largest:.3g} runs of one candidate, past the limit of {MAX_WHOLE_RUNS:.0e} for "
             "whole runs. Check the costs' units, add a RunCount, or use integer=False."
         )
-    weights = _reference_design(polytope)
+    weights = reference_design(polytope)
     all_resolved = [problem.resolved, *problem.floors.values()]
     frames = [_frame(problem, draw, weights, all_resolved, integer) for draw in range(len(problem.rows))]
     best_losses = []
@@ -99,7 +99,7 @@ def limited_polytope(problem: Problem, *, integer: bool, required: bool = True) 
     return polytope
 
 
-def _reference_design(polytope: Polytope) -> Array:
+def reference_design(polytope: Polytope) -> Array:
     """Every candidate in proportion to the most it can be run, scaled to fit the limits."""
     weights = polytope.most if polytope.most.max() < np.inf else np.where(np.isinf(polytope.most), 1, polytope.most)
     loads = (polytope.matrix @ weights)[polytope.packing] / polytope.upper[polytope.packing]

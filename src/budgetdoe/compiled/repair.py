@@ -9,6 +9,7 @@ import numpy as np
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.inputs import Array
+from budgetdoe.problem.matrices import row_sizes, shortest_solution
 
 SPECKS = (1e-6, 1e-8, 0)  # counts below these shares of the largest are tried as zero, the boldest first
 INSET = 1e-14  # the share of a limit that is left unspent, so that rounding cannot overspend it
@@ -26,7 +27,9 @@ def offer_relaxed(incumbent: Incumbent, counts: Array, *, sweep_specks: bool) ->
 def repairs(polytope: Polytope, counts: Array, specks: tuple[float, ...] = SPECKS) -> Iterator[Array]:
     """`counts` moved inside the polytope, once for each distinct way of sweeping up the specks."""
     support = np.flatnonzero(counts > 0)
-    least, most, values = polytope.least[support], polytope.most[support], counts[support]
+    least = polytope.least[support]
+    most = polytope.most[support]
+    values = counts[support]
     shares = (values - least) / np.maximum(most - least, 1e-200)
     previous = None
     for speck in specks:
@@ -38,20 +41,22 @@ def repairs(polytope: Polytope, counts: Array, specks: tuple[float, ...] = SPECK
 
 def snap(polytope: Polytope, support: Array, values: Array) -> Array:
     """Remove a solver's tolerance from relaxed counts by the least relative change, leaving limits just unspent."""
-    part, counts = polytope.take(support), np.zeros(len(polytope.most))
+    part = polytope.take(support)
+    counts = np.zeros(len(polytope.most))
     values = values.clip(part.least, part.most)
-    inset = np.where(part.lower < part.upper, INSET, 0) * (np.abs(part.matrix) @ values)
+    inset = np.where(part.lower < part.upper, INSET, 0) * (abs(part.matrix) @ values)
     held = np.zeros(len(inset), dtype=bool)
     for _ in range(PASSES):
         spent = part.matrix @ values
         excess = spent - np.minimum(np.maximum(spent, part.lower + inset), part.upper - inset)
         held |= excess != 0
         freedom = np.sqrt(np.minimum(values - part.least, part.most - values))
-        matrix = part.matrix[held] * freedom
-        sizes = np.abs(matrix).max(axis=1, initial=1e-200)
-        if not matrix.size or (np.abs(excess) <= inset / 2).all():
+        if not (held.any() and len(values)) or (np.abs(excess) <= inset / 2).all():
             break
-        move = np.linalg.lstsq(matrix / sizes[:, None], excess[held] / sizes, rcond=1e-10)[0]
+        matrix = part.matrix[np.flatnonzero(held)] * freedom
+        sizes = row_sizes(matrix)
+        sizes[sizes == 0] = np.inf  # no count that is free to move can mend such a row
+        move = shortest_solution(matrix / sizes[:, None], excess[held] / sizes)
         values = (values - freedom * move).clip(part.least, part.most)
     counts[support] = values
     return counts

@@ -139,7 +139,8 @@ def _positions(term: object, names: Sequence[str]) -> list[int]:
     """The parameter with this name or number, or all the contrasts of a categorical factor."""
     if isinstance(term, int | np.integer) and 0 <= term < len(names):
         return [int(term)]
-    wanted, known = str(term).replace(" ", ""), [name.replace(" ", "") for name in names]
+    wanted = str(term).replace(" ", "")
+    known = [name.replace(" ", "") for name in names]
     if wanted in known:
         return [known.index(wanted)]
     contrasts = [index for index, name in enumerate(known) if name.startswith(f"{wanted}[") and "]:" not in name]

@@ -17,6 +17,9 @@ from budgetdoe.inputs import Array
 
 Leaf = TypeVar("Leaf", bound=Any)
 Duals = Mapping[Any, tuple[Array, Any]]  # for each single criterion: the multiplier of its information, and a hint
+# What is known of a criterion's shape, from the most to the least. The bounds that count rank have only the last two.
+CONCAVE_RECIPROCAL, CONVEX_LOSS, CONVEX_SIZE = range(3)
+LARGEST_EXPONENT = 300  # whose exponential leaves room to divide it by a small number
 
 
 class Tangent(NamedTuple):
@@ -27,11 +30,24 @@ class Tangent(NamedTuple):
     scores: Array
     hessian: Callable[[Array], Array]  # among the given candidates
     padding: float = 0.0  # what the pad adds; bounds leave it out
+    softening: float = 0.0  # what softening takes off the loss; bounds put it back
+    convexity: int = CONCAVE_RECIPROCAL
 
     def bound(self, ceiling: float) -> float:
         """The least loss of any design whose scores · counts is at most `ceiling`."""
         level = self.offset + ceiling
-        return self.loss - math.log(level) if level > 0 else math.inf
+        if self.convexity == CONVEX_LOSS:
+            return self.loss + self.softening + 1 - level
+        if self.convexity == CONVEX_SIZE:
+            return self.loss + self.softening + math.log(2 - level) if level < 2 else -math.inf
+        return self.loss + self.softening - math.log(level) if level > 0 else math.inf
+
+    def ceiling(self, bound: float) -> float:
+        """The inverse of `bound`: a design with a loss below it has scores · counts above this."""
+        rise = min(max(bound - self.loss - self.softening, -LARGEST_EXPONENT), LARGEST_EXPONENT)
+        if self.convexity == CONVEX_LOSS:
+            return 1 - rise - self.offset
+        return (2 - math.exp(rise) if self.convexity == CONVEX_SIZE else math.exp(-rise)) - self.offset
 
 
 class CriterionTree(ABC, Generic[Leaf]):
@@ -69,6 +85,26 @@ class CriterionTree(ABC, Generic[Leaf]):
         """A smooth loss that is never above this one, so that its bounds hold here too."""
         return self
 
+    def softened(self, softness: float) -> CriterionTree[Leaf]:
+        """Like `smoothed`, but only the corners of a maximum are rounded: its optimum is within `softness` of ours."""
+        return self
+
+    def rank_aware(self, least: Array, most: Array, *, by_omission: bool = False) -> CriterionTree[Leaf]:
+        """A loss for bounding, which equals this one at whole counts within these limits and is higher between them.
+
+        Each run raises the rank of the information by at most its outputs, however it is shared out in a relaxation.
+        `by_omission` counts the runs that are left out instead. Only `tangent` and `take` may be used on the result.
+        """
+        return self.changed(lambda single: single.with_rank(least, most, by_omission))
+
+    def holding(self, counts: Array) -> CriterionTree[Leaf]:
+        """With these runs made already."""
+        return self.changed(lambda single: single.replaced(base=single.replaced(pad=0.0).information(counts)))
+
+    def guarded(self, pad: float) -> CriterionTree[Leaf]:
+        """`padded`, except where a prior keeps every design regular. There even a small pad may outweigh the prior."""
+        return self.changed(lambda single: single.replaced(pad=0.0 if single.anchored else pad))
+
     def take(self, index: Array) -> CriterionTree[Leaf]:
         """The same loss over these candidates. The index -1 is a blank, which measures nothing."""
         return self.changed(lambda single: single.take(index))
@@ -101,11 +137,6 @@ class CriterionTree(ABC, Generic[Leaf]):
     @property
     def width(self) -> int:
         return max(len(single.base) for single in self.singles())
-
-    @property
-    def overhead(self) -> float:
-        """Reckoned seconds for a Newton step, apart from scoring and the QP."""
-        return sum(single.step_cost for single in self.singles())
 
     @property
     def row_cost(self) -> int:

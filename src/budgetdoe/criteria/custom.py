@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from budgetdoe.criteria.base import (
-    Criterion,
-    Model,
-    ResolvedCriterion,
-)
+from budgetdoe.criteria.base import Criterion, Model, ResolvedCriterion
 from budgetdoe.criteria.single import Frame, SingleCriterion, matrix_root
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite
+
+DIFFERENCE = 1e-6  # the relative step of a finite difference
 
 
 class CustomCriterion(Criterion, ABC):
@@ -46,16 +44,12 @@ class CustomCriterion(Criterion, ABC):
 
 
 class Custom(SingleCriterion):
-    step_cost = 2e-3
+    calls_user = True
 
     def __init__(self, frame: Frame, wanted: Array, declared: CustomCriterion) -> None:
         super().__init__(frame, wanted)
         self.declared = declared
         self.smooth = declared.smooth
-
-    @property
-    def after_cost(self) -> float:
-        return super().after_cost + 1e-5
 
     def size(self, root: Array) -> float:
         return math.log(self.declared.size(root.T @ root))
@@ -70,9 +64,12 @@ class Custom(SingleCriterion):
         return self.size(root), inverse_root.T @ root @ matrix_root(self._log_gradient(root.T @ root))
 
     def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
-        root, white = inverse_root @ self.targets, rows @ inverse_root.T
-        covariance, moves = root.T @ root, white @ root
-        here, steps = self._log_gradient(covariance), 1e-6 / np.maximum((white**2).sum(axis=1), 1e-100)
+        root = inverse_root @ self.targets
+        white = rows @ inverse_root.T
+        covariance = root.T @ root
+        moves = white @ root
+        here = self._log_gradient(covariance)
+        steps = DIFFERENCE / np.maximum((white**2).sum(axis=1), 1e-100)
         bends = [
             ((moves @ (self._log_gradient(covariance + step * np.outer(move, move)) - here)) * moves).sum(axis=1) / step
             for move, step in zip(moves, steps, strict=True)
@@ -90,10 +87,13 @@ def _spot_check(criterion: CustomCriterion, size: int) -> None:
     name = type(criterion).__name__
     for _ in range(10):
         here, there = (root @ root.T / size for root in random.standard_normal((2, size, 2 * size)))
-        value, slope = criterion.size(here), finite(criterion.gradient(here), f"{name}.gradient", ndim=2)
+        value = criterion.size(here)
+        slope = finite(criterion.gradient(here), f"{name}.gradient", ndim=2)
         if not (value > 0 and np.isclose(criterion.size(2 * here), 2 * value, rtol=1e-6, atol=0)):
             raise InputError(f"{name}.size must be positive and double when the covariance does. Take a suitable root.")
-        change = (criterion.size(here + 1e-6 * there) - criterion.size(here - 1e-6 * there)) / 2e-6
+        change = (criterion.size(here + DIFFERENCE * there) - criterion.size(here - DIFFERENCE * there)) / (
+            2 * DIFFERENCE
+        )
         if slope.shape != here.shape or not np.isclose((slope * there).sum(), change, rtol=1e-4, atol=1e-8 * value):
             raise InputError(f"{name}.gradient is not the derivative of its size. Correct one of them.")
         tangent = np.trace(slope @ here @ np.linalg.solve(there, here)) / value**2

@@ -9,12 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from budgetdoe.criteria.base import (
-    AgainstBest,
-    Criterion,
-    Model,
-    ResolvedCriterion,
-)
+from budgetdoe.criteria.base import AgainstBest, Criterion, Model, ResolvedCriterion
 from budgetdoe.criteria.combined import CombinedCriterion
 from budgetdoe.criteria.letters import as_criterion
 from budgetdoe.criteria.single import CompiledCriterion, Frame

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from budgetdoe.criteria.base import (
-    OnTerms,
-)
-from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, shortest_targets
+from budgetdoe.criteria.base import OnTerms
+from budgetdoe.criteria.compiled import Duals, Tangent
+from budgetdoe.criteria.maximum import SoftMaximum
+from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, flat, shortest_targets, trace_curvature
 from budgetdoe.criteria.trace import Trace
 from budgetdoe.inputs import Array
 
@@ -31,6 +31,10 @@ class Eigenvalue(SingleCriterion):
     """E."""
 
     smooth = False
+    decomposes = True
+
+    def softened(self, softness: float) -> CompiledCriterion:
+        return self.recast(SoftEigenvalue, softness=softness)
 
     def smoothed(self) -> CompiledCriterion:
         """The mean eigenvalue."""
@@ -53,3 +57,26 @@ class Eigenvalue(SingleCriterion):
 
     def polar(self, root: Array, hint: Any) -> float:
         return float(np.vdot(root, root))
+
+
+class SoftEigenvalue(Eigenvalue):
+    """E with a tangent that weights all the directions, the worst ones most."""
+
+    smooth = True
+    softness: float
+
+    def tangent(self, counts: Array, duals: Duals | None = None) -> Tangent:
+        inverse_root = self.inverse_root(counts)
+        vectors, values, _ = np.linalg.svd(inverse_root @ self.targets, full_matrices=False)
+        soft = SoftMaximum(values**2, self.softness)
+        factor = inverse_root.T @ (vectors * (values * np.sqrt(soft.rates)))
+
+        def hessian(index: Array) -> Array:
+            rows = flat(self.white(index))
+            projected = rows @ factor
+            cross = projected @ projected.T
+            matrix = trace_curvature(inverse_root, rows, cross)
+            matrix += soft.curvature(projected**2, np.square(cross, out=cross))
+            return self.over_outputs(matrix)
+
+        return self.plane(soft.loss, factor, hessian)._replace(softening=soft.softening)

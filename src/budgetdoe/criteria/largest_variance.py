@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from budgetdoe.criteria.base import (
-    Criterion,
-    Model,
-)
-from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, matrix_root
+from budgetdoe.criteria.base import Criterion, Model
+from budgetdoe.criteria.compiled import Duals, Tangent
+from budgetdoe.criteria.maximum import SoftMaximum
+from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, flat, matrix_root, trace_curvature
 from budgetdoe.criteria.trace import Trace
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
@@ -52,14 +51,17 @@ class LargestVariance(SingleCriterion):
             farthest = np.linalg.norm(points, axis=1).argsort()[-SAMPLE:]
             self.sample = points[np.union1d(farthest, np.linspace(0, len(points) - 1, SAMPLE).astype(int))]
 
+    def softened(self, softness: float) -> CompiledCriterion:
+        return self.recast(SoftLargestVariance, softness=softness)
+
     def smoothed(self) -> CompiledCriterion:
         """The mean variance."""
         mean = _mean_root(self.points, np.ones(len(self.points)))
         return Trace(self.frame, mean.T @ self.wanted).replaced(shift=self.shift)
 
     @property
-    def after_cost(self) -> float:
-        return super().after_cost + 5e-6 + 1e-9 * self.sample.size
+    def judged_at(self) -> int:
+        return len(self.sample)
 
     def worst(self, counts: Array, count: int) -> Array:
         """The positions of the points that a design predicts worst."""
@@ -85,6 +87,30 @@ class LargestVariance(SingleCriterion):
     def polar(self, root: Array, hint: Any) -> float:
         """The largest variance is at least any weighted mean of variances. `hint` gives points and their weights."""
         return np.linalg.svd(root @ _mean_root(hint[0], hint[1].clip(0)), compute_uv=False).sum() ** 2
+
+
+class SoftLargestVariance(LargestVariance):
+    """G with a tangent that weights all the points, the worst ones most."""
+
+    smooth = True
+    softness: float
+
+    def tangent(self, counts: Array, duals: Duals | None = None) -> Tangent:
+        inverse_root = self.inverse_root(counts)
+        root = inverse_root @ self.targets
+        soft = SoftMaximum(_variances(self.points, root), self.softness)
+        gain = inverse_root.T @ root  # M⁻¹K
+        factor = gain @ matrix_root((self.points.T * soft.rates) @ self.points)
+
+        def hessian(index: Array) -> Array:
+            rows = flat(self.white(index))
+            projected = rows @ factor
+            slopes = (rows @ gain) @ (self.points.T * np.sqrt(soft.rates))
+            matrix = trace_curvature(inverse_root, rows, projected @ projected.T)
+            matrix += soft.curvature(np.square(slopes, out=slopes))
+            return self.over_outputs(matrix)
+
+        return self.plane(soft.loss, factor, hessian)._replace(softening=soft.softening)
 
 
 def _variances(points: Array, root: Array) -> Array:

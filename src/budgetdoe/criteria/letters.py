@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from budgetdoe.criteria.base import (
-    Criterion,
-)
+from budgetdoe.criteria.base import Criterion
 from budgetdoe.criteria.determinant import DOptimal
 from budgetdoe.criteria.eigenvalue import EOptimal
 from budgetdoe.criteria.largest_variance import GOptimal

@@ -24,7 +24,10 @@ def trace_changes(root: Array, gone: Array, come: Array) -> Array:
     ((1 + G_in) H_out - (1 - G_out) H_in - 2 G H) over the ratio of determinants.
     """
     across = root.T.astype(come.dtype)
-    (left, added), cross, lost, won = leverages(gone, come), gone.T @ come, across @ gone, across @ come
+    left, added = leverages(gone, come)
+    cross = gone.T @ come
+    lost = across @ gone
+    won = across @ come
     change = -2 * lost.T @ won
     change *= cross
     change += np.einsum("ij,ij->j", lost, lost)[:, None] * added

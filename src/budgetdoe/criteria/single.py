@@ -5,15 +5,14 @@ Between runs f and g, G = fᵀM⁻¹g and H = fᵀYYᵀg. Every Hessian is 2G∘
 
 from __future__ import annotations
 
-import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dtrcon, dtrtri
 
 from budgetdoe.criteria.compiled import CriterionTree, Duals, Tangent
 from budgetdoe.criteria.moves import trace_changes
@@ -21,6 +20,13 @@ from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 
 BLOCK = 32768  # numbers scored at a time, to stay in the cache
+FEWEST_ROWS = 600  # in such a block, or the calls cost more than the cache saves
+ANCHOR = 1e-10  # the least whitened information, in every direction, of a prior that keeps any design regular
+RANK_PAD = 1e-6  # stands in for a flat prior in the bounds that count rank; less would lose their digits
+CLEARLY_REGULAR = 1e-8  # a reciprocal condition number that is far from any doubt about the rank
+SINGLE_PRECISION_MOVES = 4000  # in a table of moves, from which single precision saves time
+SINGLE_PRECISION_ROOT = 10  # the largest whitened standard deviation at which it is safe
+Kind = TypeVar("Kind", bound="SingleCriterion")
 
 
 class Frame(NamedTuple):
@@ -37,21 +43,27 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
 
     power = 1.0
     smooth = True
-    step_cost = 1.3e-4  # reckoned seconds for a tangent and a Hessian on a few candidates
     closed_form = False  # whether `exchanges` is exact for runs with one output
+    calls_user = False  # whether sizes come from the user's code, one at a time
+    decomposes = False  # whether a tangent takes an eigendecomposition
+    knows_rank = False  # whether `with_rank` can give anything but this criterion
 
     def __init__(self, frame: Frame, wanted: Array) -> None:
-        self.frame, self.wanted = frame, wanted
+        self.frame = frame
+        self.wanted = wanted
         self.targets = (wanted @ frame.whitening).T
         known = frame.known @ frame.whitening
         self.base = known.T @ known
-        self.anchored = len(known) >= len(self.base) and np.linalg.eigvalsh(self.base)[0] > 1e-10
-        self.pad = self.shift = 0.0
+        self.anchored = len(known) >= len(self.base) and np.linalg.eigvalsh(self.base)[0] > ANCHOR
+        self.pad = 0.0
+        self.shift = 0.0
         self._float32: tuple[Any, Any] = None, None  # some rows, and their copy in single precision
-        self.rows, self.whitening = frame.rows, frame.whitening
+        self.rows = frame.rows
+        self.whitening = frame.whitening
         self.whitened = False  # a large matrix is whitened on the fly, never copied
         if frame.rows.size <= 8 * BLOCK:
-            self.rows, self.whitened = self.white(np.arange(len(frame.rows))), True
+            self.rows = self.white(np.arange(len(frame.rows)))
+            self.whitened = True
 
     @abstractmethod
     def size(self, root: Array) -> float:
@@ -63,9 +75,11 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
 
     def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
         """The Hessian between the runs `rows`, where `projected` is rows @ Y. This is that of tr(ZC), Z fixed."""
-        white, cross = rows @ inverse_root.T, projected @ projected.T
+        cross = projected @ projected.T
         scores = cross.diagonal()
-        return 2 * (white @ white.T) * cross - scores[:, None] * scores
+        hessian = trace_curvature(inverse_root, rows, cross)
+        hessian -= scores[:, None] * scores
+        return hessian
 
     @abstractmethod
     def sizes(self, covariances: Array) -> Array:
@@ -79,10 +93,14 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         """Tangents of parts whose losses add (power 0) or whose sizes add (power 1) to the whole."""
         return [self.tangent(counts)]
 
+    def with_rank(self, least: Array, most: Array, by_omission: bool) -> SingleCriterion:
+        """What `rank_aware` gives for one criterion."""
+        return self
+
     @property
-    def after_cost(self) -> float:
-        """Reckoned seconds for each move given to `after`."""
-        return 3e-6 + 5e-8 * len(self.base) ** 2
+    def judged_at(self) -> int:
+        """The number of points at which `sizes` looks at each covariance."""
+        return 0
 
     def singles(self) -> Iterator[SingleCriterion]:
         yield self
@@ -91,8 +109,12 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         return change(self)
 
     def replaced(self, **values: Any) -> Self:
-        single = copy.copy(self)
-        single.__dict__.update(values)
+        return self.recast(type(self), **values)
+
+    def recast(self, kind: type[Kind], **values: Any) -> Kind:
+        """A criterion of another kind, with the same attributes but for `values`."""
+        single = object.__new__(kind)
+        single.__dict__.update(self.__dict__, **values)
         return single
 
     def white(self, index: Array) -> Array:
@@ -120,21 +142,32 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
             raise np.linalg.LinAlgError("singular information")
         return dtrtri(factor, lower=1, overwrite_c=1)[0]
 
-    def span(self, counts: Array) -> Span:
-        """What a design determines, from the user's own regressors."""
+    def root_before(self, least: Array) -> Array:
+        """`inverse_root` for the runs that are certain, with RANK_PAD in place of any prior that is missing."""
+        return self.replaced(pad=0.0 if self.anchored else RANK_PAD).inverse_root(least)
+
+    def ranks(self) -> Array:
+        """The most that one run of each candidate can add to the rank of the information."""
+        return self.rows.any(axis=2).sum(axis=1).astype(float)
+
+    def observed(self, counts: Array) -> Array:
+        """Rows whose Gram matrix is a design's information, from the user's own regressors."""
         support = np.flatnonzero(counts > 0)
-        rows = flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])
-        return Span(np.vstack([self.frame.known, rows]), self.frame.scale)
+        return np.vstack([self.frame.known, flat(self.frame.rows[support] * np.sqrt(counts[support])[:, None, None])])
 
     def missing(self, counts: Array) -> Array | None:
         """If a design leaves a target undetermined: 1 for each candidate outside its span, one of which is needed."""
-        span = self.span(counts)
+        span = Span(self.observed(counts), self.frame.scale)
         if span.determines(self.wanted).all():
             return None
         return np.where(span.determines(flat(self.frame.rows)).reshape(len(counts), -1).all(axis=1), 0.0, 1.0)
 
     def rescore(self, counts: Array) -> float:
-        span = self.span(counts)
+        root = triangle(self.observed(counts))
+        scaled = root / self.frame.scale
+        if len(root) == root.shape[1] and dtrcon(scaled)[0] > CLEARLY_REGULAR:  # which saves a slow SVD
+            return self.size(((self.wanted / self.frame.scale) @ dtrtri(scaled)[0]).T) + self.shift
+        span = Span(root, self.frame.scale)
         if not span.determines(self.wanted).all():
             return math.inf
         return self.size((self.wanted @ span.whitening).T) + self.shift
@@ -151,11 +184,14 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
 
         def hessian(index: Array) -> Array:
             rows = flat(self.white(index))
-            matrix = self.curvature(inverse_root, rows, rows @ factor)
-            outputs = self.rows.shape[1]
-            return matrix if outputs == 1 else matrix.reshape(len(index), outputs, -1, outputs).sum(axis=(1, 3))
+            return self.over_outputs(self.curvature(inverse_root, rows, rows @ factor))
 
         return self.plane(loss, factor, hessian)
+
+    def over_outputs(self, matrix: Array) -> Array:
+        """A Hessian between candidates, from one between their outputs."""
+        outputs = self.rows.shape[1]
+        return matrix if outputs == 1 else matrix.reshape(-1, outputs, len(matrix) // outputs, outputs).sum(axis=(1, 3))
 
     def mass(self, counts: Array, duals: Duals) -> float:
         factor = matrix_root(duals[self][0])
@@ -165,8 +201,10 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         """The tangent whose scores are ‖fᵀ factor‖²."""
         padding = self.pad and self.pad * np.vdot(factor, factor)
         offset = np.vdot(factor, self.base @ factor)
-        rows, across = flat(self.rows), (factor if self.whitened else self.whitening @ factor).T
-        scores, step = np.empty(len(rows)), max(BLOCK // rows.shape[1], 256)
+        rows = flat(self.rows)
+        across = (factor if self.whitened else self.whitening @ factor).T
+        scores = np.empty(len(rows))
+        step = rows_in_block(rows.shape[1])
         for start in range(0, len(rows), step):
             projected = across @ rows[start : start + step].T
             np.einsum("ij,ij->j", projected, projected, out=scores[start : start + step])
@@ -190,11 +228,14 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         loss, formula = self.mover(inverse_root)
         columns = self.rows.transpose(1, 2, 0)
         # Single precision ranks a large table of moves twice as fast, and is safe away from singular designs.
-        if len(leaving) * len(self.rows) > 4000 and not self.partial and inverse_root.diagonal().max() < 10:
+        is_large = len(leaving) * len(self.rows) > SINGLE_PRECISION_MOVES
+        if is_large and not self.partial and inverse_root.diagonal().max() < SINGLE_PRECISION_ROOT:
             if self._float32[0] is not self.rows:
                 self._float32 = self.rows, np.ascontiguousarray(columns, dtype=np.float32)
-            columns, inverse_root = self._float32[1], inverse_root.astype(np.float32)
-        changes, step = np.zeros((len(leaving), len(self.rows)), columns.dtype), max(BLOCK // len(leaving), 600)
+            columns = self._float32[1]
+            inverse_root = inverse_root.astype(np.float32)
+        changes = np.zeros((len(leaving), len(self.rows)), columns.dtype)
+        step = rows_in_block(len(leaving))
         for output in columns:
             gone = inverse_root @ output[:, leaving]
             for start in range(0, len(self.rows), step):
@@ -202,7 +243,8 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         return loss + self.shift, changes
 
     def after(self, counts: Array, sources: Array, targets: Array) -> Array:
-        gone, come = self.rows[sources], self.rows[targets]
+        gone = self.rows[sources]
+        come = self.rows[targets]
         information = self.information(counts) - gone.swapaxes(1, 2) @ gone + come.swapaxes(1, 2) @ come
         return self.sizes(self.targets.T @ np.linalg.solve(information, self.targets)) + self.shift
 
@@ -213,6 +255,19 @@ CompiledCriterion = CriterionTree[SingleCriterion]
 def flat(rows: Array) -> Array:
     """One row for each output of each candidate."""
     return rows.reshape(-1, rows.shape[-1])
+
+
+def rows_in_block(width: int) -> int:
+    return max(BLOCK // width, FEWEST_ROWS)
+
+
+def trace_curvature(inverse_root: Array, rows: Array, cross: Array) -> Array:
+    """2G∘H, the Hessian of tr(ZC) with Z fixed, where `cross` is H."""
+    white = rows @ inverse_root.T
+    hessian = white @ white.T
+    hessian *= cross
+    hessian *= 2
+    return hessian
 
 
 def matrix_root(matrix: Array) -> Array:

@@ -22,6 +22,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import Quota, RunCount
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Runs
+from budgetdoe.problem.matrices import dense
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.relisting import relisted
 
@@ -114,7 +115,7 @@ def _counts(runs: pd.DataFrame, repeats: Array, problem: Problem, keys: list[str
                         f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ in "
                         f"{name!r}. Add that column."
                     )
-            effects = problem.rows[:, places], problem.constraint_set.matrix[:, places]
+            effects = problem.rows[:, places], dense(problem.constraint_set.matrix[:, places])
             if any((effect != effect[:, :1]).any() for effect in effects):
                 raise InputError(
                     f"row {runs.index[row] + 1} under the header fits {len(places)} candidates that differ only in "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array
+from budgetdoe.inputs import MAX_NUMBERS, Array
 from budgetdoe.problem.constraints import Constraint, MinEfficiency, Requirement
-from budgetdoe.problem.linear import Bounds, Row, Runs, check_rows
+from budgetdoe.problem.linear import Bounds, Coefficients, Entries, Row, Runs, is_zero
+from budgetdoe.problem.matrices import DENSE_ROWS, Matrix, compact, from_rows
 
 ROUNDING = 2e-13  # the relative slack that lets 0.1 + 0.2 <= 0.3 pass
 RELAXED_ROUNDING = 1e-9
@@ -20,12 +21,15 @@ RELAXED_ROUNDING = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class ConstraintSet:
-    """lower <= matrix @ counts + indicator_matrix @ used <= upper, where `used` has a 0 or 1 for each indicator."""
+    """lower <= matrix @ counts + indicator_matrix @ used <= upper, where `used` has a 0 or 1 for each indicator.
+
+    Each of the three matrices may be sparse: see `problem.matrices`.
+    """
 
     names: tuple[str, ...]
-    matrix: Array  # rows by candidates
-    indicator_matrix: Array  # rows by indicators
-    indicators: Array  # indicators by candidates: whether a run there sets the indicator to 1
+    matrix: Matrix  # rows by candidates
+    indicator_matrix: Matrix  # rows by indicators
+    indicators: Matrix  # indicators by candidates: whether a run there sets the indicator to 1
     lower: Array
     upper: Array
     bounds: dict[str, Bounds]
@@ -35,10 +39,15 @@ class ConstraintSet:
     def size(self) -> int:
         return self.matrix.shape[1]
 
+    @property
+    def indicator_count(self) -> int:
+        return self.indicators.shape[0]
+
     @cached_property
     def box(self) -> Bounds:
         """The stated limits on each count."""
-        lower, upper = np.broadcast_to(0.0, self.size), np.broadcast_to(np.inf, self.size)
+        lower = np.broadcast_to(0.0, self.size)
+        upper = np.broadcast_to(np.inf, self.size)
         for bounds in self.bounds.values():
             lower = np.maximum(lower, bounds.lower) if bounds.lower.any() else lower
             upper = bounds.upper if upper.min() == np.inf else np.minimum(upper, bounds.upper)
@@ -47,9 +56,13 @@ class ConstraintSet:
     def totals(self, counts: Array) -> tuple[Array, Array]:
         """Each row's value, and the sum of its terms' sizes, which sets the scale of its rounding error."""
         support = np.flatnonzero(counts > 0)
-        used = self.indicators[:, support].any(axis=1)
-        terms = np.hstack([self.matrix[:, support] * counts[support], self.indicator_matrix[:, used]])
-        return terms.sum(axis=1), np.abs(terms).sum(axis=1)
+        terms = self.matrix[:, support] * counts[support]
+        totals = terms.sum(axis=1)
+        sizes = abs(terms).sum(axis=1)
+        if not self.indicator_count:
+            return totals, sizes
+        used = 1.0 * (self.indicators @ counts > 0)
+        return totals + self.indicator_matrix @ used, sizes + abs(self.indicator_matrix) @ used
 
     def broken(self, counts: Array, tolerance: float = ROUNDING) -> list[str]:
         """The names of the linear constraints that `counts` breaks."""
@@ -63,7 +76,8 @@ class ConstraintSet:
 
     def only(self, names: Collection[str]) -> ConstraintSet:
         """These constraints alone."""
-        kept = np.array([name in names for name in self.names], dtype=bool)
+        names = set(names)
+        kept = np.flatnonzero([name in names for name in self.names])
         return replace(
             self,
             names=tuple(name for name in self.names if name in names),
@@ -74,34 +88,69 @@ class ConstraintSet:
             bounds={name: bounds for name, bounds in self.bounds.items() if name in names},
         )
 
+    def take(self, index: Array, box: Bounds) -> ConstraintSet:
+        """The same rows when only these candidates are run, with `box` in place of the limits on their counts."""
+        matrix = compact(self.matrix[:, index])
+        return replace(self, matrix=matrix, indicators=compact(self.indicators[:, index]), bounds={"narrowed": box})
+
 
 def compile_constraints(constraints: Sequence[Constraint], runs: Runs) -> ConstraintSet:
     named: dict[str, Requirement] = {}
     seen: Counter[str] = Counter()
+    numbers = 0
     for constraint in constraints:
         for name, given in _named_rows(constraint, runs):
+            if isinstance(given, Row) and len(named) >= DENSE_ROWS:
+                given = replace(given, coefficients=_without_zeros(given.coefficients))
             seen[name] += 1
             named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = given
-            check_rows(len(named), runs.size)
+            if (numbers := numbers + _numbers(given, runs.size)) > MAX_NUMBERS:
+                raise InputError(
+                    f"the constraints' coefficients are past the limit of {MAX_NUMBERS:,}. "
+                    "Use fewer candidates, or `runs.each` for limits on single counts."
+                )
     rows = {name: given for name, given in named.items() if isinstance(given, Row)}
-    indicators = {mask.tobytes(): mask for row in rows.values() for mask, _ in row.indicators}
-    check_rows(len(indicators), runs.size)
-    place = {key: index for index, key in enumerate(indicators)}
-    matrix, indicator_matrix = np.empty((len(rows), runs.size)), np.zeros((len(rows), len(indicators)))
-    for index, row in enumerate(rows.values()):
-        matrix[index] = row.coefficients
-        for mask, weight in row.indicators:
-            indicator_matrix[index, place[mask.tobytes()]] += weight
+    subsets = {subset.places.tobytes(): subset for row in rows.values() for subset, _ in row.indicators}
+    numbering = {key: number for number, key in enumerate(subsets)}
     return ConstraintSet(
         tuple(rows),
-        matrix,
-        indicator_matrix,
-        np.array(list(indicators.values()), dtype=bool).reshape(len(indicators), runs.size),
+        from_rows([_entries(row.coefficients) for row in rows.values()], runs.size),
+        from_rows([_indicator_entries(row, numbering) for row in rows.values()], len(subsets)),
+        from_rows([(subset.places, True) for subset in subsets.values()], runs.size, bool),
         np.array([row.lower for row in rows.values()], dtype=float),
         np.array([row.upper for row in rows.values()], dtype=float),
         {name: _own(given) for name, given in named.items() if isinstance(given, Bounds)},
         {name: given for name, given in named.items() if isinstance(given, MinEfficiency)},
     )
+
+
+def _without_zeros(coefficients: Coefficients) -> Coefficients:
+    if not isinstance(coefficients, np.ndarray) or 2 * np.count_nonzero(coefficients) > len(coefficients):
+        return coefficients
+    places = np.flatnonzero(coefficients)
+    return Entries(places, coefficients[places], len(coefficients))
+
+
+def _numbers(given: Requirement, candidates: int) -> int:
+    """How many numbers it takes to hold a requirement."""
+    if not isinstance(given, Row):
+        return candidates
+    places = _entries(given.coefficients)[0]
+    members = sum(len(subset.places) for subset, _ in given.indicators)
+    return members + (candidates if isinstance(places, slice) else len(places))
+
+
+def _entries(coefficients: Coefficients) -> tuple[Array | slice, Array | float]:
+    if isinstance(coefficients, Entries):
+        return coefficients.places, coefficients.values
+    return np.arange(0) if is_zero(coefficients) else slice(None), coefficients
+
+
+def _indicator_entries(row: Row, numbering: dict[bytes, int]) -> tuple[Array, Array]:
+    weights: dict[int, float] = defaultdict(float)
+    for subset, weight in row.indicators:
+        weights[numbering[subset.places.tobytes()]] += weight
+    return np.array(list(weights), dtype=int), np.array(list(weights.values()))
 
 
 def _own(bounds: Bounds) -> Bounds:

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import finite, number, per_row, positive, whole
-from budgetdoe.problem.linear import Bounds, Row, Runs, Total, Values, Where, check_rows
+from budgetdoe.problem.linear import Bounds, Entries, Row, Runs, Total, Values, Where
+from budgetdoe.problem.matrices import each_row, sparse
 
 if TYPE_CHECKING:
     from budgetdoe.criteria.base import Criterion
@@ -56,10 +57,11 @@ class Budget(Named):
         spent = runs.total(positive(runs.values(self.cost, label), label, or_zero=True))
         if self.setup is not None:
             setup = positive(runs.values(self.setup, "the set-up cost"), "the set-up cost", or_zero=True)
-            for level, members in runs.levels(self.per).items():
-                if np.ptp(setup[members]) > 0:
+            subsets = runs.subsets(self.per)
+            for level, members in subsets.items():
+                if np.ptp(setup[members.places]) > 0:
                     raise InputError(f"the set-up cost varies within {level}. Give one value for each level.")
-                spent += setup[members][0] * runs.any(members)
+            spent += Total(indicators=tuple((members, setup[members.places[0]]) for members in subsets.values()))
         elif self.per is not None:
             raise InputError("`per` says what a set-up cost is paid for. Give `setup` too.")
         limit = number(self.limit, "the budget's limit", at_least=0)
@@ -126,19 +128,20 @@ class LinearConstraint(Named):
     def __call__(self, runs: Runs) -> Iterator[Row]:
         if self.lower is None and self.upper is None:
             raise InputError("give a lower limit, an upper limit or both.")
-        matrix = self.matrix
-        if hasattr(matrix, "toarray"):
-            check_rows(matrix.shape[0], matrix.shape[-1])
-            matrix = matrix.toarray()
-        matrix = np.atleast_2d(finite(matrix, "the matrix"))
+        if hasattr(self.matrix, "toarray"):
+            matrix = sparse(self.matrix.reshape(-1, self.matrix.shape[-1]), copy=True)
+            matrix.sum_duplicates()
+            matrix.data = finite(matrix.data, "the matrix")
+        else:
+            matrix = np.atleast_2d(finite(self.matrix, "the matrix"))
         if matrix.shape[1:] != (runs.size,):
             raise InputError(f"the matrix has shape {matrix.shape}. Give a column for all {runs.size} candidates.")
         sides = [np.asarray(side, dtype=object) for side in (self.lower, self.upper)]
         for side in sides:
-            per_row(np.zeros(side.shape if side.size > 1 else ()), len(matrix), "a limit")
-        lower, upper = (np.broadcast_to(side.ravel(), len(matrix)) for side in sides)
-        for coefficients, low, high in zip(matrix, lower, upper, strict=True):
-            yield runs.total(coefficients).between(low, high)
+            per_row(np.zeros(side.shape if side.size > 1 else ()), matrix.shape[0], "a limit")
+        lower, upper = (np.broadcast_to(side.ravel(), matrix.shape[0]) for side in sides)
+        for (places, values), low, high in zip(each_row(matrix), lower, upper, strict=True):
+            yield Total(values if isinstance(places, slice) else Entries(places, values, runs.size)).between(low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,8 +153,8 @@ class MaxLevels(Named):
     within: str | Sequence[str] | None = None
 
     def __call__(self, runs: Runs) -> Iterator[Row]:
-        for part in [None] if self.within is None else runs.levels(self.within).values():
-            used = sum((runs.any(members) for members in runs.levels(self.by, part).values()), Total())
+        for part in [None] if self.within is None else runs.subsets(self.within).values():
+            used = Total(indicators=tuple((members, 1.0) for members in runs.subsets(self.by, part).values()))
             yield used <= whole(self.k, "k")
 
 
@@ -163,8 +166,10 @@ class MinBatch(Named):
     by: str | Sequence[str] | None = None
 
     def __call__(self, runs: Runs) -> Iterator[Row]:
-        for members in runs.levels(self.by).values():
-            yield runs.total(where=members) >= whole(self.size, "size") * runs.any(members)
+        size = whole(self.size, "size")
+        for members in runs.subsets(self.by).values():
+            ones = Entries(members.places, np.ones(len(members.places)), runs.size)
+            yield Total(ones, ((members, -size),)).between(0, None)
 
 
 class OneOf:
@@ -173,7 +178,8 @@ class OneOf:
     def __init__(self, *groups: Where, name: str | None = None) -> None:
         if len(groups) < 2:
             raise InputError("OneOf needs two or more groups of candidates to choose between.")
-        self.groups, self.name = groups, name
+        self.groups = groups
+        self.name = name
 
     def __call__(self, runs: Runs) -> Row:
         return sum((runs.any(group) for group in self.groups), Total()) <= 1

@@ -76,7 +76,7 @@ class Problem:
         keep(resolved=as_criterion(self.criterion).resolve(self), _checksum=_checksum(self.candidates))
         required = self.constraint_set.efficiencies
         keep(floors={name: resolve_for_efficiency(floor.criterion, self) for name, floor in required.items()})
-        if (self.floors or self.resolved.parts) and len(self.constraint_set.indicators):
+        if (self.floors or self.resolved.parts) and self.constraint_set.indicator_count:
             raise InputError(
                 "efficiencies are measured against a relaxed design, which constraints on `runs.any` do not have. "
                 "Use one plain criterion with them, or LOptimal for a weighted sum of variances."

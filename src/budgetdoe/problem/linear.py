@@ -16,16 +16,56 @@ from budgetdoe.inputs import Array, as_names, check_order, check_size, column, g
 if TYPE_CHECKING:
     import pandas as pd
 
-Where = ArrayLike | Mapping[str, Any] | None
 Values = ArrayLike  # a number, one number for each candidate, or a column's name
 
 
 @dataclass(frozen=True, eq=False)
-class Total:
-    """coefficients · counts + Σ weight × [any run in the group] + constant. Comparing one gives a `Row`."""
+class Subset:
+    """Some candidates, by their places in rising order. Unlike masks, thousands of these take little room."""
 
-    coefficients: Array | float = 0.0
-    indicators: tuple[tuple[Array, float], ...] = ()
+    places: Array
+
+
+Where = ArrayLike | Mapping[str, Any] | Subset | None
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """A vector of `size` numbers that is zero except at `places`. It adds and scales like any other."""
+
+    places: Array
+    values: Array
+    size: int
+
+    __array_ufunc__ = None  # so that NumPy vectors defer to the reflected operators
+
+    def __add__(self, other: Coefficients) -> Coefficients:
+        if isinstance(other, Entries):
+            places, inverse = np.unique(np.append(self.places, other.places), return_inverse=True)
+            return Entries(places, np.bincount(inverse, np.append(self.values, other.values)), self.size)
+        if is_zero(other):
+            return self
+        return np.bincount(self.places, self.values, self.size) + other
+
+    def __mul__(self, factor: float) -> Entries:
+        return Entries(self.places, self.values * factor, self.size)
+
+    __radd__ = __add__
+
+
+Coefficients = Array | Entries | float  # one for each candidate, or one for all
+
+
+def is_zero(coefficients: Coefficients) -> bool:
+    return isinstance(coefficients, float) and coefficients == 0
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """coefficients · counts + Σ weight × [any run in the subset] + constant. Comparing one gives a `Row`."""
+
+    coefficients: Coefficients = 0.0
+    indicators: tuple[tuple[Subset, float], ...] = ()
     constant: float = 0.0
 
     __array_ufunc__ = None  # so that NumPy scalars defer to the reflected operators
@@ -33,14 +73,14 @@ class Total:
     def __add__(self, other: Total | float) -> Total:
         if not isinstance(other, Total):
             return replace(self, constant=self.constant + number(other, "a constraint's limit or constant"))
-        coefficients, indicators = self.coefficients + other.coefficients, self.indicators + other.indicators
-        return Total(coefficients, indicators, self.constant + other.constant)
+        coefficients = self.coefficients + other.coefficients
+        return Total(coefficients, self.indicators + other.indicators, self.constant + other.constant)
 
     def __mul__(self, factor: float) -> Total:
         if isinstance(factor, Total):
             raise InputError("a product of two totals is not linear. Multiply a total by numbers only.")
         factor = number(factor, "a constraint's multiplier")
-        indicators = tuple((group, weight * factor) for group, weight in self.indicators)
+        indicators = tuple((subset, weight * factor) for subset, weight in self.indicators)
         return Total(self.coefficients * factor, indicators, self.constant * factor)
 
     def __truediv__(self, divisor: float) -> Total:
@@ -83,10 +123,10 @@ class Total:
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """lower <= coefficients · counts + Σ weight × [any run in the group] <= upper."""
+    """lower <= coefficients · counts + Σ weight × [any run in the subset] <= upper."""
 
-    coefficients: Array | float
-    indicators: tuple[tuple[Array, float], ...]
+    coefficients: Coefficients
+    indicators: tuple[tuple[Subset, float], ...]
     lower: float
     upper: float
     name: str | None = None
@@ -124,11 +164,14 @@ class Runs:
     def total(self, of: Values = 1, where: Where = None) -> Total:
         """The sum of `of` over the runs made, or their number. `where` narrows it to some candidates."""
         values = self.values(of)
-        return Total(values if where is None else values * self.mask(where))
+        if where is None:
+            return Total(values)
+        places = self._subset(where).places
+        return Total(Entries(places, values[places], self.size))
 
     def any(self, where: Where = None) -> Total:
         """1 if any run is made among these candidates, else 0. It needs whole runs."""
-        return Total(indicators=((self.mask(where), 1.0),))
+        return Total(indicators=((self._subset(where), 1.0),))
 
     def each(self, at_least: Values = 0, at_most: Values | None = None, where: Where = None) -> Bounds:
         """Limits on the count of every one of these candidates."""
@@ -150,6 +193,8 @@ class Runs:
         """Which candidates are meant by a mask, a {column: value or values} mapping or a condition as text."""
         if where is None:
             return np.ones(self.size, dtype=bool)
+        if isinstance(where, Subset):
+            return np.bincount(where.places, minlength=self.size) > 0
         if isinstance(where, Mapping):
             return np.logical_and.reduce([self.mask(None), *(self._matches(*pair) for pair in where.items())])
         if isinstance(where, str):
@@ -167,15 +212,27 @@ class Runs:
 
     def levels(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Array]:
         """A mask for each distinct value of these columns, by its label. With None, each candidate is a level."""
-        chosen = self.mask(where)
+        subsets = self.subsets(by, where)
+        remedy = "Use `runs.subsets`, whose values serve as `where` too"
+        check_size(len(subsets), self.size, "a mask for each level", remedy)
+        return {label: self.mask(subset) for label, subset in subsets.items()}
+
+    def subsets(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Subset]:
+        """Like `levels`, for when there are thousands: each value serves as a `where`, but is not a mask."""
+        chosen = self._subset(where).places
         names = [] if by is None else as_names(by)
-        codes = group_numbers(self._table(), map(str, names)) if names else np.arange(self.size)
-        distinct, first = np.unique(codes[chosen], return_index=True)
-        check_rows(len(distinct), self.size)
-        rows = np.flatnonzero(chosen)[first]
-        labels = [", ".join(f"{name} = {self._table()[name].iloc[row]}" for name in names) for row in rows]
-        labelled = zip(distinct, labels, strict=True)
-        return {label or f"candidate {code}": (codes == code) & chosen for code, label in labelled}
+        if not names:
+            return {f"candidate {place}": Subset(chosen[at : at + 1]) for at, place in enumerate(chosen.tolist())}
+        codes = group_numbers(self._table(), map(str, names))[chosen]
+        order = codes.argsort(kind="stable")
+        starts = np.unique(codes[order], return_index=True)[1]
+        firsts = chosen[order[starts]]
+        words = [[f"{name} = {value}" for value in self._table()[name].iloc[firsts].array] for name in names]
+        members = np.split(chosen[order], starts[1:])
+        return {", ".join(label): Subset(places) for *label, places in zip(*words, members, strict=False)}
+
+    def _subset(self, where: Where) -> Subset:
+        return where if isinstance(where, Subset) else Subset(np.flatnonzero(self.mask(where)))
 
     def _matches(self, name: str, wanted: Any) -> Array:
         values = column(self._table(), name)
@@ -190,8 +247,3 @@ class Runs:
                 raise InputError(f"no candidate has {name} = {value!r}. Its values include: {seen}.")
             mask |= found
         return mask
-
-
-def check_rows(rows: int, candidates: int) -> None:
-    remedy = "Use fewer candidates, or `runs.each` for limits on single counts"
-    check_size(rows, candidates, "the constraints' rows or groups over the candidates", remedy)

@@ -139,7 +139,7 @@ class _Whole(_Search):
         landscape, stop, points = self.landscape, self.stop, self.region.start
         fine = stop.gap / 10 if self.size == 1 else 0.02
         guide, ideal, floor, promising = None, -math.inf, -math.inf, points[:0]
-        if not len(self.problem.constraint_set.indicators):
+        if not self.problem.constraint_set.indicator_count:
             third = stop.time_limit and stop.time_limit / 3
             share = replace(self.options.nested(quiet=True, gap=fine, time_limit=third), solver=None)
             guide = _Relaxed(self.problem, partial(self.solve, method="auto"), share)

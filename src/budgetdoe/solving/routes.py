@@ -109,7 +109,7 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
         compared = replace(problem, constraints=[*problem.constraints, as_many])
         scope = "all designs of as many runs on the listed candidates"
     try:
-        compiled = prepare(compared, integer=integer and bool(len(problem.constraint_set.indicators)))
+        compiled = prepare(compared, integer=integer and bool(problem.constraint_set.indicator_count))
     except (Infeasible, NotEstimable):  # no design meets the constraints, this one included; it is scored all the same
         compiled = prepare(replace(problem, constraints=[as_many]), integer=False)
     else:

@@ -10,16 +10,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.bounding import Root
 from budgetdoe.accelerators.exchange import Exchange
-from budgetdoe.accelerators.newton import Relaxation
-from budgetdoe.accelerators.work import Wait
 from budgetdoe.backends.threads import one_thread
 from budgetdoe.compiled.diagnosis import check_affordable
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.solving.options import Options
 
-Prover = Callable[[Incumbent, Relaxation], Iterator[float]]
-HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof
+Prover = Callable[[Root], Iterator[float]]
 
 
 @one_thread()
@@ -28,8 +27,8 @@ def search(
 ) -> None:
     """Improve the incumbent and its bound until they meet, or the stop rule ends the search.
 
-    An `eager` prover gets most of the work from the start. One that is to `persist` goes on for a while past
-    the limit if it has no design.
+    An `eager` prover gets most of the work from the start. A search that is to `persist` goes on for a while past
+    the limit if it has no design, and past the limit on work until its relaxations are solved.
     """
     with options.stop.catching_ctrl_c():
         _Schedule(incumbent, prover, options, eager, persist).run()
@@ -45,77 +44,74 @@ class _Schedule:
         self.persist = persist
         self.stop = options.stop
         self.reporter = options.reporter
-        self.relaxation = Relaxation(incumbent.compiled.criterion.smoothed(), incumbent.compiled.polytope)
-        self.exchange = Exchange(incumbent, self.relaxation, options.seed)
-        self.root: float | None = None  # the bound when the relaxation was finished and the prover took over
+        self.root = Root(incumbent, self.stop.effort)
+        self.exchange = Exchange(incumbent, self.root.guide, options.seed)
+        self.root_bound: float | None = None  # the bound when the prover took over from the relaxations
         self.proved = 0.0  # work on the bound
         self.walks_found_nothing = False  # the walks have had their chance to find a first design
 
     def run(self) -> None:
-        incumbent, compiled = self.incumbent, self.incumbent.compiled
-        if not self.relaxation.start():
-            raise compiled.infeasible()
-        incumbent.prove(self.relaxation.bound)
-        relaxing = self._relaxing()
-        while self.stop.work < HEAD_START and not self.stop.spent and (work := next(relaxing, 0.0)):
-            self._charge(work)
-        walks, proofs = self.exchange.walks(), self._proving(relaxing)
-        walked, due = 0.0, 0.0
+        self.root.start()
+        relaxing = self.root.improve()
+        while self.stop.work < self.root.head_start and not self.stop.spent and (seconds := next(relaxing, 0.0)):
+            self._charge(seconds)
+        try:
+            self._take_turns(self.exchange.walks(), self._proving(relaxing))
+        finally:
+            self.exchange.finish()
+        if self.persist and self.incumbent.counts is not None:
+            for seconds in self.root.finish(relaxing):
+                self._charge(seconds)
+                if self.stop.late or self.incumbent.closed:
+                    break
+
+    def _take_turns(self, walks: Iterator[float], proofs: Iterator[float]) -> None:
+        compiled = self.incumbent.compiled
+        walked = 0.0
+        due = 0.0  # the work that the bound must be entitled to before the prover's next step
         while not self._over():
-            if (
-                incumbent.counts is None
-                and self.exchange.finished
-                and walked > HEAD_START
-                and not self.walks_found_nothing
-            ):
+            has_walked = walked > work.HEAD_START
+            if self.incumbent.counts is None and self.exchange.finished and has_walked and not self.walks_found_nothing:
                 check_affordable(compiled.problem, compiled.criterion, compiled.polytope)
                 self.walks_found_nothing = True
-            share = self._share() if walked > HEAD_START else 0.0
+            share = self._share() if has_walked else 0.0
             if walked * share <= max(self.proved, due) * (1 - share):
-                walked += (work := next(walks))
-            elif isinstance(work := next(proofs, Wait(math.inf)), Wait):
-                due, work = max(self.proved, due) + work, 0.0
+                walked += (seconds := next(walks))
+            elif isinstance(seconds := next(proofs, work.Wait(math.inf)), work.Wait):
+                due = max(self.proved, due) + seconds
+                seconds = 0.0
             else:
-                self.proved += work
-            self._charge(work)
+                self.proved += seconds
+            self._charge(seconds)
 
-    def _charge(self, work: float) -> None:
-        self.stop.charge(work)
+    def _charge(self, seconds: float) -> None:
+        self.stop.charge(seconds)
         self.reporter.report(self.incumbent.standing)
 
     def _over(self) -> bool:
-        incumbent, stop = self.incumbent, self.stop
-        grace = 0.1 if stop.time_limit else 5 * max(stop.effort, 1)
-        if incumbent.counts is None and self.persist and stop.work < grace:
-            return incumbent.closed  # with nothing to show, go on past the limit for a while
-        return incumbent.closed or stop.spent
+        stop = self.stop
+        grace = work.TIMED_GRACE if stop.time_limit else work.GRACE * max(stop.effort, 1)
+        if self.incumbent.counts is None and self.persist and stop.work < grace:
+            return self.incumbent.closed
+        return self.incumbent.closed or stop.spent
 
     def _share(self) -> float:
         """The part of the work that goes to the bound."""
         incumbent = self.incumbent
         if incumbent.counts is None:
-            return 0.88 if self.walks_found_nothing else 0.0
-        if self.root is None:  # with many runs for each parameter, rounding a better relaxation is the quickest gain
-            return 0.8 if self.eager or incumbent.counts.sum() > 6 * incumbent.compiled.criterion.width else 0.12
-        closed = (incumbent.bound - self.root) / (incumbent.loss - self.root)
-        settled = self.exchange.repeats >= 2  # the walks keep finding one value
-        if self.eager or closed > (0.05 if settled else 0.3):
-            return 0.97 if self.exchange.repeats >= 10 else 0.88
-        return 0.5 if self.proved < 5 * HEAD_START else 0.3 if settled else 0.1
-
-    def _relaxing(self) -> Iterator[float]:
-        """Until the relaxation's own gap is small beside the incumbent's."""
-        incumbent, relaxation = self.incumbent, self.relaxation
-        for work in relaxation.improve(min(incumbent.gap / 10, 1e-5)):
-            incumbent.prove(relaxation.bound)
-            yield work
-            enough = min((incumbent.loss - incumbent.bound) / 50, 2e-3)
-            if incumbent.counts is not None and relaxation.loss - relaxation.bound < enough:
-                break
-        incumbent.prove(relaxation.bound)
+            return work.SHARES["closing"] if self.walks_found_nothing else 0.0
+        if self.root_bound is None:
+            if self.eager or incumbent.counts.sum() > work.MANY_RUNS * incumbent.compiled.criterion.width:
+                return work.SHARES["rounding"]
+            return work.SHARES["uninformed" if self.root.own_gap > work.UNINFORMED else "relaxing"]
+        closed = (incumbent.bound - self.root_bound) / (incumbent.loss - self.root_bound)
+        settled = self.exchange.repeats >= work.SETTLED_WALKS
+        if self.eager or closed > (work.SETTLED_CLOSING if settled else work.CLOSING):
+            return work.SHARES["certain" if self.exchange.repeats >= work.CERTAIN_WALKS else "closing"]
+        return work.SHARES["trying" if self.proved < work.TRYING else "settled" if settled else "slow"]
 
     def _proving(self, relaxing: Iterator[float]) -> Iterator[float]:
         yield from relaxing
-        self.root = self.incumbent.bound
-        yield 0.0  # the relaxation alone may have closed the gap
-        yield from self.prover(self.incumbent, self.relaxation)
+        self.root_bound = self.incumbent.bound
+        yield 0.0  # the relaxations alone may have closed the gap
+        yield from self.prover(self.root)

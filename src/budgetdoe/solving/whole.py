@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.bounding import Root
 from budgetdoe.accelerators.branching import Branching
-from budgetdoe.accelerators.newton import Relaxation
-from budgetdoe.accelerators.work import Wait
 from budgetdoe.compiled.diagnosis import nothing_found
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.errors import InputError, SolverFailed
@@ -30,40 +30,67 @@ def solve_whole(incumbent: Incumbent, options: Options, *, by_model: bool = Fals
     if incumbent.counts is None and not persist:
         raise nothing_found(proved=False)
     if incumbent.counts is None:
-        from budgetdoe.accelerators.outer import no_design
+        from budgetdoe.builders.plumbing.outer import no_design
 
-        raise no_design(incumbent, options.stop)
+        raise no_design(incumbent, [], options.stop)
     options.reporter.report(incumbent.standing, final=True)
     return incumbent.design()
 
 
-def _by_model(options: Options, incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
-    from budgetdoe.accelerators import outer
+def bound_whole(incumbent: Incumbent, options: Options) -> None:
+    """Give the incumbent the bound that `solve_whole` has before it branches."""
+    root = Root(incumbent, options.stop.effort)
+    root.start()
+    with options.stop.catching_ctrl_c():
+        for _ in root.finish(root.improve()):
+            if options.stop.late:
+                return
+        if _needs_cones(root) and work.conic_program(incumbent.compiled.criterion) < work.ROOT_CONIC_WORK:
+            _bound_by_cones(incumbent, options)
 
-    return outer.prove(incumbent, relaxation, options.stop, options.solver)
+
+def _by_model(options: Options, root: Root) -> Iterator[float]:
+    from budgetdoe.builders.plumbing import outer
+
+    return outer.prove(root.incumbent, root.guide, options.stop)
 
 
-def _prove(options: Options, incumbent: Incumbent, relaxation: Relaxation) -> Iterator[float]:
-    compiled = incumbent.compiled
-    conic = bool(compiled.floors) or not compiled.criterion.smooth
-    # HiGHS is the better at indicators, and at finding a first feasible design.
-    if not conic and not len(compiled.problem.constraint_set.indicators) and incumbent.counts is not None:
-        yield from Branching(incumbent, relaxation).search()
+def _prove(options: Options, root: Root) -> Iterator[float]:
+    incumbent = root.incumbent
+    has_design = incumbent.counts is not None
+    if has_design and can_branch(root):  # HiGHS is the better at finding a first feasible design
+        yield from Branching(incumbent, root).search()
         return
-    yield Wait(0.02 * (incumbent.counts is not None))
-    if conic and not len(compiled.problem.constraint_set.indicators):
-        yield from _conic_bound(incumbent, options)
-    yield from _by_model(options, incumbent, relaxation)
+    yield work.Wait(work.MODEL_WAIT * has_design)
+    if _needs_cones(root):
+        seconds = work.conic_program(incumbent.compiled.criterion)
+        yield work.Wait(seconds * has_design)
+        _bound_by_cones(incumbent, options)
+        yield seconds
+    yield from _by_model(options, root)
 
 
-def _conic_bound(incumbent: Incumbent, options: Options) -> Iterator[float]:
-    """Newton's bound is that of a smooth stand-in with no floors. The cvxpy model gives the true relaxation's."""
-    work = 0.03 + 2e-8 * incumbent.compiled.criterion.width**5 * len(list(incumbent.compiled.criterion.singles()))
-    yield Wait(work * (incumbent.counts is not None))
+def can_branch(root: Root) -> bool:
+    """Whether the tightest relaxation is smooth, has all the constraints, and has few enough rows for a dense QP."""
+    compiled = root.incumbent.compiled
+    polytope = root.form.polytope
+    has_indicators = len(polytope.most) > compiled.problem.candidate_count
+    is_whole = not compiled.floors and (has_indicators or not compiled.problem.constraint_set.indicator_count)
+    return compiled.criterion.smooth and is_whole and len(polytope.lower) <= work.MANY_ROWS
+
+
+def _needs_cones(root: Root) -> bool:
+    """Whether the relaxations have left out a least efficiency, or the corners of the criterion."""
+    compiled = root.incumbent.compiled
+    return (
+        bool(compiled.floors) or not root.guide.can_be_exact
+    ) and not compiled.problem.constraint_set.indicator_count
+
+
+def _bound_by_cones(incumbent: Incumbent, options: Options) -> None:
     remaining = options.stop.remaining
-    if remaining is None or remaining > 1:  # loading cvxpy takes half a second
+    if remaining is None or remaining > work.LOADING_CVXPY:
         relaxed = Incumbent(replace(incumbent.compiled, integer=False), WHOLE_GAP)
         with contextlib.suppress(SolverFailed, InputError):  # such as a custom criterion with no cvxpy form
             bound_relaxed(relaxed, options.nested(quiet=True))
         incumbent.prove(relaxed.bound)
-    yield work

@@ -16,6 +16,7 @@ import numpy as np
 
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
 from budgetdoe.inputs import Array
+from budgetdoe.problem.matrices import dense
 
 MAX_VARIABLES = 400  # a step costs their cube
 DIFFERENCE = 1e-5  # of a factor's scale
@@ -107,7 +108,7 @@ class _Model:
             values = values.reshape(len(values), len(probes) // len(points), len(points))
             return (values[:, 1::2] - values[:, 2::2]).swapaxes(1, 2) / spans * self.scale
 
-        rates = np.vstack([-tangent.scores, constraint_set.matrix[:, skip:]])
+        rates = np.vstack([-tangent.scores, dense(constraint_set.matrix[:, skip:])])
         by_position = (slopes(rates) * counts[:, None]).reshape(len(rates), -1)
         totals = np.hstack([by_position, rates[:, : len(self.units)] * self.units])
         margins = np.nan_to_num(np.vstack([region.margins(probes).T, probes[:, region.mixed].sum(axis=1)]), nan=-1)

@@ -1,0 +1,155 @@
+"""The relaxations that bound designs in whole runs, and the choice of the tightest. docs/bounds.md explains them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.newton import Relaxation, is_large
+from budgetdoe.compiled.incumbent import Incumbent
+from budgetdoe.compiled.lifting import block_effects, lifted
+from budgetdoe.compiled.polytope import Polytope
+from budgetdoe.compiled.problem import reference_design
+from budgetdoe.compiled.vertices import most_runs
+from budgetdoe.criteria.single import CompiledCriterion
+from budgetdoe.inputs import Array
+
+
+class Form(NamedTuple):
+    """One way to relax a problem. The first columns of `polytope` are the candidates."""
+
+    criterion: CompiledCriterion
+    polytope: Polytope
+    counts_rank: bool = False
+    by_omission: bool = False
+
+    def within(self, least: Array, most: Array) -> CompiledCriterion:
+        """The criterion to relax, for whole counts within these limits."""
+        if not self.counts_rank:
+            return self.criterion
+        return self.criterion.rank_aware(least, most, by_omission=self.by_omission)
+
+    def relaxation(self) -> Relaxation:
+        return Relaxation(self.within(self.polytope.least, self.polytope.most), self.polytope)
+
+
+class Root:
+    """Solves each form that may be the tightest, and gives the incumbent their bounds.
+
+    `guide` is the first relaxation, whose columns are just the candidates. `form` and `tightest` are the best so far.
+    """
+
+    def __init__(self, incumbent: Incumbent, effort: float = 1.0) -> None:
+        self.incumbent = incumbent
+        self.allowed = work.ROOT_WORK * effort
+        self.spent = 0.0
+        criterion = incumbent.compiled.criterion
+        polytope = incumbent.compiled.polytope
+        # Newton steps need the plain design to start from. Multiplicative ones can spare themselves that.
+        counts_rank = is_large(criterion, polytope) and _rank_binds(criterion, reference_design(polytope) - polytope.least)
+        self.form = Form(criterion, polytope, counts_rank)
+        self.guide = self.tightest = self.form.relaxation()
+        self._unfinished: list[tuple[Relaxation, Iterator[float]]] = []
+
+    @property
+    def head_start(self) -> float:
+        """Reckoned seconds for the first relaxation to become worth rounding."""
+        steps = work.HEAD_START_TANGENTS * self.guide.is_large
+        return max(
+            work.HEAD_START, steps * work.tangent(self.guide.criterion, len(self.guide.counts), len(self.guide.counts))
+        )
+
+    @property
+    def own_gap(self) -> float:
+        """How much the relaxation in hand may yet add to the bound."""
+        relaxation = self._unfinished[-1][0] if self._unfinished else self.guide
+        return relaxation.loss - self.incumbent.bound if relaxation.is_exact else math.inf
+
+    def start(self) -> None:
+        """Raises if the constraints allow no design."""
+        if not self.guide.start():
+            raise self.incumbent.compiled.infeasible()
+        self.incumbent.prove(self.guide.bound)
+
+    def improve(self) -> Iterator[float]:
+        """Yields reckoned seconds, until each relaxation's own gap is small beside the incumbent's."""
+        yield from self._solve(self.guide)
+        solved = [self.guide]
+        for form in self._other_forms():
+            relaxation = form.relaxation()
+            alike = (other.counts for other in solved if len(other.counts) == len(relaxation.counts))
+            if not relaxation.start(next(alike, None)):
+                return  # whole runs are impossible, which the prover will explain
+            solved.append(relaxation)
+            yield from self._solve(relaxation)
+            if relaxation.bound > self.tightest.bound + self.incumbent.gap / 10:
+                self.form = form
+                self.tightest = relaxation
+
+    def finish(self, improving: Iterator[float]) -> Iterator[float]:
+        """Go on with what `improve` gave, then solve the relaxations in full, as far as the work allowed goes."""
+        for steps in (improving, self._resumed()):
+            while self.spent < self.allowed and (seconds := next(steps, 0.0)):
+                yield seconds
+
+    def _resumed(self) -> Iterator[float]:
+        for relaxation, steps in reversed(self._unfinished):
+            for seconds in steps if relaxation.loss > self.incumbent.bound or not relaxation.is_exact else ():
+                yield self._charged(relaxation, seconds)
+            self.incumbent.prove(relaxation.bound)
+
+    def _solve(self, relaxation: Relaxation) -> Iterator[float]:
+        incumbent = self.incumbent
+        steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10))
+        self._unfinished.append((relaxation, steps))
+        for seconds in steps:
+            yield self._charged(relaxation, seconds)
+            enough = min((incumbent.loss - incumbent.bound) * work.ROOT_SHARE, work.ROOT_ENOUGH)
+            if incumbent.counts is not None and self.own_gap < enough:
+                break
+        incumbent.prove(relaxation.bound)
+
+    def _charged(self, relaxation: Relaxation, seconds: float) -> float:
+        self.incumbent.prove(relaxation.bound)
+        self.spent += seconds
+        return seconds
+
+    def _other_forms(self) -> Iterator[Form]:
+        """Those that the first relaxed design suggests may be tighter."""
+        compiled = self.incumbent.compiled
+        criterion = compiled.criterion if compiled.criterion.smooth else compiled.criterion.smoothed()
+        polytope = compiled.polytope
+        moves = self.guide.counts - polytope.least
+        counts_rank = _rank_binds(criterion, moves)
+        indicators = compiled.problem.constraint_set.indicator_count
+        blocks = len(block_effects(compiled)[0])
+        if (blocks or indicators) and len(polytope.lower) + 2 * (blocks + indicators) <= work.LIFTED_ROWS:
+            yield Form(*lifted(compiled, criterion))
+            if counts_rank:
+                yield Form(*lifted(compiled, criterion), counts_rank)
+        if counts_rank:
+            runs = most_runs(polytope)
+            if self.guide.counts.sum() > runs + 1e-6:
+                yield Form(criterion, polytope.with_row(np.ones(len(moves)), -np.inf, runs), counts_rank)
+            elif not (self.guide.exact.smooth and self.guide.tangent.convexity):
+                yield Form(criterion, polytope, counts_rank)
+        room = polytope.most - polytope.least
+        most_are_run = moves.sum() > work.OMISSION_SHARE * room.sum() and len(room) <= work.OMISSION_CANDIDATES
+        if most_are_run and _rank_binds(criterion, room - moves):
+            form = Form(criterion, polytope, counts_rank=True, by_omission=True)
+            if form.within(polytope.least, polytope.most).tangent(polytope.most).convexity:
+                yield form
+
+
+def _rank_binds(criterion: CompiledCriterion, moves: Array) -> bool:
+    """Whether so many runs would add less rank than there are targets, of which something is known beforehand."""
+    return any(
+        single.knows_rank
+        and len(single.frame.known)
+        and moves.sum() * single.rows.shape[1] < single.targets.shape[1] - 1e-6
+        for single in criterion.singles()
+    )

@@ -1,0 +1,99 @@
+"""What relaxations and branching share: which candidates to move, one Newton step, and what prices rule out."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import daqp
+import numpy as np
+
+from budgetdoe.compiled.polytope import Polytope, Prices, top
+from budgetdoe.criteria.compiled import Tangent
+from budgetdoe.inputs import Array
+from budgetdoe.problem.matrices import dense
+
+EQUALITY = 5  # DAQP's flag for a row that must hold exactly
+LEAST_CURVATURE = 1e-4  # the square root of what is assumed over a count's whole range, where the loss is flat
+QP_OPTIONS = {"primal_tol": 1e-11, "eps_prox": 0, "cycle_tol": 1000}
+TINY = 1e-200  # added to a divisor that may be zero
+
+
+class Iterate(NamedTuple):
+    """A relaxed design on the way to the best, its tangent, the rows' duals, and the seconds reckoned for it."""
+
+    counts: Array
+    tangent: Tangent
+    duals: Array
+    seconds: float
+
+
+def newton_step(
+    tangent: Tangent, polytope: Polytope, counts: Array, moving: Array, ridge: float
+) -> tuple[Array, Array] | None:
+    """The feasible point that minimises the quadratic model when only `moving` change, and the rows' duals.
+
+    `ridge` damps the step where the Hessian is singular, as on symmetric grids. It does not move the optimum.
+    """
+    hessian = tangent.hessian(moving)
+    here = counts[moving]
+    least = polytope.least[moving]
+    most = polytope.most[moving]
+    unit = np.maximum(np.sqrt(np.abs(hessian.diagonal())), LEAST_CURVATURE / np.maximum(most, here))
+    hessian /= unit
+    hessian /= unit[:, None]
+    hessian.flat[:: len(moving) + 1] += ridge
+    matrix = dense(polytope.matrix[:, moving]) / unit
+    spent = polytope.matrix @ counts
+    sizes = np.abs(matrix).max(axis=1, initial=0)
+    sizes = np.where(sizes, sizes, np.abs(spent) + TINY)
+    matrix /= sizes[:, None]
+    upper = np.concatenate([(most - here) * unit, (polytope.upper - spent) / sizes])
+    lower = np.concatenate([(least - here) * unit, (polytope.lower - spent) / sizes])
+    sense = np.zeros(len(upper), dtype=np.intc)
+    sense[len(moving) :] = EQUALITY * (polytope.lower == polytope.upper)
+    gradient = tangent.scores[moving] / -unit
+    step, _, status, info = daqp.solve(
+        hessian, gradient, matrix, upper, lower, sense, iter_limit=20 * len(upper), **QP_OPTIONS
+    )
+    if status < 1:
+        return None
+    at_limit = info["lam"][: len(moving)]
+    target = counts.copy()
+    target[moving] = np.where(at_limit < 0, least, np.where(at_limit > 0, most, (here + step / unit).clip(least, most)))
+    return target, info["lam"][len(moving) :] / sizes
+
+
+def appeal(polytope: Polytope, scores: Array, duals: Array) -> Array:
+    """Each candidate's score less its price, relative to the larger: positive where more runs would help."""
+    price = duals @ polytope.matrix
+    wish = scores - price
+    np.maximum(np.abs(price, out=price), scores, out=price)
+    price += TINY
+    wish /= price
+    return wish
+
+
+def moving_candidates(
+    polytope: Polytope, counts: Array, scores: Array, duals: Array, extra: int, above: float
+) -> Array:
+    """Those not at a limit, and at each limit the `extra` that most want to leave it. `above` is the least appeal."""
+    wish = appeal(polytope, scores, duals)
+    empty = counts == polytope.least
+    full = counts == polytope.most
+    entering = (empty > full).nonzero()[0]
+    entering = entering[top(wish[entering], extra)]
+    leaving = (full > empty).nonzero()[0]
+    if len(leaving):  # under tight caps a run can enter only as another leaves
+        leaving = leaving[top(-wish[leaving], extra)]
+    else:
+        entering = entering[wish[entering] > above]
+    return np.concatenate([(~(empty | full)).nonzero()[0], entering, leaving])
+
+
+def narrowed(polytope: Polytope, tangent: Tangent, prices: Prices, cutoff: float) -> tuple[Array, Array]:
+    """Limits on each whole count outside which its reduced cost alone lifts the bound to `cutoff`."""
+    slack = max(prices.ceiling - tangent.ceiling(cutoff), 0) + 1e-12
+    reach = np.floor(slack / np.maximum(np.abs(prices.reduced), 1e-100))
+    least = np.where(prices.reduced > 0, np.maximum(polytope.least, polytope.most - reach), polytope.least)
+    most = np.where(prices.reduced < 0, np.minimum(polytope.most, polytope.least + reach), polytope.most)
+    return least, most
