@@ -182,7 +182,9 @@ def few_runs_case(seed, kinds=LINEAR + INDICATORS):
     constraints, designs, indicators = random_limits(random, table, int(random.integers(1, MOST + 1)), kinds)
     if random.random() < 0.5:
         constraints, designs = [*constraints, bd.MaxRepeats(1)], designs[designs.max(axis=1, initial=0) <= 1]
-    problem = bd.Problem(table, response, criterion=criterion, constraints=constraints, prior=prior, completed=completed)
+    problem = bd.Problem(
+        table, response, criterion=criterion, constraints=constraints, prior=prior, completed=completed
+    )
     return Case(problem, designs, scorer(rows, known, targets, letter), indicators)
 
 

@@ -6,8 +6,9 @@ the steps have caught up with it, and the gap falls with it. A step is one Chole
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -22,6 +23,7 @@ from budgetdoe.problem.matrices import dense
 
 DIFFERENCE = 1e-3  # the relative change of the softness that gives the scores' slope in it
 INSIDE = 0.1  # the share of the way from a limit toward a typical count at which the path starts
+ROUNDING = 1e-13  # of a loss
 PAD = 1e-3  # times the softness: keeps the information regular where the best design is singular
 
 
@@ -59,103 +61,94 @@ class Barrier:
         return self.softness / max(len(self.moving), 1)
 
     def steps(self, gap: float) -> Iterator[Iterate]:
-        """Goes on until the softness is far below `gap`, or the steps fail."""
-        decrement = math.inf
+        """Goes on until the softness is below `gap` and nothing is left to correct, or rounding stops the steps."""
+        last_softness = work.LAST_SOFTNESS * gap
+        error = math.inf  # the Newton decrement over the softness
         corrections = 0
-        for _ in range(work.BARRIER_STEPS):
-            counts = self.values[: self.size].copy()
-            tangent = self._softened(self.criterion, self.softness).tangent(counts)
-            seconds = work.tangent(self.criterion, self.size) + work.barrier_step(self.criterion, len(self.moving))
-            yield Iterate(counts, tangent, self.duals, seconds)
-            if len(self.moving) > work.BARRIER_CANDIDATES or corrections > work.MOST_CORRECTIONS:
-                return
-            wish = self._wish_to_move(tangent)
-            wish[wish == np.inf] = -np.inf
-            lacking = wish.max() > max(self.softness, min(decrement / self.softness, 1) * work.SCORE_NOISE)
-            can_fall = self.softness > work.LAST_SOFTNESS * gap
-            try:
-                if decrement < work.CENTRED * self.softness and (lacking or can_fall):
-                    softness = max(self.softness * work.SOFTNESS_FALL, work.LAST_SOFTNESS * gap)
-                    self._advance(tangent, wish, self.softness if lacking else softness)
-                    decrement = math.inf
-                    corrections = 0
-                elif decrement < 1e-14 * self.softness:
+        with contextlib.suppress(np.linalg.LinAlgError, FloatingPointError):
+            for _ in range(work.BARRIER_STEPS):
+                counts = self.values[: self.size].copy()
+                tangent = self._softened(self.criterion, self.softness).tangent(counts)
+                seconds = work.tangent(self.criterion, self.size) + work.barrier_step(self.criterion, len(self.moving))
+                yield Iterate(counts, tangent, self.duals, seconds)
+                if len(self.moving) > work.BARRIER_CANDIDATES or corrections > work.MOST_CORRECTIONS:
                     return
-                else:
-                    decrement = self._step(self.softness, np.arange(0), np.zeros(0))
+                wish = self._wish_to_move(tangent)
+                wish[wish == np.inf] = -np.inf
+                lacking = wish.max() > max(self.softness, min(error, 1) * work.SCORE_NOISE)
+                if error < work.CENTRED and (lacking or self.softness > last_softness):
+                    lower = max(self.softness * work.SOFTNESS_FALL, last_softness)
+                    self._advance(tangent, wish, self.softness if lacking else lower)
+                    error = math.inf
+                    corrections = 0
+                elif error > ROUNDING:
+                    error = self._step(self.softness, np.arange(0), np.zeros(0)) / self.softness
                     corrections += 1
-            except np.linalg.LinAlgError:
-                return
+                else:
+                    return
 
     def _advance(self, tangent: Tangent, wish: Array, softness: float) -> None:
         """One step toward this softness, which also takes candidates into and out of the working set."""
-        margin = math.sqrt(self.softness)
-        entering = top(wish, self.entering)
-        entering = entering[wish[entering] > -margin / 2]
+        margin = math.sqrt(self.softness)  # between the appeal of the candidates that belong and of those that do not
+        typical = self._typical(tangent)
         inside = self.moving[self.moving < self.size]
         pull = appeal(self.polytope, tangent.scores, self.duals)[inside]
-        goals = np.where(pull < 0, self.low[inside], self.high[inside])
-        typical = self._typical(tangent)
-        leaving = (np.abs(pull) > margin) & (np.abs(goals - self.values[inside]) < 2 * margin * typical[inside])
+        limits = np.where(pull < 0, self.low[inside], self.high[inside])
+        leaving = (np.abs(pull) > margin) & (np.abs(limits - self.values[inside]) < 2 * margin * typical[inside])
 
-        first_counts = np.minimum(
-            typical[entering] * softness / np.maximum(-wish[entering], 2 * softness),
-            (self.high - self.low)[entering] / 2,
+        entering = top(wish, self.entering)
+        entering = entering[wish[entering] > -margin / 2]
+        central = typical[entering] * softness / np.maximum(-wish[entering], 2 * softness)
+        moves = np.minimum(central, (self.high - self.low)[entering] / 2)
+        moves *= np.where(self.values[entering] == self.low[entering], 1, -1)
+        self._step(
+            softness, np.append(inside[leaving], entering), np.append(limits[leaving], self.values[entering] + moves)
         )
-        first_counts *= np.where(self.values[entering] == self.low[entering], 1, -1)
-        steered = np.append(inside[leaving], entering)
-        self._step(softness, steered, np.append(goals[leaving], self.values[entering] + first_counts))
 
+    @np.errstate(divide="raise", over="raise", invalid="raise")
     def _step(self, softness: float, steered: Array, goals: Array) -> float:
         """A Newton step to the centre for `softness`, in which `steered` head for `goals`. Returns the decrement."""
         free = np.setdiff1d(self.moving, steered, assume_unique=True)
         index = np.concatenate([steered, free])  # the rows' totals come last
         candidates = index[index < self.size]
         count = len(candidates)
-        part = self._part(candidates)
+        fixed = len(steered)
         here = self.values[index]
-        tangent = self._softened(part, self.softness).tangent(here[:count])
-        scores = tangent.scores
-        if (
-            softness < self.softness
-        ):  # the scores bend sharply in the softness, and only their slope leads along the path
-            nearby = self._softened(part, self.softness * (1 - DIFFERENCE)).tangent(here[:count]).scores
+        tangent_at = self._tangents(candidates)
+        tangent = tangent_at(here, self.softness)
+        scores = tangent.scores[:count]
+        if softness < self.softness:
+            # The scores bend sharply in the softness, and only their slope leads along the path.
+            nearby = tangent_at(here, self.softness * (1 - DIFFERENCE)).scores[:count]
             scores = scores + (nearby - scores) * (1 - softness / self.softness) / DIFFERENCE
         self.softness = softness
         weight = self.weight
 
-        fixed = len(steered)
         distances = self._distances(free)
         forces = self.forces[:, free]
         hessian = tangent.hessian(np.arange(count))
         change = np.append(goals - here[:fixed], np.zeros(len(free)))
-        downhill = np.zeros(len(free))
-        downhill[: count - fixed] = scores[fixed:] - hessian[fixed:, :fixed] @ change[:fixed]
-        downhill += weight / distances[0] - weight / distances[1]
-        rows = np.hstack(
-            [dense(self.polytope.matrix[:, candidates]), -np.eye(len(self.duals))[:, index[count:] - self.size]]
-        )
-        excess = self.polytope.matrix @ self.values[: self.size] - self.values[self.size :]
+        downhill = weight / distances[0] - weight / distances[1]
+        downhill[: count - fixed] += scores[fixed:] - hessian[fixed:, :fixed] @ change[:fixed]
+        totals = np.eye(len(self.duals))[:, index[count:] - self.size]
+        rows = np.hstack([dense(self.polytope.matrix[:, candidates]), -totals])
+        wanted = self.values[self.size :] - self.polytope.matrix @ self.values[: self.size] - rows @ change
+        diagonal = (forces / distances).sum(axis=0)
         change[fixed:], duals = _newton_system(
-            hessian[fixed:, fixed:],
-            (forces / distances).sum(axis=0),
-            downhill,
-            rows[:, fixed:],
-            -excess - rows @ change,
-            self.duals,
+            hessian[fixed:, fixed:], diagonal, downhill, rows[:, fixed:], wanted, self.duals
         )
-        toward = np.stack([change[fixed:], -change[fixed:]])
-        decrement = abs((downhill - duals @ rows[:, fixed:]) @ change[fixed:])
-
-        criterion = self._softened(part, softness)
+        widening = np.stack([change[fixed:], -change[fixed:]])  # of the distances
 
         def merit(length: float) -> float:
-            values = here + length * change
-            logarithms = np.log1p(length * toward / distances).sum()
-            return criterion.tangent(values[:count]).loss - weight * logarithms + length * duals @ (rows @ change)
+            logarithms = np.log1p(length * widening / distances).sum()
+            return (
+                tangent_at(here + length * change, softness).loss
+                - weight * logarithms
+                + length * duals @ (rows @ change)
+            )
 
-        length = _longest(distances, toward)
-        level = merit(0) + 1e-13 + fixed * weight
+        length = _longest(distances, widening)
+        level = merit(0) + ROUNDING + fixed * weight  # the steered have no barrier here to pay for their moves
         while length > work.SHORTEST_STEP and merit(length) > level:
             length /= 2
 
@@ -163,18 +156,21 @@ class Barrier:
         if length == 1:
             self.values[steered] = goals
         self.duals = duals
-        force_changes = (weight - forces * toward) / distances - forces
+        force_changes = (weight - forces * widening) / distances - forces
         self.forces[:, free] = forces + _longest(forces, force_changes) * force_changes
         kept = steered[self._distances(steered).all(axis=0)]
         self.forces[:, kept] = weight / self._distances(kept)
         self.moving = np.union1d(free, kept)
-        return decrement if length > 0.5 else math.inf
+        return abs((downhill - duals @ rows[:, fixed:]) @ change[fixed:]) if length > 0.5 else math.inf
 
-    def _part(self, candidates: Array) -> CompiledCriterion:
-        """The criterion on these candidates, with the runs of the others made already."""
-        others = self.values[: self.size].copy()
-        others[candidates] = 0
-        return self.criterion.holding(others).take(candidates)
+    def _tangents(self, candidates: Array) -> Callable[[Array, float], Tangent]:
+        """A function from the counts of these candidates, and a softness, to a tangent that has them first."""
+        others = np.setdiff1d(self.values[: self.size].nonzero()[0], candidates, assume_unique=True)
+        part = self.criterion.take(np.append(candidates, others))
+        held = self.values[others]
+        return lambda values, softness: self._softened(part, softness).tangent(
+            np.append(values[: len(candidates)], held)
+        )
 
     def _softened(self, criterion: CompiledCriterion, softness: float) -> CompiledCriterion:
         return criterion.softened(softness).guarded(PAD * softness * self.criterion.partial)
@@ -218,8 +214,6 @@ def _newton_system(
     solved = np.vstack([dpotrs(factor, sides[:count], lower=1)[0], sides[count:] / diagonal[count:, None].clip(1e-200)])
     coupling = rows @ solved[:, 1:]
     scale = np.sqrt(coupling.diagonal()).clip(1e-100)
-    shift = (
-        np.linalg.lstsq(coupling / scale / scale[:, None], (rows @ solved[:, 0] - wanted) / scale, rcond=1e-14)[0]
-        / scale
-    )
+    excess = rows @ solved[:, 0] - wanted
+    shift = np.linalg.lstsq(coupling / scale / scale[:, None], excess / scale, rcond=1e-14)[0] / scale
     return solved[:, 0] - solved[:, 1:] @ shift, duals + shift

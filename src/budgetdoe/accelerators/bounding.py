@@ -50,7 +50,9 @@ class Root:
         criterion = incumbent.compiled.criterion
         polytope = incumbent.compiled.polytope
         # Newton steps need the plain design to start from. Multiplicative ones can spare themselves that.
-        counts_rank = is_large(criterion, polytope) and _rank_binds(criterion, reference_design(polytope) - polytope.least)
+        counts_rank = is_large(criterion, polytope) and _rank_binds(
+            criterion, reference_design(polytope) - polytope.least
+        )
         self.form = Form(criterion, polytope, counts_rank)
         self.guide = self.tightest = self.form.relaxation()
         self._unfinished: list[tuple[Relaxation, Iterator[float]]] = []
@@ -139,7 +141,7 @@ class Root:
                 yield Form(criterion, polytope, counts_rank)
         room = polytope.most - polytope.least
         most_are_run = moves.sum() > work.OMISSION_SHARE * room.sum() and len(room) <= work.OMISSION_CANDIDATES
-        if most_are_run and _rank_binds(criterion, room - moves):
+        if most_are_run and not self.guide.is_large and _rank_binds(criterion, room - moves):
             form = Form(criterion, polytope, counts_rank=True, by_omission=True)
             if form.within(polytope.least, polytope.most).tangent(polytope.most).convexity:
                 yield form

@@ -39,6 +39,7 @@ class Relaxation:
         self.is_exact = criterion.smooth  # whether `loss` is that of the criterion given, and not of its mean
         self.polytope = polytope
         self.counts = np.zeros(len(polytope.most))
+        self.feasible = self.counts  # the latest before the barrier, whose first steps may break the rows
         self.pad = 1.0  # the first tangent is that of the reference design
         self.loss = math.inf
         self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
@@ -70,7 +71,7 @@ class Relaxation:
         certain = (polytope.least > 0).nonzero()[0]
         self.counts[certain] = self.counts[certain].clip(polytope.least[certain])
         for _ in range(2):
-            index = np.union1d(spread, (self.counts > 0).nonzero()[0])
+            index = np.union1d(spread if near is None else self.working, (self.counts > 0).nonzero()[0])
             part = polytope.take(index)
             counts = self.counts[index]
             moves = counts % part.most.clip(TINY) > 0
@@ -96,6 +97,7 @@ class Relaxation:
         else:
             yield from self._passes(rough)
         if needs_finish and (rough > gap or not self.exact.smooth):
+            self.feasible = self.counts
             start = Iterate(self._without_specks(), self.tangent, self.prices.duals, 0.0)
             self.is_exact = True
             yield from self._follow(Barrier(self.exact, self.polytope, start).steps(gap), self.exact, gap)

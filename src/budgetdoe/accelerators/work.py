@@ -160,6 +160,18 @@ MOST_CORRECTIONS = 30  # steps at one softness
 LAST_SOFTNESS = 0.3  # times the gap
 SCORE_NOISE = 0.1  # times the Newton decrement over the softness: how far the scores may be from those at the centre
 
+# ---- Relaxed designs by cvxpy, for least efficiencies, named solvers, and whatever the steps above leave open
+
+CONIC_START_GAP = 1e-3  # of the relaxed design that picks the first working set
+WHOLE_MODEL = 300  # candidates up to which a working set saves nothing
+CONIC_ROUNDS = 40  # of adding to the working set
+CONIC_STALLS = 4  # rounds in a row that may fail to narrow the gap
+CONIC_ENTERING = 10  # candidates for each parameter in each round
+FEWEST_CONIC_ENTERING = 100
+CONIC_GUARD = 20.0  # seconds by the clock without a time limit; a semidefinite program can take hours
+RELAXED_WORK = 10.0  # reckoned seconds, at an effort of 1, after which a relaxed design is left as it is
+CONIC_WORK = 60.0  # reckoned seconds, likewise, past which cvxpy is not tried for the last digits
+
 # ---- Bounds for whole runs
 
 ROOT_GAP = 1e-6  # to which the relaxations are solved, if the work allows

@@ -43,7 +43,7 @@ def cvxpy_part(problem: Problem, counts: Any = None, *, integer: bool | None = N
     """
     size = as_problem(problem).candidate_count
     if counts is None:
-        integer = bool(len(problem.constraint_set.indicators)) if integer is None else integer
+        integer = bool(problem.constraint_set.indicator_count) if integer is None else integer
         compiled = compile_part(problem, integer=integer)
         counts = cp.Variable(size, integer=True, name="counts") if integer else shares_of(compiled.polytope.most)
         return CvxpyPart(compiled, counts)

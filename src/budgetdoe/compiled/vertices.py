@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
 import highspy
 import numpy as np
 
+from budgetdoe.backends.threads import apart
 from budgetdoe.compiled.polytope import Polytope, Prices, top
 from budgetdoe.errors import SolverFailed
 from budgetdoe.inputs import Array
@@ -107,8 +107,7 @@ def _solve(gains: Array, matrix: Matrix, lower: Array, upper: Array, penalty: fl
     limits = lower.clip(max=LARGEST_LIMIT), upper.clip(min=-LARGEST_LIMIT)
     solver.addRows(height, *limits, 0, nothing, nothing, np.zeros(0))
     solver.addCols(len(costs), costs, np.zeros(len(costs)), most, len(rows), starts, rows.astype(np.int32), entries)
-    with ThreadPoolExecutor(1) as pool:  # HiGHS fixes a thread's number of workers at its first run there
-        pool.submit(solver.run).result()
+    apart(solver.run)
     solution = solver.getSolution()
     if not (solution.value_valid and solution.dual_valid):
         raise SolverFailed("HiGHS could not solve a linear program on the constraints. Check them for extreme numbers.")

@@ -88,7 +88,9 @@ class Determinant(SingleCriterion):
     def with_rank(self, least: Array, most: Array, by_omission: bool) -> SingleCriterion:
         added_ranks = self.ranks() * (least < most)
         free = np.flatnonzero(added_ranks)
-        once_each = (most - least)[free].max(initial=0) == 1 and self.rows.shape[1] == 1 and self.count == len(self.base)
+        once_each = (
+            (most - least)[free].max(initial=0) == 1 and self.rows.shape[1] == 1 and self.count == len(self.base)
+        )
         if by_omission and not once_each:
             return self
         before = self.root_before(least)

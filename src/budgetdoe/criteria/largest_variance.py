@@ -17,6 +17,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
 
 SHARPNESS = 4  # the guide to moves weights each point by this power of its variance
+WATCHING_PAD = 1e-6  # so that a singular design has worst points too
 SAMPLE = 1500  # moves are judged on this many of the farthest points, and as many of the rest
 
 
@@ -45,7 +46,8 @@ class LargestVariance(SingleCriterion):
 
     def __init__(self, frame: Frame, wanted: Array, points: Array) -> None:
         super().__init__(frame, wanted)
-        self.points = points
+        self.points = self.all_points = points
+        self.watched = np.arange(0)
         self.sample = points  # those that moves are judged on: the farthest out, and a spread of the rest
         if len(points) > 2 * SAMPLE:
             farthest = np.linalg.norm(points, axis=1).argsort()[-SAMPLE:]
@@ -63,9 +65,12 @@ class LargestVariance(SingleCriterion):
     def judged_at(self) -> int:
         return len(self.sample)
 
-    def worst(self, counts: Array, count: int) -> Array:
-        """The positions of the points that a design predicts worst."""
-        return _variances(self.points, self.inverse_root(counts) @ self.targets).argsort()[-count:]
+    def watching(self, counts: Array, batch: int) -> SingleCriterion:
+        if len(self.all_points) <= 3 * batch:
+            return self
+        root = self.replaced(pad=WATCHING_PAD).inverse_root(counts) @ self.targets
+        watched = np.union1d(self.watched, _variances(self.all_points, root).argsort()[-batch:])
+        return self.replaced(watched=watched, points=self.all_points[watched])
 
     def size(self, root: Array) -> float:
         return math.log(_variances(self.points, root).max())

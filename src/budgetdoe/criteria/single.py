@@ -97,6 +97,10 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         """What `rank_aware` gives for one criterion."""
         return self
 
+    def watching(self, counts: Array, batch: int) -> SingleCriterion:
+        """For a maximum over many points: that over the `batch` worst for these counts, and any watched before."""
+        return self
+
     @property
     def judged_at(self) -> int:
         """The number of points at which `sizes` looks at each covariance."""

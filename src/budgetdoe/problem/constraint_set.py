@@ -13,7 +13,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import MAX_NUMBERS, Array
 from budgetdoe.problem.constraints import Constraint, MinEfficiency, Requirement
 from budgetdoe.problem.linear import Bounds, Coefficients, Entries, Row, Runs, is_zero
-from budgetdoe.problem.matrices import DENSE_ROWS, Matrix, compact, from_rows
+from budgetdoe.problem.matrices import DENSE_ROWS, Matrix, from_rows
 
 ROUNDING = 2e-13  # the relative slack that lets 0.1 + 0.2 <= 0.3 pass
 RELAXED_ROUNDING = 1e-9
@@ -87,11 +87,6 @@ class ConstraintSet:
             upper=self.upper[kept],
             bounds={name: bounds for name, bounds in self.bounds.items() if name in names},
         )
-
-    def take(self, index: Array, box: Bounds) -> ConstraintSet:
-        """The same rows when only these candidates are run, with `box` in place of the limits on their counts."""
-        matrix = compact(self.matrix[:, index])
-        return replace(self, matrix=matrix, indicators=compact(self.indicators[:, index]), bounds={"narrowed": box})
 
 
 def compile_constraints(constraints: Sequence[Constraint], runs: Runs) -> ConstraintSet:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-from functools import partial
+from operator import is_, methodcaller
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.backends.cvxpy_calls import STEP_FRACTIONS, run_cvxpy
 from budgetdoe.compiled.diagnosis import check_reachable
@@ -18,7 +19,6 @@ from budgetdoe.compiled.polytope import Prices, top
 from budgetdoe.compiled.repair import offer_relaxed
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.compiled import Tangent
-from budgetdoe.criteria.largest_variance import LargestVariance
 from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
 from budgetdoe.errors import Infeasible, InputError, SolverFailed
 from budgetdoe.formulations.cvxpy_criteria import Definitions
@@ -27,14 +27,10 @@ from budgetdoe.formulations.estimator import NoForm
 from budgetdoe.inputs import Array
 from budgetdoe.solving.options import Options
 
-WHOLE_MODEL = 300  # candidates up to which a working set saves nothing
-ROUNDS = 40  # of adding to the working set
-STALLS = 4  # rounds in a row that may fail to narrow the gap
-
 
 def batch_size(criterion: CompiledCriterion) -> int:
     """How many candidates join a working set at once."""
-    return max(10 * criterion.width, 100)
+    return max(work.CONIC_ENTERING * criterion.width, work.FEWEST_CONIC_ENTERING)
 
 
 def solve_whole_model(incumbent: Incumbent, options: Options) -> Array:
@@ -52,17 +48,19 @@ def solve_whole_model(incumbent: Incumbent, options: Options) -> Array:
 
 def solve_working_set(incumbent: Incumbent, relaxation: Relaxation, options: Options) -> Array:
     """Solve the model on a few candidates, price the rest with its duals, add the best, and repeat."""
-    compiled, prices = incumbent.compiled, relaxation.prices
-    size, batch = len(relaxation.counts), batch_size(compiled.criterion)
+    compiled = incumbent.compiled
+    criterion = compiled.criterion
+    prices = relaxation.prices
+    size = len(relaxation.counts)
+    batch = batch_size(criterion)
     index = np.union1d(relaxation.counts.nonzero()[0], top(prices.reduced, batch))
-    watched: dict[int, Array] = {}  # for G, the prediction points that have been among the worst
     latest: Array = relaxation.counts
     stalls = 0
     with options.stop.catching_ctrl_c():
-        for _ in range(ROUNDS):
-            index = np.arange(size) if size <= max(WHOLE_MODEL, 2 * len(index)) else index
+        for _ in range(work.CONIC_ROUNDS):
+            index = np.arange(size) if size <= max(work.WHOLE_MODEL, 2 * len(index)) else index
             before = incumbent.loss - incumbent.bound
-            criterion = compiled.criterion.changed(partial(_watching, watched, latest, batch))
+            criterion = criterion.changed(methodcaller("watching", latest, batch))
             model, found = _solve_on(index, criterion, incumbent, options)
             options.reporter.report(incumbent.standing)
             stalls = 0 if incumbent.loss - incumbent.bound < 0.99 * before else stalls + 1
@@ -71,7 +69,8 @@ def solve_working_set(incumbent: Incumbent, relaxation: Relaxation, options: Opt
                 latest = np.bincount(index, model.counts.value.clip(0), size)
             else:
                 batch *= 4
-            if incumbent.closed or options.stop.late or stalls > STALLS or (len(index) == size and not watched):
+            is_whole = len(index) == size and all(map(is_, criterion.singles(), compiled.criterion.singles()))
+            if incumbent.closed or options.stop.late or stalls > work.CONIC_STALLS or is_whole:
                 break
             reduced = prices.reduced * compiled.polytope.most
             reduced[index] = -np.inf
@@ -100,20 +99,12 @@ def dual_values(definitions: Definitions, single: Any) -> tuple[Array, Any]:
     return multiplier, None if peaks is None else (single.points, peaks.dual_value)
 
 
-def _watching(watched: dict[int, Array], counts: Array, batch: int, single: SingleCriterion) -> SingleCriterion:
-    """G over only the points that have been among the worst, for these counts or earlier ones."""
-    if not isinstance(single, LargestVariance) or len(single.points) <= WHOLE_MODEL:
-        return single
-    worst = single.replaced(pad=1e-6).worst(counts, batch)
-    watched[id(single)] = np.union1d(watched.get(id(single), worst), worst)
-    return single.replaced(points=single.points[watched[id(single)]])
-
-
 def _solve_on(
     index: Array, criterion: CompiledCriterion, incumbent: Incumbent, options: Options
 ) -> tuple[RelaxedDesign, Prices | None]:
     """Solve the model on the candidates `index`, offer its design, and bound the problem over all of them."""
-    compiled, prices = incumbent.compiled, None
+    compiled = incumbent.compiled
+    prices = None
     try:
         floors = [floor.take(index) for floor in compiled.floors.values()]
         model = RelaxedDesign(criterion.take(index), compiled.polytope.take(index), floors)
@@ -130,7 +121,8 @@ def _solve_on(
 
 
 def _check(model: RelaxedDesign, incumbent: Incumbent, index: Array) -> Prices | None:
-    compiled, polytope = incumbent.compiled, incumbent.compiled.polytope
+    compiled = incumbent.compiled
+    polytope = compiled.polytope
     answer = np.bincount(index, model.counts.value, len(polytope.most)).clip(polytope.least, polytope.most)
     offer_relaxed(incumbent, answer, sweep_specks=True)
     tidy = answer if incumbent.counts is None else incumbent.counts

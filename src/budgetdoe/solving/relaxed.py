@@ -1,7 +1,10 @@
-"""Relaxed designs: Newton steps where the criterion is smooth, and the cvxpy model on a working set where not."""
+"""Relaxed designs: Newton steps, and the cvxpy model on a working set for whatever they leave open."""
 
 from __future__ import annotations
 
+import math
+
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.compiled.diagnosis import check_reachable
 from budgetdoe.compiled.incumbent import Incumbent
@@ -9,8 +12,6 @@ from budgetdoe.compiled.repair import offer_relaxed
 from budgetdoe.inputs import Array
 from budgetdoe.problem.design import Design
 from budgetdoe.solving.options import Options
-
-GUARD = 20.0  # seconds without a time limit; a semidefinite program in many parameters can take hours
 
 
 def solve_relaxed(incumbent: Incumbent, options: Options) -> Design:
@@ -21,9 +22,10 @@ def solve_relaxed(incumbent: Incumbent, options: Options) -> Design:
 
 def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
     """Bring the incumbent and its bound together, and return the rows' duals."""
-    compiled, stop = incumbent.compiled, options.stop
-    direct = compiled.criterion.smooth and not compiled.floors and options.solver is None
-    relaxation = Relaxation(compiled.criterion.smoothed(), compiled.polytope)
+    compiled = incumbent.compiled
+    stop = options.stop
+    direct = not compiled.floors and options.solver is None
+    relaxation = Relaxation(compiled.criterion if direct else compiled.criterion.smoothed(), compiled.polytope)
     if not relaxation.start():
         raise compiled.infeasible()
     draft = Incumbent(compiled, incumbent.gap)  # so that watching cannot change the answer
@@ -33,19 +35,28 @@ def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
         draft.prove(relaxation.bound)
         return draft.standing()
 
+    allowed = math.inf if stop.time_limit else work.RELAXED_WORK * max(stop.effort, 1)
+    spent = 0.0
     with stop.catching_ctrl_c():
-        for _ in relaxation.improve(incumbent.gap / 2 if direct else 1e-3):
+        for seconds in relaxation.improve(incumbent.gap / 2 if direct else work.CONIC_START_GAP):
             options.reporter.report(standing)
-            if stop.late:
+            if stop.late or (spent := spent + seconds) > allowed:
                 break
-    offer_relaxed(incumbent, relaxation.counts, sweep_specks=compiled.criterion.partial)
+    has_specks = compiled.criterion.partial or relaxation.is_large or not compiled.criterion.smooth
+    offer_relaxed(incumbent, relaxation.counts, sweep_specks=has_specks)
+    if incumbent.counts is None:
+        offer_relaxed(incumbent, relaxation.feasible, sweep_specks=False)
     incumbent.prove(relaxation.bound)
     if incumbent.counts is None:
         stop.raise_if_interrupted()
         check_reachable(compiled.criterion, compiled.polytope, relaxation.counts)
-    if (incumbent.closed and options.solver is None) or (stop.late and incumbent.counts is not None):
+    elif stop.late or spent > allowed:
         return relaxation.prices.duals
+    elif options.solver is None:
+        is_too_slow = work.conic_program(compiled.criterion) > work.CONIC_WORK * max(stop.effort, 1)
+        if incumbent.closed or (direct and is_too_slow):
+            return relaxation.prices.duals
     from budgetdoe.solving.conic import solve_working_set
 
-    guard = None if stop.time_limit else GUARD * max(stop.effort, 1)
+    guard = None if stop.time_limit else work.CONIC_GUARD * max(stop.effort, 1)
     return solve_working_set(incumbent, relaxation, options.nested(time_limit=guard))

@@ -11,20 +11,21 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from budgetdoe.accelerators import work
 from budgetdoe.backends.threads import one_thread
 from budgetdoe.compiled.certify import describe
 from budgetdoe.compiled.diagnosis import check_estimable
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.polytope import make_polytope
 from budgetdoe.errors import Infeasible, InputError, NotEstimable, SolverFailed
-from budgetdoe.inputs import as_counts, check_order, unknown
+from budgetdoe.inputs import MAX_WHOLE_RUNS, as_counts, check_order, unknown
 from budgetdoe.problem.constraints import RunCount
 from budgetdoe.problem.declaration import Problem, as_problem
 from budgetdoe.problem.design import Design
 from budgetdoe.solving.options import Options, Progress
 from budgetdoe.solving.preparing import prepare
 from budgetdoe.solving.relaxed import bound_relaxed, solve_relaxed
-from budgetdoe.solving.whole import solve_whole
+from budgetdoe.solving.whole import bound_whole, solve_whole
 from budgetdoe.stopping import RELAXED_GAP, WHOLE_GAP, StopRule, gap_or_default
 
 METHODS = ("auto", "cvxpy", "pyomo")
@@ -69,13 +70,13 @@ def solve(
 
 
 def _solve_listed(problem: Problem, options: Options, *, integer: bool, method: str) -> Design:
-    incumbent = Incumbent(prepare(problem, integer=integer), options.stop.gap)
+    incumbent = Incumbent(prepare(problem, integer=integer, stop=options.stop), options.stop.gap)
     if integer:
         return solve_whole(incumbent, options, by_model=method == "pyomo")
     if method == "cvxpy":
-        from budgetdoe.solving.conic import WHOLE_MODEL, solve_whole_model
+        from budgetdoe.solving.conic import solve_whole_model
 
-        if options.stop.time_limit is None or problem.candidate_count <= WHOLE_MODEL:
+        if options.stop.time_limit is None or problem.candidate_count <= work.WHOLE_MODEL:
             return incumbent.design(solve_whole_model(incumbent, options))
         # cvxpy cannot be stopped while it builds a large model, so that is solved a working set at a time.
         options = replace(options, solver=options.solver or "CLARABEL")
@@ -93,29 +94,33 @@ def _check_solver(name: str, *, integer: bool) -> None:
         pyomo_solver(name)
 
 
+@one_thread()
 def evaluate(problem: Problem, counts: ArrayLike) -> Design:
     """Score any design: its value, the constraints it breaks, and a bound on its efficiency.
 
-    The bound compares it with the best relaxed design. If the problem has no limit on the runs, that is the best
-    with as many runs.
+    Whole runs are compared with the best design in whole runs, by the relaxations that `solve` starts from, and
+    fractions with the best relaxed design. If the problem has no limit on the runs, that is the best with as many.
     """
     size = as_problem(problem).candidate_count
     check_order(counts, problem.candidates, "counts")
     counts = np.array(as_counts(counts, size, "counts"))
     check_estimable(problem, counts)
-    integer, as_many = not (counts % 1).any(), RunCount(at_most=counts.sum())
-    compared, scope, bound = problem, Design.scope, -math.inf
-    if make_polytope(problem.constraint_set, integer=False).most.max() == math.inf:
+    integer = not (counts % 1).any()
+    as_many = RunCount(at_most=counts.sum())
+    compared = problem
+    scope = Design.scope
+    most = make_polytope(problem.constraint_set, integer=False).most.max()
+    if most == math.inf:
         compared = replace(problem, constraints=[*problem.constraints, as_many])
         scope = "all designs of as many runs on the listed candidates"
+    can_be_whole = not problem.constraint_set.broken(counts) or bool(problem.constraint_set.indicator_count)
+    is_countable = (counts.sum() if most == math.inf else most) < MAX_WHOLE_RUNS / 2
     try:
-        compiled = prepare(compared, integer=integer and bool(problem.constraint_set.indicator_count))
+        best = Incumbent(prepare(compared, integer=integer and can_be_whole and is_countable), RELAXED_GAP)
     except (Infeasible, NotEstimable):  # no design meets the constraints, this one included; it is scored all the same
-        compiled = prepare(replace(problem, constraints=[as_many]), integer=False)
+        best = Incumbent(prepare(replace(problem, constraints=[as_many]), integer=False), RELAXED_GAP)
     else:
-        relaxed = Incumbent(replace(compiled, integer=False), RELAXED_GAP)
         with contextlib.suppress(Infeasible, NotEstimable, SolverFailed):
-            bound_relaxed(relaxed, Options(StopRule(RELAXED_GAP)))
-        bound = relaxed.bound
-    design = describe(replace(compiled, problem=problem, integer=integer), counts, bound, WHOLE_GAP)
+            (bound_whole if best.compiled.integer else bound_relaxed)(best, Options(StopRule(RELAXED_GAP)))
+    design = describe(replace(best.compiled, problem=problem, integer=integer), counts, best.bound, WHOLE_GAP)
     return replace(design, scope=scope)

@@ -30,9 +30,9 @@ def solve_whole(incumbent: Incumbent, options: Options, *, by_model: bool = Fals
     if incumbent.counts is None and not persist:
         raise nothing_found(proved=False)
     if incumbent.counts is None:
-        from budgetdoe.builders.plumbing.outer import no_design
+        from budgetdoe.accelerators.outer import no_design
 
-        raise no_design(incumbent, [], options.stop)
+        raise no_design(incumbent, options.stop)
     options.reporter.report(incumbent.standing, final=True)
     return incumbent.design()
 
@@ -50,15 +50,15 @@ def bound_whole(incumbent: Incumbent, options: Options) -> None:
 
 
 def _by_model(options: Options, root: Root) -> Iterator[float]:
-    from budgetdoe.builders.plumbing import outer
+    from budgetdoe.accelerators import outer
 
-    return outer.prove(root.incumbent, root.guide, options.stop)
+    return outer.prove(root.incumbent, root.guide, options.stop, options.solver)
 
 
 def _prove(options: Options, root: Root) -> Iterator[float]:
     incumbent = root.incumbent
     has_design = incumbent.counts is not None
-    if has_design and can_branch(root):  # HiGHS is the better at finding a first feasible design
+    if has_design and _can_branch(root):  # HiGHS is the better at finding a first feasible design
         yield from Branching(incumbent, root).search()
         return
     yield work.Wait(work.MODEL_WAIT * has_design)
@@ -70,7 +70,7 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
     yield from _by_model(options, root)
 
 
-def can_branch(root: Root) -> bool:
+def _can_branch(root: Root) -> bool:
     """Whether the tightest relaxation is smooth, has all the constraints, and has few enough rows for a dense QP."""
     compiled = root.incumbent.compiled
     polytope = root.form.polytope
