@@ -182,3 +182,24 @@ def test_a_suffix_that_may_be_a_unit_is_never_a_multiplier(tmp_path, name, cells
 )
 def test_a_suffix_is_a_multiplier_in_a_count_or_where_no_unit_fits(tmp_path, name, cell):
     assert read(tmp_path, f"{name},mixed\n{cell},5K\n{cell},5M\n").to_numpy().tolist() == [[2e6, 5e3], [2e6, 5e6]]
+
+
+@pytest.mark.parametrize(
+    "text", [*SAME.values(), 'name,params,loss\n"a\nb",1,"1,300"\nc,1,2.5\n'], ids=[*SAME, "mixed"]
+)
+@pytest.mark.parametrize("sample", [6, 7])
+def test_a_long_file_reads_like_a_short_one(tmp_path, monkeypatch, text, sample):
+    """In a long one the parser converts plain numbers itself, and meets the odd cells only after its sample."""
+    if "```" not in text:
+        text += "".join(text.splitlines(keepends=True)[-2:]) * 4
+    expected = read(tmp_path, text)
+    monkeypatch.setattr("budgetdoe.files.delimited.SAMPLE", sample)
+    assert_frame_equal(read(tmp_path, text), expected, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("late", "expected"), [("n/a", np.nan), ("12M", 12e6), ("'-5", -5), ("NaN", np.nan), ("inf", np.inf)]
+)
+def test_an_odd_cell_far_down_a_column_of_plain_numbers_is_read(tmp_path, late, expected):
+    table = read(tmp_path, "params,loss\n" + "1,0.1\n" * 600 + f"params,loss\n{late},\n2,3\n" * 2 + f"{late},3\n")
+    np.testing.assert_array_equal(table.iloc[[0, -1]], [[1, 0.1], [expected, 3]])

@@ -267,3 +267,31 @@ def test_one_file_in_other_units_does_not_hide_among_the_rest():
     runs[25:].assign(tokens=runs["tokens"] / 1e9).to_csv("second.csv", index=False)
     with pytest.raises(InputError, match=r"a run would have 4 tokens"):
         files.read_runs(["first.csv", "second.csv"])
+
+
+def test_a_long_log_keeps_its_run_names_and_its_late_nan():
+    rows = [(run, step, 1 + 1 / step) for run in ("1.1", "1.10") for step in range(1, 601)]
+    write("log.csv", lines(["run", "step", "loss", "lr"], *rows, ("1.10", 601, "NaN")))
+    table = selection.rank_runs(files.read_curves("log.csv")).table
+    assert table[["run", "status"]].to_numpy().tolist() == [["1.1", "ranked"], ["1.10", "diverged"]]
+
+
+def test_a_keras_history_is_counted_in_epochs():
+    history = {"accuracy": [0.5, 0.6], "loss": [2.0, 1.0], "val_loss": [3.0, 2.5]}
+    write("a.json", json.dumps(history))
+    pd.DataFrame(history).to_csv("b.csv")
+    assert files.read_curves(["a.json", "b.csv"]).to_numpy().tolist() == [
+        [run, *row] for run in "ab" for row in ([0, 2, 3], [1, 1, 2.5])
+    ]
+
+
+@pytest.mark.parametrize(("name", "first"), [("runs.csv", "epoch"), ("metrics.csv", "step")])
+def test_a_table_of_runs_is_not_taken_for_one_runs_log(name, first):
+    sweep().rename_axis(first).to_csv(name)
+    assert_is_sweep(files.read_runs(name))
+
+
+def test_a_metric_can_be_chosen_in_a_log_with_one_metric_a_row():
+    log = sweep_log().rename(columns={"loss": "held out", "tokens": "text"}).assign(loss=9.0)
+    log.melt(["run", "_step"], var_name="key").to_csv("log.csv", index=False)
+    assert_is_sweep(files.read_runs("log.csv", {"loss": "held out", "tokens": "text"}))

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
 
     from budgetdoe.files.sources import Paths
 
-OF_RESULTS = ("loss", "state", "run", "step", "train_loss", "val_loss", "metric")
-
 
 def tell(arguments: argparse.Namespace, reading: columns.Reading | None) -> None:
     """Keep the record of how an input was read, which `output.report` gives with the answer."""
@@ -41,14 +39,9 @@ def more_runs(
     arguments: argparse.Namespace, path: str, *, keep: Collection[str] = (), any_units: bool = False
 ) -> pd.DataFrame:
     """Runs that need have no results. One `--column` serves all of a command's files, so this may lack some."""
-    from budgetdoe.columns.names import spelling
+    from budgetdoe.columns.roles import present
 
-    header = files.read_table(path).columns if arguments.columns else ()
-    given = {
-        role: name
-        for role, name in arguments.columns.items()
-        if spelling(header, name) or spelling(header, name.rpartition("*")[0]) or (role not in (*OF_RESULTS, *header))
-    }
+    given = present(arguments.columns, files.read_table(path).columns) if arguments.columns else {}
     table = files.read_runs(path, given, required=(), keep=keep, any_units=any_units)
     tell(arguments, columns.Reading.carried_by(table))
     return table

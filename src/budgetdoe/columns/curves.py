@@ -12,7 +12,7 @@ from budgetdoe.columns.histories import tidy
 from budgetdoe.columns.logs import LOG_ROLES, name_log
 from budgetdoe.columns.names import how_to_name
 from budgetdoe.columns.reading import Reading, counted
-from budgetdoe.columns.roles import CURVES, UNNAMED, Choices, MissingColumn
+from budgetdoe.columns.roles import CURVES, NAMES, Choices, MissingColumn
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import abridged, unknown
 
@@ -64,7 +64,7 @@ def _refuse_scores(curves: pd.DataFrame, reading: Reading) -> None:
     low, high, first, last, count = (losses.agg(name) for name in ("min", "max", "first", "last", "size"))
     rises = (count >= 3) & (low >= 0) & (first - low <= 0.1 * (high - low)) & (last - low > 0.7 * (high - low))
     is_share = rises & (high <= 1)
-    if reading.roles["train_loss"] == UNNAMED and is_share.any():
+    if reading.roles["train_loss"] in NAMES["train_loss"].weak and is_share.any():
         run = is_share.idxmax()
     elif len(rises) > 1 and (rises & (high <= 100)).all():
         run = rises.idxmax()

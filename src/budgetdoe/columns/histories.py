@@ -33,13 +33,12 @@ def tidy(log: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Reading]:
         rows = written[_not_abandoned(steps[written], losses[written], may_be_nan[written], is_timed=clock is not None)]
         rows = rows[np.argsort(steps[rows], kind="stable")]
         for values in losses.T:
-            _check_one_run(run, steps[written], values[written], np.isin(written, rows, assume_unique=True))
+            _check_one_run(run, steps[written], values[written], steps[rows][np.isfinite(values[rows])])
             values[rows] = _without_filler(values[rows])
         if len(rows) < len(written):
             resumed.append(str(run))
-        asked = rows[~has_purpose[rows] & ~np.isneginf(losses[rows]).any(axis=1)]
-        is_logged = np.isin(steps[asked], steps[rows[~np.isnan(losses[rows]).all(axis=1)]])
-        if _ends_in_nan(~is_logged):
+        asked = rows[~has_purpose[rows]]
+        if may_be_nan[asked[-1:]].any() and _ends_in_nan(~np.isin(steps[asked], steps[rows[~is_bare[rows]]])):
             losses[asked[-1], 0] = np.inf
         standing.append(rows)
     losses[np.isneginf(losses)] = np.nan
@@ -83,13 +82,13 @@ def _not_abandoned(steps: Array, losses: Array, may_be_nan: Array, *, is_timed: 
     return places[kept]
 
 
-def _check_one_run(run: object, steps: Array, losses: Array, is_kept: Array) -> None:
-    """Refuse a run that logs a different loss for every step again, which is more than a restart would."""
+def _check_one_run(run: object, steps: Array, losses: Array, standing: Array) -> None:
+    """Refuse a run with two losses for each of the steps that are left `standing`, which no restart explains."""
     logged = np.isfinite(losses)
-    if not logged.any() or len(np.unique(losses[logged & (steps == steps[logged].min())])) < 2:
+    if not logged.any() or not np.ptp(losses[logged & (steps == steps[logged].min())]):
         return
     distinct = len(np.unique(np.column_stack([steps, losses])[logged], axis=0))
-    if distinct >= 2 * max(len(np.unique(steps[logged & is_kept])), 1.5):
+    if distinct >= 2 * max(len(np.unique(standing)), 1.5):
         raise InputError(
             f"run {run!r} has several losses at each step. Give each seed or trial a run name of its own, or name the "
             f"column that tells them apart with {how_to_name('run', 'NAME')}, or a finer step with --column step=NAME."
@@ -144,15 +143,20 @@ def final_rows(log: pd.DataFrame, counters: Collection[str], latest: Collection[
     rows = log[~(log["step"] > ends)].groupby("run", sort=False).last().fillna(whole.first())
     rows[list(latest)] = whole[list(latest)].last()
     for name in counters:
-        logged = log[["run", "step", name]].dropna().drop_duplicates(["run", "step"], keep="last")
-        for run, own in logged.groupby("run", sort=False):
-            rows.loc[run, name] = _counter_at(rows.loc[run, "step"], own["step"].to_numpy(), own[name].to_numpy())
+        steps, values = log["step"].to_numpy(), log[name].to_numpy()
+        places = (whole.indices[run] for run in rows.index)
+        rows[name] = [_counter_at(end, steps[own], values[own]) for end, own in zip(rows["step"], places, strict=True)]
     loss = rows[names[-1]].mask(np.isinf(whole[names].last()).any(axis=1), np.inf)
     return rows.drop(columns=list(CURVES), errors="ignore").assign(loss=loss).reset_index()
 
 
 def _counter_at(step: float, steps: Array, values: Array) -> float:
     """A counter need not be logged at the same steps as the loss."""
+    steps, values = (each[~np.isnan(values)] for each in (steps, values))
+    if not len(steps):
+        return np.nan
+    is_last = np.diff(steps, append=np.inf) > 0
+    steps, values = (each[is_last] for each in (steps, values))
     if len(steps) < 2 or step <= steps[-1]:
         return float(np.interp(step, steps, values))
     return float(values[-1] + (step - steps[-1]) * (values[-1] - values[-2]) / (steps[-1] - steps[-2]))

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns.names import HELD_OUT, TRAINING, how_to_name, is_named, spelling, words
+from budgetdoe.columns.names import HELD_OUT, TRAINING, how_to_name, is_named, plain_label, spelling, words
 from budgetdoe.columns.reading import Reading
-from budgetdoe.columns.roles import CURVES, NAMES, SIZES, UNNAMED, Choice, Choices, Roles
+from budgetdoe.columns.roles import CURVES, NAMES, SIZES, VALUE, Choice, Choices, Roles
 from budgetdoe.columns.values import as_loss, numbers
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
@@ -109,12 +108,12 @@ def _labels(table: pd.DataFrame, run: str) -> pd.Series:
 
 def _spread(table: pd.DataFrame, given: Choices, source: str, keep: Collection[str]) -> tuple[pd.DataFrame, list[str]]:
     """A table with one metric a row, as one with a column for each metric that has a role; and all the metrics."""
-    value = spelling(table.columns, UNNAMED) or spelling(table.columns, "loss")
+    value = spelling(table.columns, VALUE) or spelling(table.columns, "loss")
     metric = value and Roles(table, {role: given[role] for role in given.keys() & {"metric"}}, source).find("metric")
-    if not value or not metric or (words(value) != UNNAMED and table[metric.column].nunique() < 2):
+    if not value or not metric or (words(value) != VALUE and table[metric.column].nunique() < 2):
         return table, []
     codes, found = pd.factorize(table[metric.column])
-    metrics = [str(name) if words(value) == UNNAMED else f"{name} loss" for name in found]
+    metrics = [str(name) if words(value) == VALUE else f"{name} loss" for name in found]
     named = Roles(pd.DataFrame(columns=metrics), {}, source)
     wanted = {name for role in (*CURVES, *SIZES, "step") for name in named.could_be(role)}
     wanted |= {spelling(metrics, str(name).partition("*")[0]) or "" for name in (*given.values(), *keep)}
@@ -143,6 +142,6 @@ def _check_spelling(log: pd.DataFrame, source: str) -> None:
     """Two names that are nearly the same and share no step are probably one run."""
     first: dict[str, str] = {}
     for name in log["run"].unique():
-        twin = first.setdefault(unicodedata.normalize("NFKC", str(name)).casefold().rstrip("."), name)
+        twin = first.setdefault(plain_label(name).casefold(), name)
         if twin != name and not log["step"][log["run"] == name].isin(log["step"][log["run"] == twin]).any():
             raise InputError(f"{source} has runs {twin!r} and {name!r}. Spell them alike, or tell them apart.")

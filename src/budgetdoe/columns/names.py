@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -18,7 +19,8 @@ ANY_LOSS = rf"(?!.*\b{ABOUT_A_LOSS}\b).*\b({TRAINING}|{HELD_OUT}|test)?{LOSS}\b.
 @lru_cache(maxsize=4096)
 def words(name: str) -> str:
     """A column name as lower-case words: "eval/FinalLoss" gives "eval final loss"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)).casefold()))
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", str(name)))
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def is_named(name: str, pattern: str) -> bool:
@@ -32,6 +34,11 @@ def is_perplexity(name: str) -> bool:
 
 def folded(name: str) -> str:
     return re.sub(r"[\s_./-]", "", str(name)).casefold()
+
+
+def plain_label(label: object) -> str:
+    """A label without what typing varies by accident, other than capitals: wide letters, spaces, a closing point."""
+    return " ".join(unicodedata.normalize("NFKC", str(label)).split()).rstrip(".")
 
 
 def spelling(known: Collection[str], name: str) -> str | None:

@@ -39,7 +39,7 @@ class Reading:
         roles = ", ".join(role if role == column else f"{role} = {column}" for role, column in self.roles.items())
         parts = [f"Read {self.source} ({self.layout}) as {self.found}{roles and ': '}{roles}.", *self.notes]
         if self.ignored:
-            parts.append(f"Ignored: {abridged(self.ignored, SHOWN)}.")
+            parts.append(f"Ignored: {abridged(self.ignored, SHOWN).removesuffix('.')}.")
         return " ".join([*parts, *self.warnings])
 
     def record(self) -> dict[str, Any]:

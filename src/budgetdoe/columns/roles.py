@@ -27,7 +27,8 @@ from budgetdoe.inputs import abridged, unknown
 Choices = Mapping[str, str | None]
 SIZES = ("params", "tokens", "flops")
 CURVES = ("train_loss", "val_loss")
-UNNAMED = "value"  # what a log calls a curve of which it does not say what it measures
+VALUE = "value"  # the column of a log that has one metric a row
+UNNAMED = "unlabelled curves"  # the metric of those of which a log does not say what they measure
 
 _COUNT = (
     "(n|num|number of|total|model|train|training|trainable|trained|consumed|processed|cumulative|seen|input"
@@ -69,7 +70,7 @@ NAMES = {
             f"{_LOSS_ONLY}{TRAINING} (.* )?{LOSS}( .*)?",
             f"(batch |lm )?{LOSS}( step)?",
         ),
-        (UNNAMED,),
+        (UNNAMED, VALUE),
     ),
     "val_loss": Names(
         (
@@ -178,6 +179,16 @@ class Roles:
         ]
 
 
+def present(given: Choices, names: Collection[str]) -> Choices:
+    """Those of the user's choices that are among these column `names`, or are "none". The rest may name metrics."""
+    return {
+        role: text
+        for role, text in given.items()
+        if str(text).lower() == "none"
+        or any(spelling(names, each) for each in (str(text), str(text).rpartition("*")[0]))
+    }
+
+
 def _stems(name: str, role: str) -> tuple[set[str], float]:
     """The words that may show a column's role, and the unit that its name states.
 
@@ -191,9 +202,9 @@ def _stems(name: str, role: str) -> tuple[set[str], float]:
 
 def _without_unit(name: str) -> tuple[str, float]:
     """A name's words apart from a closing unit, and that unit's size: "Params (M)" gives "params" and 1e6."""
-    match = re.fullmatch(rf"(.+?)(?: in)? ({'|'.join(filter(str.isalpha, POWERS))})s?", words(name))
+    match = re.fullmatch(rf"(.+?)(?: in)? (x ?)?(?P<unit>1e\d+|{'|'.join(filter(str.isalpha, POWERS))})s?", words(name))
     if not match or re.search(r"\.\w+$", name) or re.search(LOSS, match[1]):
         return words(name), 1.0
     if len(match[1]) == 1 and name[-1] not in ")]":  # d_k
         return words(name), 1.0
-    return match[1], 10.0 ** POWERS[match[2]]
+    return match[1], parse(match["unit"]) or 10.0 ** POWERS[match["unit"]]

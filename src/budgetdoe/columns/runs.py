@@ -16,7 +16,7 @@ from budgetdoe.columns.histories import final_rows
 from budgetdoe.columns.logs import LOG_ROLES, is_log, name_log
 from budgetdoe.columns.names import how_to_name, spelling
 from budgetdoe.columns.reading import Reading, counted
-from budgetdoe.columns.roles import CURVES, SIZES, Choice, Choices, Roles
+from budgetdoe.columns.roles import CURVES, SIZES, Choice, Choices, Roles, present
 from budgetdoe.columns.sizes import FORMULAS, completed, find_sizes, refuse_doubt
 from budgetdoe.columns.states import states
 from budgetdoe.columns.values import as_loss, numbers
@@ -46,7 +46,7 @@ def as_runs(
     reading = Reading.carried_by(rows) or Reading(name)
     table = _as_frame(rows, name)
     given = columns or {}
-    if is_log(Roles(table, given, reading.source, (*keep, *reading.ignored))):
+    if is_log(Roles(table, present(given, table.columns), reading.source, (*keep, *reading.ignored))):
         table, reading = runs_of_logs([(table.reset_index(drop=True), given, reading)], given, keep)
         given = beyond_logs(given)
     table, reading = name_runs(table, given, reading, required=required, keep=keep, any_units=any_units)
@@ -84,6 +84,7 @@ def runs_of_logs(
     origins = {role: reading.roles[role] for role in ("run", "step")}
     origins["loss"] = f"each run's last {reading.roles[curve]}" if curve else "loss"
     ignored = tuple(name for name in reading.ignored if name not in table)  # the rest may yet have a role
+    ignored += tuple(reading.roles[name] for name in CURVES if name in reading.roles and name != curve)
     return table, replace(reading, layout=reading.layout.replace("a table", "a log"), roles=origins, ignored=ignored)
 
 

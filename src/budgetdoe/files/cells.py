@@ -16,7 +16,7 @@ from budgetdoe.columns.quantities import unit_doubt
 from budgetdoe.columns.values import WORDS, cell_number
 from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
-from budgetdoe.files.formats import TEXT
+from budgetdoe.files.delimited import TEXT
 from budgetdoe.inputs import Array
 
 EXACT = 2**53  # a float holds every whole number up to this one
@@ -34,11 +34,16 @@ def interpret(cells: pd.DataFrame, path: FilePath, labels: Collection[str]) -> p
     marks = {mark for reading in readings.values() if len(reading) == 1 for mark in reading}
     separator = cells.attrs.get("separator")
     numeric = (text for name, text in texts.items() if readings[name])
-    if separator in (",", None) and "." not in marks and any(map(_has_point, numeric)):
+    fractions = (
+        np.modf(column[:1000])[0].any() for column in columns.values() if separator and column.dtype.kind == "f"
+    )
+    if "." not in marks and (any(fractions) or (separator in (",", None) and any(map(_has_point, numeric)))):
         marks.add(".")  # where commas part the cells, a point is a decimal mark
     for name, reading in readings.items():
         if not reading:
             columns[name] = _words(texts[name], escaped=bool(separator)).set_axis(cells.index)
+        elif len(reading) == 2 and reading["."] is reading[","]:  # whole numbers
+            columns[name] = reading["."]
         elif len(known := reading.keys() & marks) == 1:  # 1,300 follows the file's other columns
             columns[name] = reading[known.pop()]
         elif doubtful := _doubtful(texts[name], marks, separator):

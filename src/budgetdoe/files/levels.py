@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from budgetdoe.columns.names import mentioned
+from budgetdoe.columns.names import mentioned, plain_label
 from budgetdoe.columns.quantities import is_number
 from budgetdoe.columns.values import SAMPLE, numbers
 from budgetdoe.errors import InputError
@@ -46,8 +46,9 @@ def refuse_twin_levels(table: pd.DataFrame, names: Iterable[str]) -> None:
     for name in table.select_dtypes(exclude=["number", "bool"]).columns.intersection(list(names)):
         first: dict[str, str] = {}
         for level in map(str, table[name].dropna().unique()):
-            is_word = len(level) > 2 and level in (level.lower(), level.upper(), level.title(), level.capitalize())
-            twin = first.setdefault(" ".join((level.casefold() if is_word else level).split()), level)
+            plain = plain_label(level)
+            is_word = len(plain) > 2 and plain in (plain.lower(), plain.upper(), plain.title(), plain.capitalize())
+            twin = first.setdefault(plain.casefold() if is_word else plain, level)
             if twin != level:
                 raise InputError(
                     f"column {name!r} has the levels {twin!r} and {level!r}. Spell them alike, or tell them apart."

@@ -8,11 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from budgetdoe.columns.logs import is_log
+from budgetdoe.columns.names import words
 from budgetdoe.columns.reading import Reading
-from budgetdoe.columns.roles import SIZES, Choices, Roles
+from budgetdoe.columns.roles import SIZES, VALUE, Choices, Roles, present
 from budgetdoe.columns.runs import beyond_logs, check_runs, name_runs, runs_of_logs
-from budgetdoe.files.sources import Paths, as_paths, plain_table, read_sources
-from budgetdoe.files.trackers.source import Source
+from budgetdoe.files.sources import Paths, as_paths, has_steps, plain_table, read_sources
+from budgetdoe.files.trackers.source import Source, is_one_run
 
 
 def read_runs(
@@ -34,12 +35,12 @@ def read_runs(
 
     def plain(cells: pd.DataFrame, file: Path, run: str) -> Source:
         table = plain_table(cells, file, given)
-        roles = Roles(table, given, str(file), keep)
-        if "loss" in required and not roles.could_be("loss") and not roles.could_be("metric"):
+        roles = Roles(table, present(given, table.columns), str(file), keep)
+        if "loss" in required and not roles.could_be("loss") and VALUE not in map(words, table.columns):
             raise roles.missing("loss")
         if not any(roles.could_be(role) for role in (*SIZES, "step")) and "flops" in required:
             raise roles.missing("params")
-        if not is_alone and _is_one_run(roles):
+        if not is_alone and has_steps(roles) and is_one_run(table):
             return Source(table.assign(run=run), "a log of one run")
         return Source(table, "a table", is_log=is_log(roles))
 
@@ -52,10 +53,3 @@ def read_runs(
     runs = pd.concat([table for table, _ in named], ignore_index=True)
     reading = Reading.joined([reading for _, reading in named])
     return check_runs(runs, reading, keep=keep, any_units=any_units).attach(runs)
-
-
-def _is_one_run(roles: Roles) -> bool:
-    """Whether a file among several is one model's log: it has steps, and names neither runs nor several sizes."""
-    steps = [name for name in roles.could_be("step") if name not in roles.could_be("tokens")]
-    is_one_size = all(roles.table[name].nunique() <= 1 for name in roles.could_be("params"))
-    return bool(steps) and is_one_size and not roles.could_be("run") and "trunk" not in roles.table

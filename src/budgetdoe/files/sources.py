@@ -7,13 +7,15 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from budgetdoe.columns.names import folded, is_named
 from budgetdoe.columns.reading import Reading
-from budgetdoe.columns.roles import CURVES, Choices, MissingColumn, Roles
+from budgetdoe.columns.roles import CURVES, NAMES, VALUE, Choices, MissingColumn, Roles, present
 from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
 from budgetdoe.files import formats
@@ -64,7 +66,7 @@ def read_sources(paths: Paths, given: Choices, plain: PlainReader) -> list[Opene
     skipped = []
     for path, run in zip(found, _run_names(found), strict=True):
         try:
-            source = mlflow.read_run(path) if path.is_dir() else _read(path, run, plain)
+            source = mlflow.read_run(path) if path.is_dir() else _read(path, run, given, plain)
         except MissingColumn as error:
             if path in listed:
                 raise
@@ -114,7 +116,10 @@ def _run_names(paths: Sequence[Path]) -> list[str]:
     return ["/".join(each) for each in parts]
 
 
-def _read(path: Path, run: str, plain: PlainReader) -> Source:
+def _read(path: Path, run: str, given: Choices, plain: PlainReader) -> Source:
+    def is_label(name: str) -> bool:
+        return folded(name) == folded(str(given.get("run"))) or any(map(partial(is_named, name), NAMES["run"].strong))
+
     if path.suffix.lower() in formats.JSON:
         records = formats.read_records(path)
         for read_json in JSON_READERS:
@@ -122,7 +127,7 @@ def _read(path: Path, run: str, plain: PlainReader) -> Source:
                 return source
         cells = named(formats.records_as_cells(records, path), path)
     else:
-        cells = named(formats.read_cells(path), path)
+        cells = named(formats.read_cells(path, is_label), path)
     found = (read(cells, path, run) for read in CELL_READERS if len(cells) and cells.shape[1] > 1)
     return next(filter(None, found), None) or plain(cells, path, run)
 
@@ -131,7 +136,7 @@ def _alike(sources: dict[Path, Source]) -> Iterable[dict[Path, Source]]:
     """Logs with one metric a row go together, since a run's metrics may lie in several. Any other stands alone."""
     groups: dict[object, dict[Path, Source]] = {}
     for path, source in sources.items():
-        is_part = source.is_log and "value" in source.table
+        is_part = source.is_log and VALUE in source.table
         groups.setdefault((source.layout, *source.roles.values()) if is_part else path, {})[path] = source
     return groups.values()
 
@@ -150,9 +155,14 @@ def _opened(sources: dict[Path, Source], given: Choices, name: str | None) -> Op
 
 def plain_table(cells: pd.DataFrame, path: Path, given: Choices) -> pd.DataFrame:
     """Runs 1.1 and 1.10 differ, and 7B is a name. A table with steps or states is a tracker's, so NaN is divergence."""
-    roles = Roles(cells, given, str(path))
+    roles = Roles(cells, present(given, cells.columns), str(path))
     sizes = roles.could_be("params")
     labels = [name for name in roles.could_be("run") if name not in sizes]
-    if roles.could_be("state") or any(name not in roles.could_be("tokens") for name in roles.could_be("step")):
+    if roles.could_be("state") or has_steps(roles):
         return log_table(cells, path, labels, [name for role in ("loss", *CURVES) for name in roles.could_be(role)])
     return as_table(cells, path, labels)
+
+
+def has_steps(roles: Roles) -> bool:
+    """Whether a table has steps other than its tokens."""
+    return any(name not in roles.could_be("tokens") for name in roles.could_be("step"))

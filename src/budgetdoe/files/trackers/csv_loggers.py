@@ -6,24 +6,28 @@ from pathlib import Path
 
 import pandas as pd
 
-from budgetdoe.columns.roles import Roles
-from budgetdoe.files.tables import as_table
-from budgetdoe.files.trackers.source import Source, log_table, read_yaml
+from budgetdoe.columns.roles import SIZES, Roles
+from budgetdoe.files.trackers.source import Source, is_one_run, log_table, read_yaml, with_settings
 
 
 def read_lightning(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
     """metrics.csv has a row for each call to the logger, blank but for its metrics. hparams.yaml lies beside it."""
-    if path.name != "metrics.csv" or "step" not in cells or Roles(cells, {}, str(path)).could_be("run"):
+    if path.name != "metrics.csv" or "step" not in cells or not is_one_run(cells):
         return None
-    log = log_table(cells, path)
-    if (beside := path.with_name("hparams.yaml")).is_file():
-        settings = {f"hparams.{name}": value for name, value in read_yaml(beside).items() if value.strip()}
-        log = log.merge(as_table(pd.DataFrame([settings]), beside), how="cross") if settings else log
-    return Source(log.assign(run=run), "Lightning")
+    beside = path.with_name("hparams.yaml")
+    settings = {f"hparams.{name}": value for name, value in read_yaml(beside).items()} if beside.is_file() else {}
+    return Source(with_settings(log_table(cells, path), settings, beside).assign(run=run), "Lightning")
 
 
 def read_keras(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
-    """The epoch, counted from 0, and then the metrics, with NA for those of an epoch that was not validated."""
-    if cells.columns[0] != "epoch" or "loss" not in cells or Roles(cells, {}, str(path)).could_be("run"):
+    """CSVLogger writes the epoch and then the metrics. A History that was saved has only the metrics, in order."""
+    roles = Roles(cells, {}, str(path))
+    if "loss" not in cells or any(map(roles.could_be, SIZES)) or not is_one_run(cells):
+        return None
+    if "val_loss" in cells and not roles.could_be("step"):
+        if len(cells) == 1 and isinstance(cells["loss"].iloc[0], list):  # as JSON, with a list for each metric
+            cells = pd.DataFrame({name: pd.Series(values.iloc[0]) for name, values in cells.items()})
+        cells = cells.drop(columns="column_1", errors="ignore").assign(epoch=range(len(cells)))
+    elif cells.columns[0] != "epoch":
         return None
     return Source(log_table(cells, path).assign(run=run), "Keras")

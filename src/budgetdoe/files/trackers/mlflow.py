@@ -9,8 +9,7 @@ import pandas as pd
 
 from budgetdoe.disk import read_text
 from budgetdoe.errors import InputError
-from budgetdoe.files.tables import as_table
-from budgetdoe.files.trackers.source import Source, log_table, read_yaml
+from budgetdoe.files.trackers.source import Source, log_table, read_yaml, with_settings
 
 STATUSES = {"1": "running", "2": "scheduled", "3": "finished", "4": "failed", "5": "killed"}
 LINE = ["timestamp", "value", "step"]  # of a metric's file; a data set's name may follow
@@ -26,11 +25,10 @@ def read_run(folder: Path) -> Source | None:
     metrics = [_metric(path).assign(key=key) for key, path in _files(folder / "metrics").items()]
     if about.get("lifecycle_stage") == "deleted" or "run_id" not in about or not sum(map(len, metrics)):
         return None
-    names = {"run": about.get("run_name") or about["run_id"], "run_id": about["run_id"]}
     settings = {f"params.{key}": read_text(path) for key, path in _files(folder / "params").items()}
-    constants = pd.DataFrame([names | settings | {"status": STATUSES.get(about.get("status", ""))}])
-    log = log_table(pd.concat(metrics, ignore_index=True), folder, labels=["key"])
-    return Source(log.merge(as_table(constants, folder, labels=names), how="cross"), "MLflow folder")
+    log = with_settings(log_table(pd.concat(metrics, ignore_index=True), folder, labels=["key"]), settings, folder)
+    names = {"run": about.get("run_name") or about["run_id"], "run_id": about["run_id"]}
+    return Source(log.assign(**names, status=STATUSES.get(about.get("status", ""))), "MLflow folder")
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -14,12 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from budgetdoe.columns.names import ANY_LOSS, HELD_OUT, LOSS, TRAINING, is_named, words
-from budgetdoe.columns.roles import UNNAMED
+from budgetdoe.columns.roles import UNNAMED, VALUE, Roles
 from budgetdoe.columns.values import has_numbers, numbers
 from budgetdoe.disk import read_text
 from budgetdoe.errors import InputError
 from budgetdoe.files.cells import as_text
-from budgetdoe.files.formats import TEXT, records_as_cells
+from budgetdoe.files.delimited import TEXT
+from budgetdoe.files.formats import records_as_cells
+from budgetdoe.files.grids import check_cells
 from budgetdoe.files.tables import as_table
 
 _NAN = ["nan", "NaN", "NAN", "-nan", "-NaN"]
@@ -30,7 +32,7 @@ _NAMED_LOSS = re.compile(
 _NAMED_PART = re.compile(rf"^{_PART}(?![a-z\d])|(?<![a-z\d]){_PART}$", re.IGNORECASE)
 _NO_LOSS = (
     r".*\b(acc|accuracy|f1|auc|auroc|precision|recall|bleu|rouge\w*|top ?\d|score|reward|grad norm|throughput)\b.*"
-    r"|(.* )?learning rate|lr|(wall |relative |run)?time(stamp)?"
+    r"|(.* )?learning rate|lr|(wall |relative |run|elapsed )?time(stamp)?|elapsed|seconds|samples|flops"
 )
 
 
@@ -57,7 +59,7 @@ def log_table(
     """
     cells = cells.copy(deep=False)
     for name, values in cells.items():
-        if values.dtype.kind not in "biufmM" and (name in losses or is_named(name, f"{ANY_LOSS}|{UNNAMED}")):
+        if values.dtype.kind not in "biufmM" and (name in losses or is_named(name, f"{ANY_LOSS}|{VALUE}")):
             text = as_text(values)
             is_nan = pc.is_in(pc.utf8_trim_whitespace(text), pa.array(_NAN, text.type))
             if pc.any(is_nan).as_py():
@@ -77,7 +79,7 @@ def one_metric_a_row(table: pd.DataFrame, step: str, series: Mapping[str, tuple[
     places, rows = np.nonzero(~np.isnan(values))
     runs, metrics = (pd.array([pair[side] for pair in series.values()], "str")[places] for side in (0, 1))
     steps = table[step].to_numpy()[rows]
-    return pd.DataFrame({"run": runs, step: steps, "metric": metrics, UNNAMED: values[places, rows]})
+    return pd.DataFrame({"run": runs, step: steps, "metric": metrics, VALUE: values[places, rows]})
 
 
 def run_and_metric(name: str) -> tuple[str, str | None]:
@@ -91,6 +93,21 @@ def run_and_metric(name: str) -> tuple[str, str | None]:
         return name, UNNAMED
     run = f"{name[: match.start()].rstrip(' _/.-:(')} {name[match.end() :].lstrip(' _/.-:)')}".strip()
     return run, words(match[0]) if matches else f"{words(match[0])} loss"
+
+
+def is_one_run(cells: pd.DataFrame) -> bool:
+    """Whether a table names neither runs nor several model sizes."""
+    roles = Roles(cells, {}, "")
+    is_one_size = all(cells[name][cells[name] != ""].nunique() <= 1 for name in roles.could_be("params"))
+    return is_one_size and not roles.could_be("run") and "trunk" not in cells
+
+
+def with_settings(log: pd.DataFrame, settings: Mapping[str, str], path: Path) -> pd.DataFrame:
+    """`log` with a column for each of its run's `settings`, which were read from `path`."""
+    if not (settings := {name: value for name, value in settings.items() if value.strip()}):
+        return log
+    check_cells(len(log), len(settings), path)
+    return log.merge(as_table(pd.DataFrame([settings]), path), how="cross")
 
 
 def read_yaml(path: Path) -> dict[str, str]:

@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from budgetdoe.columns.roles import UNNAMED
+from budgetdoe.columns.names import spelling
+from budgetdoe.columns.roles import VALUE, Roles
 from budgetdoe.files.trackers.source import Source, log_table, run_and_metric
 
 HEADER = ["Wall time", "Step", "Value"]
@@ -24,7 +25,9 @@ def read_json(records: list[Any], path: Path, run: str) -> Source | None:
 
 def read_csv(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
     """A name such as run-adam-tag-loss or adam_val_loss gives the metric. A bare one is taken for a training loss."""
-    if [name.lower() for name in cells.columns] != [name.lower() for name in HEADER]:
+    header = [name for wanted in HEADER if (name := spelling(cells.columns, wanted))]
+    roles = Roles(cells, {}, str(path))
+    if len(header) < len(HEADER) or roles.could_be("run") or roles.could_be("metric"):
         return None
     if match := _TAGGED.fullmatch(run):
         run, metric = f"{match['folder'] or ''}{match['run']}", match["tag"]
@@ -32,5 +35,5 @@ def read_csv(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
         name, found = run_and_metric(run)
         metric = found or run
         run = name or path.absolute().parent.name
-    log = log_table(cells.set_axis(["wall time", "step", UNNAMED], axis=1), path)
+    log = log_table(cells[header].set_axis(["wall time", "step", VALUE], axis=1), path)
     return Source(log.assign(run=run, metric=metric), "TensorBoard")
