@@ -78,7 +78,7 @@ def read(folder, document=BASE, **changes):
 
 def in_python(**changes):
     table = bd.grid(x=X5).assign(cost=lambda table: 2 + table.x)
-    return bd.Problem(table, **{"response": "1 + x", "constraints": [bd.RunCount(4)]} | changes)
+    return bd.Problem(table, **{"response": "1 + x", "criterion": "A", "constraints": [bd.RunCount(4)]} | changes)
 
 
 @pytest.mark.parametrize(("written", "constraint"), CONSTRAINTS)

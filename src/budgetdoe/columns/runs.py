@@ -84,7 +84,7 @@ def runs_of_logs(
     origins = {role: reading.roles[role] for role in ("run", "step")}
     origins["loss"] = f"each run's last {reading.roles[curve]}" if curve else "loss"
     ignored = tuple(name for name in reading.ignored if name not in table)  # the rest may yet have a role
-    ignored += tuple(reading.roles[name] for name in CURVES if name in reading.roles and name != curve)
+    ignored += ("the training loss",) if curve == "val_loss" and "train_loss" in log else ()
     return table, replace(reading, layout=reading.layout.replace("a table", "a log"), roles=origins, ignored=ignored)
 
 

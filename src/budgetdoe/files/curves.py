@@ -62,7 +62,7 @@ def _curves(series: dict[str, tuple[str, str]]) -> dict[str, tuple[str, str]]:
     bare = series.keys() - labelled.keys()
     if len(labelled) < 2 and not any(name in runs or _extends(runs, name) for name in bare):
         return {name: (name, UNNAMED) for name in series}  # one name such as focal_loss proves nothing
-    # Beside a_val_loss, the column val_hits_a is no run "hits_a"; beside "a val_loss", the column a is its training loss.
+    # Beside a_val_loss, the column val_hits_a is no run "hits_a", and the column a is that run's training loss.
     stated = {run for name, (run, _) in labelled.items() if re.search(LOSS, words(name))}
     kept = {name: pair for name, pair in labelled.items() if pair[0] in stated or not _extends(stated, pair[0])}
     return {name: kept.get(name, (name, "loss")) for name in series if name in kept or name in runs}
