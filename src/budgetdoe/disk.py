@@ -64,18 +64,16 @@ def write_bytes(
     check_destination(path, inputs)
     target = Path(os.path.realpath(path))  # write through a link, not over it
     try:
-        if target.exists() and target.stat().st_size == len(content) and target.read_bytes() == content:
-            return
-        if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & stat.S_IWUSR):
-            raise InputError(
-                f"{path} is read-only, so it was not replaced. Choose another name, even with --overwrite."
-            )
-        if target.exists() and target.stat().st_size and not overwrite and (loss := _at_risk(target, holds)):
-            raise InputError(
-                f"{path} {loss}, so it was not replaced. "
-                "Choose another name, or give --overwrite (in Python, overwrite=True)."
-            )
-        _replace(target, content)
+        size = target.stat().st_size if target.exists() else None
+        if size != len(content) or target.read_bytes() != content:
+            if size is not None and not (os.access(target, os.W_OK) and target.stat().st_mode & stat.S_IWUSR):
+                raise InputError(f"{path} is read-only, so not even --overwrite replaces it. Choose another name.")
+            if size and not overwrite and (loss := _at_risk(target, holds)):
+                raise InputError(
+                    f"{path} {loss}, so it was not replaced. "
+                    "Choose another name, or give --overwrite (in Python, overwrite=True)."
+                )
+            _replace(target, content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
     with suppress(OSError):  # without a receipt, the next write only has to be told to overwrite

@@ -220,3 +220,10 @@ def test_published_sweeps_and_any_four_of_their_runs_are_believed(real_data):
                 runs, reading = as_runs(rows)
                 assert_is_sweep(runs, rows)
                 assert not reading.is_perplexity
+
+
+def test_any_kind_of_column_may_stand_beside_the_roles():
+    table = SWEEP.astype({"params": "Int64", "tokens": object, "loss": "Float64"})
+    table[0] = pd.Categorical(["a", "b"] * 15)
+    table[("a", 1)] = pd.Timestamp("2024-05-01")
+    assert_is_sweep(as_runs(table.assign(betas=[[0.9, 0.99]] * 30).set_axis([0] * 30))[0])

@@ -295,3 +295,10 @@ def test_a_metric_can_be_chosen_in_a_log_with_one_metric_a_row():
     log = sweep_log().rename(columns={"loss": "held out", "tokens": "text"}).assign(loss=9.0)
     log.melt(["run", "_step"], var_name="key").to_csv("log.csv", index=False)
     assert_is_sweep(files.read_runs("log.csv", {"loss": "held out", "tokens": "text"}))
+
+
+def test_checkpoints_that_a_resumed_trainer_left_behind_are_passed_over():
+    write("a/checkpoint-1/trainer_state.json", trainer_state([3.0], [3.0]))
+    write("a/checkpoint-2/trainer_state.json", trainer_state([3.0, 2.0], [3.0, 2.0]))
+    write("a/checkpoint-3/trainer_state.json", trainer_state([3.0, 9.0, 9.0], [3.0, 9.0, 9.0]))
+    assert files.read_curves("a")["train_loss"].dropna().tolist() == [3, 2]

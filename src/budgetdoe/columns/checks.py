@@ -80,9 +80,7 @@ def unnamed_factors(product: Array, others: Mapping[str, Array], count: int) -> 
 
 def rises_with_scale(loss: Array, amounts: list[Array]) -> bool:
     """Whether runs that have more of every amount tend to have the higher loss, as they would an accuracy."""
-    rows = _spaced(np.flatnonzero(np.isfinite(loss)))
-    if not len(rows):
-        return False
+    rows = _spaced(np.arange(len(loss)))
     loss = loss[rows]
     no_less = np.all([each[rows, None] >= each[rows] for each in amounts], axis=0)
     clearly_more = np.any([each[rows, None] >= 1.5 * each[rows] for each in amounts], axis=0)

@@ -80,7 +80,7 @@ def name_log(
                 f"{reading.source}: row {blank.argmax() + 1} under the header has no {role}. "
                 "Fill it in, or remove the row."
             )
-    losses = {role: as_loss(numbers(spread, each.column), each.column) for role, each in curves.items()}
+    losses = {role: as_loss(numbers(spread, each.column) * each.unit, each.column) for role, each in curves.items()}
     used = [run.column, *(each.column for each in curves.values())]
     log = spread.drop(columns=[name for name in used if name not in roles.could_be("params")])
     log = log.rename(columns={role: f"original_{role}" for role in CURVES})

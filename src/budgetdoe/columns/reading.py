@@ -10,6 +10,7 @@ import pandas as pd
 
 from budgetdoe.inputs import abridged
 
+FINAL = "each run's last "  # stands before the curve from which a log's losses were taken
 SHOWN = 8  # of the ignored columns, in the line; the record holds them all
 
 

@@ -109,7 +109,7 @@ class Roles:
     def __init__(self, table: pd.DataFrame, given: Choices, source: str, keep: Collection[str] = ()) -> None:
         self.table = table
         self.source = source
-        self.given = {role: self._given(text) for role, text in given.items()}
+        self.given = {role: self._given(role, text) for role, text in given.items()}
         spoken_for = {*keep, *(choice.column for role, choice in self.given.items() if choice and role not in _SHARED)}
         self.free = [name for name in table.columns if name not in spoken_for]
 
@@ -142,11 +142,11 @@ class Roles:
             f'Add one, or name it with --column {role}=NAME (in Python, columns={{"{role}": "NAME"}}).'
         )
 
-    def _given(self, text: str | None) -> Choice | None:
+    def _given(self, role: str, text: str | None) -> Choice | None:
         """A column's name, perhaps with its unit as in "tokens*1e9"; or "none"."""
         known = self.table.columns
         if text is not None and (found := spelling(known, text)) is not None:
-            return Choice(found, _without_unit(found)[1])
+            return Choice(found, _without_unit(found)[1] if role in SIZES else 1.0)
         if text is None or str(text).lower() == "none":
             return None
         name, _, factor = str(text).rpartition("*")
@@ -202,6 +202,7 @@ def _stems(name: str, role: str) -> tuple[set[str], float]:
 
 def _without_unit(name: str) -> tuple[str, float]:
     """A name's words apart from a closing unit, and that unit's size: "Params (M)" gives "params" and 1e6."""
+    name = str(name)
     match = re.fullmatch(rf"(.+?)(?: in)? (x ?)?(?P<unit>1e\d+|{'|'.join(filter(str.isalpha, POWERS))})s?", words(name))
     if not match or re.search(r"\.\w+$", name) or re.search(LOSS, match[1]):
         return words(name), 1.0

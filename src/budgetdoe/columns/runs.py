@@ -14,8 +14,9 @@ from budgetdoe.columns import checks
 from budgetdoe.columns.curves import join_logs
 from budgetdoe.columns.histories import final_rows
 from budgetdoe.columns.logs import LOG_ROLES, is_log, name_log
+from budgetdoe.columns.losses import check_losses
 from budgetdoe.columns.names import how_to_name, spelling
-from budgetdoe.columns.reading import Reading, counted
+from budgetdoe.columns.reading import FINAL, Reading, counted
 from budgetdoe.columns.roles import CURVES, SIZES, Choice, Choices, Roles, present
 from budgetdoe.columns.sizes import FORMULAS, completed, find_sizes, refuse_doubt
 from budgetdoe.columns.states import states
@@ -82,10 +83,12 @@ def runs_of_logs(
     table = final_rows(log.astype(dict.fromkeys(counters, float)), counters, roles.could_be("state"))
     curve = next((name for name in CURVES[::-1] if name in log and log[name].notna().any()), None)
     origins = {role: reading.roles[role] for role in ("run", "step")}
-    origins["loss"] = f"each run's last {reading.roles[curve]}" if curve else "loss"
+    origins["loss"] = FINAL + reading.roles[curve] if curve else "loss"
     ignored = tuple(name for name in reading.ignored if name not in table)  # the rest may yet have a role
     ignored += ("the training loss",) if curve == "val_loss" and "train_loss" in log else ()
-    return table, replace(reading, layout=reading.layout.replace("a table", "a log"), roles=origins, ignored=ignored)
+    stated = ("loss",) if "*" in str(given.get("loss")) else ()
+    layout = reading.layout.replace("a table", "a log")
+    return table, replace(reading, layout=layout, roles=origins, ignored=ignored, stated=stated)
 
 
 def beyond_logs(given: Choices) -> Choices:
@@ -103,12 +106,7 @@ def name_runs(
     any_units: bool,
 ) -> tuple[pd.DataFrame, Reading]:
     """`table`, which has a row for each run, under the roles' names. `reading` says what was known of it before."""
-    for role in given.keys() - {
-        *RUN_ROLES,
-        *LOG_ROLES,
-    }:  # other names serve a user's own law, but a near miss is a slip
-        if difflib.get_close_matches(role.lower(), RUN_ROLES, cutoff=0.8):
-            raise unknown("name for a column", role, RUN_ROLES)
+    _refuse_misspelt(given)
     table = table.rename(columns={old: new for new in keep if (old := spelling(table.columns, new))})
     given = {role: role for role in keep if role in (*SIZES, "loss") and role in table} | dict(given)
     roles = Roles(table, given, reading.source, (*keep, *reading.ignored))
@@ -116,20 +114,15 @@ def name_runs(
     values = completed(sizes)
     derived = [role for role in values if role not in chosen]
     loss = roles.find("loss")
-    if loss and loss.is_weak and table[loss.column].dtype.kind != "f":  # an L of whole numbers counts layers
-        loss = None
-    if loss:
+    if loss and (not loss.is_weak or table[loss.column].dtype.kind == "f"):  # an L of whole numbers counts layers
         chosen["loss"] = loss
-        logged = numbers(table, loss.column)
-        # Trackers log 0 for a run that has not finished.
-        values["loss"] = as_loss(np.where(logged == 0, np.nan, logged), loss.column) * (
-            loss.unit if loss.is_stated else 1
-        )
+        logged = numbers(table, loss.column) * loss.unit
+        values["loss"] = as_loss(np.where(logged == 0, np.nan, logged), loss.column)  # 0 stands for unfinished
     notes = []
     if (status := roles.find("state")) and (found := states(table[status.column], reading.source)) is not None:
         chosen["state"] = status
         values["state"] = found
-        if loss:
+        if "loss" in values:
             notes = _set_aside(values, status, reading.source, is_needed="loss" in required)
     others = {role: choice for role, choice in roles.given.items() if choice and role not in (*RUN_ROLES, *LOG_ROLES)}
     runs = _renamed(table, chosen, others).assign(**values)
@@ -139,6 +132,13 @@ def name_runs(
     origins = {role: FORMULAS[role] if role in derived else str(chosen[role]) for role in values}
     origins |= {role: choice.column for role, choice in others.items()}
     return runs, _after(reading, runs, origins, derived, chosen, notes, keep)
+
+
+def _refuse_misspelt(given: Choices) -> None:
+    """Names other than the roles' serve a user's own law, but a near miss is a slip."""
+    for name in given.keys() - {*RUN_ROLES, *LOG_ROLES}:
+        if difflib.get_close_matches(name.lower(), RUN_ROLES, cutoff=0.8):
+            raise unknown("name for a column", name, RUN_ROLES)
 
 
 def _set_aside(values: dict[str, Any], status: Choice, source: str, *, is_needed: bool) -> list[str]:
@@ -178,13 +178,13 @@ def _after(
     keep: Collection[str],
 ) -> Reading:
     """The new reading. A column that already had its role's name keeps the origin that an earlier one gave it."""
-    is_rule = _is_usual_compute(runs)
+    still_derived = bool(earlier.derived) and _is_usual_compute(runs)  # the user may have changed the table since
     inherited = {
         role: origin
         for role, origin in earlier.roles.items()
-        if origins.get(role, role) == role and (role not in earlier.derived or is_rule)
+        if origins.get(role, role) == role and (role not in earlier.derived or still_derived)
     }
-    roles = {role: origin for role, origin in earlier.roles.items() if role in inherited} | origins | inherited
+    roles = inherited | origins | inherited  # in the earlier order
     used = {*roles, *roles.values(), *keep, *KNOWN, *(choice.column for choice in chosen.values())}
     ignored = [name for name in (*earlier.ignored, *map(str, runs.columns)) if name not in used]
     return replace(
@@ -207,38 +207,9 @@ def _is_usual_compute(runs: pd.DataFrame) -> bool:
 def check_runs(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str], any_units: bool) -> Reading:
     """Refuse runs whose values do not suit the roles that `name_runs` gave them. The reading gains any warnings."""
     reading = replace(reading, found=counted(len(runs), "run"), warnings=(), is_perplexity=False)
-    sizes = {role: runs[role].to_numpy() for role in SIZES if role in runs}
-    loss = runs["loss"].to_numpy() if "loss" in runs else np.full(len(runs), np.nan)
-    if len(sizes) == len(SIZES) and not any_units:
-        counted_rows = np.isfinite(loss) if np.isfinite(loss).any() else slice(None)  # a crash may log any count
-        refuse_doubt({role: values[counted_rows] for role, values in sizes.items()}, reading)
-    amounts = [sizes[role] for role in ("params", "tokens") if role in sizes] or list(sizes.values())
-    if any_units:
-        amounts += [numbers(runs, name) for name in list(keep)[:1] if name in runs and runs[name].dtype.kind in "iuf"]
-    if not amounts or not np.isfinite(loss).any():
-        return reading
-    warnings = []
-    column = reading.roles["loss"]
-    as_it_is = how_to_name("loss", f"{column}*1")
-    if "loss" not in reading.stated and checks.rises_with_scale(loss, amounts):
-        warnings.append(
-            f"The loss ({column}) rises with scale, as an accuracy does. Forecast an accuracy with --metric NAME (in "
-            f"Python, metric=), under a name other than loss. If it is a loss, say {as_it_is}."
-        )
-        if not any_units:
-            raise InputError(f"{reading.source}: t{warnings[0][1:]}")
-    if "flops" in sizes and not (any_units or "loss" in (*keep, *reading.stated) or "log(" in column):
-        if (verdict := checks.perplexity_verdict(loss, sizes)) is None:
-            raise InputError(
-                f"{reading.source}: the loss ({column}) is high and falls steeply, as a perplexity does. If it is one, "
-                'name the column perplexity, or give --law perplexity (in Python, law="perplexity"). '
-                f"If it is not, say {as_it_is}."
-            )
-        warnings += ["The losses are taken to be perplexities, being as high and as steep."] if verdict else []
-        reading = replace(reading, is_perplexity=verdict)
-    for name, gap in checks.pooled_groups(loss, amounts, runs.filter(reading.ignored)):
-        warnings.append(
-            f"The runs are pooled over {name!r}, although its groups differ in loss by {np.expm1(gap):.1%}. "
-            f'Fit them apart with --by "{name}" (in Python, by="{name}").'
-        )
-    return replace(reading, warnings=tuple(warnings))
+    is_finished = runs["loss"].between(0, np.inf, "neither") if "loss" in runs else pd.Series(False, runs.index)
+    finished = runs[is_finished.to_numpy()]
+    if set(SIZES) <= set(runs) and not any_units:
+        trusted = finished if len(finished) else runs  # a crash may log any count
+        refuse_doubt({role: trusted[role].to_numpy() for role in SIZES}, reading)
+    return check_losses(finished, reading, keep=keep, any_units=any_units) if len(finished) else reading

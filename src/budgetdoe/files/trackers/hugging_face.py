@@ -8,16 +8,30 @@ from typing import Any
 import numpy as np
 
 from budgetdoe.errors import InputError
+from budgetdoe.files.formats import read_records
 from budgetdoe.files.trackers.source import Source, records_table
 
 STATE = "trainer_state.json"
 
 
 def latest_state(folder: Path) -> Path | None:
-    """The newest state in an output folder. Each checkpoint repeats the history of those before it."""
-    saved = [path for path in folder.glob(f"checkpoint-*/{STATE}") if path.parent.name.rpartition("-")[2].isdecimal()]
-    saved.sort(key=lambda path: int(path.parent.name.rpartition("-")[2]))
-    return folder / STATE if (folder / STATE).is_file() else next(reversed(saved), None)
+    """The newest state in an output folder.
+
+    Each checkpoint repeats the history of those before it. One that does not was left by an attempt that was abandoned.
+    """
+    if (folder / STATE).is_file():
+        return folder / STATE
+    numbered = {path.parent.name.removeprefix("checkpoint-"): path for path in folder.glob(f"checkpoint-*/{STATE}")}
+    latest = None
+    history: list[Any] = []
+    for step in sorted(filter(str.isdecimal, numbered), key=int):
+        state = read_records(numbered[step]).get(1)
+        longer = list(state.get("log_history") or []) if isinstance(state, dict) else []
+        if longer[: len(history)] != history:
+            break
+        latest = numbered[step]
+        history = longer
+    return latest
 
 
 def read_state(records: list[Any], path: Path, run: str) -> Source | None:
