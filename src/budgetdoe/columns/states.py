@@ -12,7 +12,8 @@ from budgetdoe.inputs import Array
 STATES = {
     # A fit calls its runs used or outlier. Ray calls a trial that ran to its end terminated.
     "finished": "finished complete completed done success succeeded successful ok converged terminated used outlier",
-    "running": "running unfinished pending queued scheduled waiting started starting training progress ongoing planned todo",
+    "running": "running unfinished pending queued scheduled waiting started starting training progress ongoing "
+    "planned todo",
     "failed": "failed fail failure crashed crash killed error errored aborted cancelled canceled stopped preempted "
     "preempting interrupted timeout oom memory pruned incomplete",
     "diverged": "diverged nan",
