@@ -26,7 +26,7 @@ ACTIVE_SET = 3e-10  # times the cube of the variables, for a QP on DAQP or a ste
 USER_CALL = 1e-5  # one call to a user's criterion
 LP_START = 1e-3  # setting up HiGHS
 LP_CELL = 3e-6  # each row or column of a linear program
-DECLARE = 2e-3  # evaluating a response and the constraints at new points
+DECLARE = 1e-3  # evaluating a response and the constraints at new points
 
 
 # ---- Steps, in seconds
@@ -73,6 +73,31 @@ def projection(polytope: Polytope, evaluations: int) -> float:
 def linear_program(polytope: Polytope) -> float:
     rows = len(polytope.lower)
     return LP_START + LP_CELL * (rows + min(len(polytope.most), 500 + 4 * rows)) + 10 * ELEMENT * polytope.matrix.size
+
+
+def polish_step(criterion: CompiledCriterion, probes: int, variables: int) -> float:
+    """One evaluation for SLSQP, at the design's points and beside them."""
+    return DECLARE + tangent(criterion, probes) + 20 * ELEMENT * probes * criterion.width + ACTIVE_SET * variables**3
+
+
+def relaxed_round(points: int) -> float:
+    """Listing the neighbours of a relaxed design's points in a region, and solving again."""
+    return 25 * DECLARE + ELEMENT * points**3
+
+
+def sweep_start(criterion: CompiledCriterion, candidates: int) -> float:
+    """Listing the neighbours for one sweep of coordinate exchange."""
+    return 3 * DECLARE + candidates * (3 * ELEMENT * criterion.width + PRODUCT * criterion.row_cost)
+
+
+def sweep_visit(criterion: CompiledCriterion, candidates: int) -> float:
+    """Choosing one point's move."""
+    return 1.2 * CALLS * (1 + len(list(criterion.singles()))) + 7 * PRODUCT * candidates * criterion.row_cost
+
+
+def region_scale(criterion: CompiledCriterion) -> float:
+    """The reckoned seconds that the search of a region gets at an effort of 1."""
+    return min(max((criterion.width / 40) ** 2, 1), 10)
 
 
 def conic_program(criterion: CompiledCriterion) -> float:
@@ -255,3 +280,39 @@ SETTLED_CLOSING = 0.05  # the same, once the walks have settled
 GRACE = 5.0  # reckoned seconds, at an effort of 1, for which a search with no design goes on
 TIMED_GRACE = 0.1  # the same under a time limit
 LARGEST = True
+
+# ---- Regions
+
+POLISH_VARIABLES = 400  # a step costs their cube
+POLISH_STEPS = 100
+POLISH_SOFTNESS = (3.0, 0.3, 0.03, 0.003, 0.0003)  # of a maximum, in turn
+POLISH_TOLERANCE = 1e-4  # times the softness
+MAXIMUM_WORK = 1.3  # the multiple of the usual work that E and G get, whose local optima are many
+REGION_ROUNDS = 12  # of listing a relaxed design's neighbours
+ROUND_STEP = 0.3  # the share of a range by which the neighbours differ, to the power of the round
+FINEST_STEP = 1e-4
+MANY_POINTS = 100  # beyond which a design has too many neighbours to list them all
+FEW_POINTS = 12  # up to which one run more or fewer changes the best places of the rest
+RECOUNTS = 4  # of those changes that are tried in each cycle
+SCATTERS = 3  # polishes from random points in each cycle, for E and G
+SHORT_LIST = 300  # random points, besides the relaxed design's, on which whole runs start
+SHORT_LIST_WORK = 0.3  # reckoned seconds for that start
+SHORT_LIST_SHARE = 1 / 12  # or this share of a short time limit
+GUIDE_SHARE = 1 / 3  # of a time limit, at most, for the relaxed design
+WIDE_GAP = 0.02  # to which it is solved where the parameters are many
+WIDE_PARAMETERS = 18  # from which it is skipped on a grid of levels, if the runs are few
+WIDE_CONTINUOUS_PARAMETERS = 60  # the same on ranges, where it is worth more: it finds the levels
+FEW_RUNS = 4  # for each parameter
+BOUND_SHARE = 0.06  # of a time limit that a bound is reckoned to take, where no relaxed solve has shown that
+TIME_MARGIN = 1.5  # times the slowest solve on a list: the time kept for the last
+MOST_SWEEPS = 60  # in one cycle of annealing; the cycles double up to this
+HEAT = 0.6  # the first temperature, as a share of what the gentlest move typically costs at a local optimum
+COOLED = 0.2  # the last, as a share of the first
+DESCENT_GAIN = 1e-4  # a sweep that gains less ends a descent
+SWEEP_STEPS = (-2.5, -0.5)  # the range of the logarithm to base 10 of a move, as a share of its factor's range
+CLIMB_STEPS = (-2.0, -0.5)  # the same for a relaxed design's points
+POINT_MOVES = 100  # from one point
+SWEEP_VISITS = 300  # points in one sweep
+CLIMBERS = 1000
+CLIMBS = 6
+NEAR_LEVELS = 6  # a listed factor moves at most this many levels at once, or to an end

@@ -109,7 +109,8 @@ def reference_design(polytope: Polytope) -> Array:
 
 
 def _frame(problem: Problem, draw: int, weights: Array, all_resolved: list[ResolvedCriterion], integer: bool) -> Frame:
-    rows, known = problem.rows[draw], problem.known[draw]
+    rows = problem.rows[draw]
+    known = problem.known[draw]
     step = max(BLOCK // rows[0].size, 256)
     blocks = [slice(start, start + step) for start in range(0, len(rows), step)]
 
@@ -138,7 +139,8 @@ def _frame(problem: Problem, draw: int, weights: Array, all_resolved: list[Resol
 def _not_estimable(problem: Problem, draw: int, span: Span, weights: Array, integer: bool) -> BudgetDoeError:
     if diagnosis.is_empty(problem.constraint_set, integer=integer):
         return conflict(problem, integer)
-    names, whole = problem.regressors.names, Span(np.vstack([problem.known[draw], flat(problem.rows[draw])]))
+    names = problem.regressors.names
+    whole = Span(np.vstack([problem.known[draw], flat(problem.rows[draw])]))
     if whole.rank <= span.rank:
         remedy = "Add candidates that tell these terms apart (more levels of a factor), drop a term, or add a prior."
         return diagnosis.dependence(whole, names, "the candidates", remedy)

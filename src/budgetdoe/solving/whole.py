@@ -43,7 +43,7 @@ def bound_whole(incumbent: Incumbent, options: Options) -> None:
     root.start()
     with options.stop.catching_ctrl_c():
         for _ in root.finish(root.improve()):
-            if options.stop.late:
+            if options.stop.late or incumbent.closed:
                 return
         if _needs_cones(root) and work.conic_program(incumbent.compiled.criterion) < work.ROOT_CONIC_WORK:
             _bound_by_cones(incumbent, options)

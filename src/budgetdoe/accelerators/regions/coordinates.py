@@ -7,16 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
 from budgetdoe.inputs import Array
 from budgetdoe.problem.regions import Region
 
-MAX_MOVES = 100  # from one point
-MAX_VISITS = 300  # points in one sweep
-MAX_CLIMBERS, CLIMBS = 1000, 6
-NEAR_LEVELS = 6  # a listed factor moves at most this many levels at once, or to an end
-HEAT = 0.6  # the first temperature, as a share of what the gentlest move typically costs at a local optimum
+PAD = 1e-9  # on the information, for designs that are singular on the way
 
 
 def neighbours(region: Region, points: Array, step: float, random: np.random.Generator) -> tuple[Array, Array]:
@@ -24,27 +21,33 @@ def neighbours(region: Region, points: Array, step: float, random: np.random.Gen
 
     A continuous factor goes to its ends, to its middle, and either way by `step` of its range.
     """
-    lower, upper, axes = region.lower, region.upper, np.eye(len(region.names))
+    lower = region.lower
+    upper = region.upper
+    axes = np.eye(len(region.names))
     moves = []
     for factor in np.flatnonzero(~region.mixed):
-        here, low, high = points[:, factor], lower[factor], upper[factor]
+        here = points[:, factor]
+        low = lower[factor]
+        high = upper[factor]
         if region.continuous[factor]:
             goals = [low, high, (low + high) / 2, here - step * (high - low), here + step * (high - low)]
-        elif high <= NEAR_LEVELS:
+        elif high <= work.NEAR_LEVELS:
             goals = [(here + shift) % (high + 1) for shift in range(1, int(high) + 1)]
         else:
-            goals = [low, high, *(here + shift for shift in range(-NEAR_LEVELS, NEAR_LEVELS + 1))]
+            goals = [low, high, *(here + shift for shift in range(-work.NEAR_LEVELS, work.NEAR_LEVELS + 1))]
         moves += [(axes[factor], np.clip(goal, low, high) - here) for goal in goals]
     for giver in np.flatnonzero(region.mixed):
         for taker in np.flatnonzero(region.mixed & (axes[giver] == 0)):
             most = np.minimum(points[:, giver] - lower[giver], upper[taker] - points[:, taker])
             moves += [(axes[taker] - axes[giver], share) for share in (most, most / 2, np.minimum(most, step))]
-    directions, lengths = np.array([move[0] for move in moves]), np.array([move[1] for move in moves]).T
-    chosen = np.argsort(random.random(lengths.shape) + (lengths == 0), axis=1)[:, :MAX_MOVES]
+    directions = np.array([move[0] for move in moves])
+    lengths = np.array([move[1] for move in moves]).T
+    chosen = np.argsort(random.random(lengths.shape) + (lengths == 0), axis=1)[:, : work.POINT_MOVES]
     shifts = np.take_along_axis(lengths, chosen, axis=1)[:, :, None] * directions[chosen]
     if region.cuts:  # moving along a cut takes two factors at once
         shifts = np.hstack([shifts, shifts + np.roll(shifts, 1, axis=1)])
-    moved, slack = points[:, None] + shifts, 1e-12 * (upper - lower)
+    moved = points[:, None] + shifts
+    slack = 1e-12 * (upper - lower)
     parents, kept = np.nonzero(shifts.any(axis=2) & ((moved >= lower - slack) & (moved <= upper + slack)).all(axis=2))
     moved = region.snap(moved[parents, kept])
     if region.cuts:
@@ -56,12 +59,14 @@ def neighbours(region: Region, points: Array, step: float, random: np.random.Gen
 
 def climbed(landscape: Landscape, design: Support, prices: Array, random: np.random.Generator) -> Array:
     """Points where a relaxed design would gain most for their price, found by moving its own points uphill."""
-    region, size = landscape.region, len(design.points)
-    points = random.permutation(design.points)[:MAX_CLIMBERS]
-    for _ in range(CLIMBS):
-        moved, parents = neighbours(region, points, 10 ** random.uniform(-2, -0.5), random)
-        moved, parents = np.vstack([points, moved]), np.append(np.arange(len(points)), parents)
-        criterion = landscape.criterion(landscape.rows(np.vstack([design.points, moved]))).padded(1e-9)
+    region = landscape.region
+    size = len(design.points)
+    points = random.permutation(design.points)[: work.CLIMBERS]
+    for _ in range(work.CLIMBS):
+        moved, parents = neighbours(region, points, 10 ** random.uniform(*work.CLIMB_STEPS), random)
+        moved = np.vstack([points, moved])
+        parents = np.append(np.arange(len(points)), parents)
+        criterion = landscape.criterion(landscape.rows(np.vstack([design.points, moved]))).guarded(PAD)
         scores = criterion.tangent(np.pad(design.counts, (0, len(moved)))).scores[size:]
         costs = np.abs(prices @ region.constraint_set(landscape.problem, moved).matrix[:, len(region.start) :])
         order = np.lexsort([-scores / np.maximum(costs, 1e-200), parents])
@@ -73,33 +78,38 @@ class Annealing:
     """`best` is the best feasible design of the latest cycle, and `loss` is its loss."""
 
     def __init__(self, landscape: Landscape, seed: int) -> None:
-        self.landscape, self.random = landscape, np.random.default_rng(seed)
+        self.landscape = landscape
+        self.random = np.random.default_rng(seed)
         self.usual = 0.0  # what the gentlest move typically costs
 
     def cycle(self, start: Support, sweeps: int) -> Iterator[float]:
         """Cool over `sweeps` sweeps, then descend to a local optimum. Yields reckoned seconds."""
         self.best = self.current = start
-        for temperature in HEAT * self.usual * np.linspace(1, 0.2, sweeps):
+        for temperature in work.HEAT * self.usual * np.linspace(1, work.COOLED, sweeps):
             self.loss = math.inf
             yield from self._sweep(temperature)
-        self.current, before = self.best, math.inf
+        self.current = self.best
+        before = math.inf
         self.loss = self.landscape.loss(self.best)
-        while self.loss < before - 1e-4:
+        while self.loss < before - work.DESCENT_GAIN:
             before = self.loss
             yield from self._sweep(0.0)
 
     def _sweep(self, temperature: float) -> Iterator[float]:
         """Offer each point one move. When hot, moves are drawn by their Boltzmann weights, and limits only priced."""
-        region, random, current = self.landscape.region, self.random, self.current
-        visits = random.permutation(len(current.points))[:MAX_VISITS]
-        moved, parents = neighbours(region, current.points[visits], 10 ** random.uniform(-2.5, -0.5), random)
+        region = self.landscape.region
+        random = self.random
+        current = self.current
+        visits = random.permutation(len(current.points))[: work.SWEEP_VISITS]
+        moved, parents = neighbours(region, current.points[visits], 10 ** random.uniform(*work.SWEEP_STEPS), random)
         points, places = _distinct(np.vstack([region.start, current.points, moved]))
         own, places = np.split(places[len(region.start) :], [len(current.points)])
         counts = np.bincount(own, current.counts, len(points))
         compiled = self.landscape.compiled_at(points)
-        criterion, penalties = compiled.criterion.padded(1e-9), Penalties(compiled)
+        criterion = compiled.criterion.guarded(PAD)
+        penalties = Penalties(compiled)
         penalties.reset(np.arange(len(points)), counts)
-        yield 4e-3 + 3e-9 * compiled.problem.rows.size + 3e-11 * len(points) * criterion.row_cost
+        yield work.sweep_start(criterion, len(points))
         gentlest = []
         for visit, source in enumerate(own[visits]):
             index = np.union1d(counts.nonzero()[0], places[parents == visit])
@@ -107,8 +117,10 @@ class Annealing:
                 counts[index] < compiled.problem.constraint_set.box.upper[index], not penalties.fixed_count
             )
             # As in the exchange on a list, a blank candidate makes adding and dropping a run exchanges too.
-            here, stay = np.append(counts[index], 1), np.searchsorted(index, source)
-            leaving, index = np.array([stay, len(index)][: 1 + has_room[-1]]), np.append(index, -1)
+            here = np.append(counts[index], 1)
+            stay = np.searchsorted(index, source)
+            leaving = np.array([stay, len(index)][: 1 + has_room[-1]])
+            index = np.append(index, -1)
             loss, changes = criterion.take(index).exchanges(here, leaving)
             losses = loss + changes.astype(float)
             penalties.focus(index)
@@ -124,8 +136,9 @@ class Annealing:
             used = index[:-1][here[:-1] > 0]
             self.current = Support(points[used], counts[used])
             if not penalty[row, target] and losses[row, target] < self.loss - 1e-9:
-                self.best, self.loss = self.current, losses[row, target]
-            yield 1.2e-4 * (1 + len(list(criterion.singles()))) + 2e-10 * len(index) * criterion.row_cost
+                self.best = self.current
+                self.loss = losses[row, target]
+            yield work.sweep_visit(criterion, len(index))
         if gentlest and not temperature:
             self.usual = float(np.median(gentlest))
 

@@ -43,12 +43,13 @@ class Landscape:
         return replace(self.problem, candidates=self.region.table(points))
 
     def rows(self, points: Array) -> Array:
-        table, problem = self.region.table(points), self.problem
+        table = self.region.table(points)
+        problem = self.problem
         return Problem(table, problem.response, noise_sd=problem.noise_sd).rows if len(table) else problem.rows[:, :0]
 
     def criterion(self, rows: Array, of: CompiledCriterion | None = None) -> CompiledCriterion:
         """The problem's loss, or another, with `rows` as the candidates."""
-        draws = itertools.cycle(rows)  # the terms of an objective run through the draws in order
+        draws = itertools.cycle(rows)  # the single criteria run through the draws in order
 
         def moved(single: SingleCriterion) -> SingleCriterion:
             own = next(draws)
@@ -57,7 +58,7 @@ class Landscape:
         return (of or self.compiled.criterion).changed(moved)
 
     def compiled_at(self, points: Array) -> CompiledProblem:
-        """The loss and the rules on these points, which must include the region's start. Not for solving."""
+        """The loss and the constraints on these points, which must include the region's start. Not for solving."""
         problem = replace(self.problem, candidates=self.region.table(points), criterion="A")
         floors = {name: self.criterion(problem.rows, floor) for name, floor in self.compiled.floors.items()}
         return replace(self.compiled, problem=problem, criterion=self.criterion(problem.rows), floors=floors)
@@ -68,7 +69,8 @@ class Landscape:
     def allows(self, design: Support) -> bool:
         """Whether a design is inside the region and meets every constraint."""
         counts = np.append(np.zeros(len(self.region.start)), design.counts)
-        floors, tolerance = self.compiled.floors.values(), ROUNDING if self.compiled.integer else RELAXED_ROUNDING
+        floors = self.compiled.floors.values()
+        tolerance = ROUNDING if self.compiled.integer else RELAXED_ROUNDING
         return (
             bool(self.region.contains(design.points).all())
             and not self.region.constraint_set(self.problem, design.points).broken(counts, tolerance)

@@ -6,7 +6,6 @@ count times the slope of the score. The slope of a constraint's coefficient give
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,19 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
 from budgetdoe.inputs import Array
 from budgetdoe.problem.matrices import dense
 
-MAX_VARIABLES = 400  # a step costs their cube
 DIFFERENCE = 1e-5  # of a factor's scale
 MERGED = 0.1  # points nearer than this share of their scale in every factor are one
 INSET = 1e-10  # by which limits are tightened, so that the solver's tolerance stays inside them
+PAD = 1e-12  # on the information, for the steps that pass through a singular design
+LEAST_SHARE = 0.03  # the root of the share of the runs below which a point's variables are scaled no further
 
 
 def scales(landscape: Landscape, points: Array) -> Array:
     """How far each factor of each point must move to change its regressors by their own size. Zero for levels."""
-    region, result = landscape.region, np.zeros(points.shape)
+    region = landscape.region
+    result = np.zeros(points.shape)
     width = (region.upper - region.lower)[region.continuous]
     probes, spans = _probes(landscape, points, np.broadcast_to(1e-8 * width, (len(points), len(width))))
     rows = landscape.criterion(landscape.rows(probes)).singles()
@@ -59,29 +61,34 @@ def merged(landscape: Landscape, design: Support) -> Support:
     if not (len(design.points) and landscape.region.continuous.any()):
         return design
     close = near(design.points, scales(landscape, design.points), design.points, MERGED)
-    points, left = design.points.copy(), design.counts > 1e-9 * design.counts.max()
+    points = design.points.copy()
+    left = design.counts > 1e-9 * design.counts.max()
     counts = design.counts * left
     for first in np.argsort(-counts, kind="stable"):
         if left[first]:
-            group = left & close[first] & close[:, first]
-            mean = points[first] + counts[group] @ (points[group] - points[first]) / counts[group].sum()
-            points[group] = mean if landscape.region.contains(mean[None])[0] else points[first]
-            left &= ~group
+            twins = left & close[first] & close[:, first]
+            mean = points[first] + counts[twins] @ (points[twins] - points[first]) / counts[twins].sum()
+            points[twins] = mean if landscape.region.contains(mean[None])[0] else points[first]
+            left &= ~twins
     return Support.of(points, counts)
 
 
 class _Linearised(NamedTuple):
     values: Array  # the loss, the constraints' rows, and the margins of every point
     slopes: Array
+    estimate: float  # of the loss without softening, from below
 
 
 class _Model:
     """The variables are each point's continuous factors over their scales, then, if they may vary, the counts."""
 
-    def __init__(self, landscape: Landscape, design: Support) -> None:
-        self.landscape, self.design, self.free = landscape, design, landscape.region.continuous
+    def __init__(self, landscape: Landscape, design: Support, softness: float) -> None:
+        self.landscape = landscape
+        self.design = design
+        self.softness = softness
+        self.free = landscape.region.continuous
         self.scale = scales(landscape, design.points)[:, self.free]
-        self.scale /= np.sqrt(design.counts / design.counts.sum())[:, None].clip(0.03)  # evens out the curvature
+        self.scale /= np.sqrt(design.counts / design.counts.sum())[:, None].clip(LEAST_SHARE)  # evens out the curvature
         self.units = np.empty(0) if landscape.compiled.integer else design.counts
         self.linearised = lru_cache(1)(self._linearised)
 
@@ -90,17 +97,20 @@ class _Model:
         return np.append(positions, np.broadcast_to(counts, len(self.scale))[: len(self.units)] / self.units)
 
     def support(self, variables: Array) -> Support:
-        points, size = self.design.points.copy(), self.scale.size
+        points = self.design.points.copy()
+        size = self.scale.size
         points[:, self.free] += variables[:size].reshape(self.scale.shape) * self.scale
         counts = variables[size:].clip(0) * self.units if len(self.units) else self.design.counts
         return Support(self.landscape.region.snap(points), counts)
 
     def _linearised(self, key: bytes) -> _Linearised:
-        landscape, region = self.landscape, self.landscape.region
+        landscape = self.landscape
+        region = landscape.region
         points, counts = self.support(np.frombuffer(key))
         probes, spans = _probes(landscape, points, DIFFERENCE * self.scale)
-        weights, skip = np.pad(counts, (0, len(probes) - len(counts))), len(region.start)
-        tangent = landscape.criterion(landscape.rows(probes)).padded(1e-12).tangent(weights)
+        weights = np.append(counts, np.zeros(len(probes) - len(counts)))
+        skip = len(region.start)
+        tangent = landscape.criterion(landscape.rows(probes)).softened(self.softness).guarded(PAD).tangent(weights)
         constraint_set = region.constraint_set(landscape.problem, probes)
 
         def slopes(values: Array) -> Array:
@@ -118,41 +128,61 @@ class _Model:
             constraint_set.totals(np.pad(weights, (skip, 0)))[0],
             margins[:, : len(points)].ravel(),
         ]
-        return _Linearised(np.concatenate(values), np.vstack([totals, np.pad(own, ((0, 0), (0, len(self.units))))]))
+        return _Linearised(
+            np.concatenate(values),
+            np.vstack([totals, np.pad(own, ((0, 0), (0, len(self.units))))]),
+            tangent.loss + tangent.softening,
+        )
 
 
-def polish(landscape: Landscape, design: Support, late: Callable[[], bool]) -> tuple[Support | None, float]:
-    """A feasible local optimum near `design`, which need not be feasible, or None; and the reckoned seconds taken."""
-    compiled, factors = landscape.compiled, landscape.region.continuous.sum()
+def polish(
+    landscape: Landscape, design: Support, late: Callable[[], bool], rival: float = math.inf
+) -> tuple[Support | None, float]:
+    """A feasible local optimum near `design`, which need not be feasible, or None; and the reckoned seconds taken.
+
+    A maximum is softened less and less, for as long as the design may yet get a loss below `rival`.
+    """
+    compiled = landscape.compiled
+    factors = landscape.region.continuous.sum()
     variables = len(design.points) * (factors + (not compiled.integer))
-    if not (compiled.criterion.smooth and factors and 0 < variables <= MAX_VARIABLES) or compiled.floors or late():
+    can_polish = compiled.criterion.softened(1.0).smooth and not compiled.floors
+    if not (can_polish and factors and 0 < variables <= work.POLISH_VARIABLES) or late():
         return None, 0.0
-    model, found = _Model(landscape, design), None
-    with contextlib.suppress(np.linalg.LinAlgError):  # a step has made the design singular
-        found = _rounded(landscape, Support.of(*model.support(_minimised(model, late))))
-    step = 2e-3 + 1e-4 * len(landscape.problem.rows) + 3e-10 * variables**3
-    return found if found and landscape.allows(found) else None, model.linearised.cache_info().misses * step
+    seconds = 0.0
+    step = work.polish_step(compiled.criterion, len(design.points) * (2 * factors + 1), variables)
+    for softness in (0.0,) if compiled.criterion.smooth else work.POLISH_SOFTNESS:
+        model = _Model(landscape, design, softness)
+        try:
+            answer = _minimised(model, late)
+            estimate = model.linearised(answer.tobytes()).estimate
+        except np.linalg.LinAlgError:  # a step has made the design singular
+            return None, seconds + model.linearised.cache_info().misses * step
+        design = Support.of(*model.support(answer))
+        seconds += model.linearised.cache_info().misses * step
+        if estimate > rival or late():
+            break
+    found = _rounded(landscape, design)
+    return found if landscape.allows(found) else None, seconds
 
 
 def _minimised(model: _Model, late: Callable[[], bool]) -> Array:
     from scipy.optimize import minimize
 
-    region, constraint_set, size = (
-        model.landscape.region,
-        model.landscape.problem.constraint_set,
-        len(model.design.points),
-    )
+    region = model.landscape.region
+    constraint_set = model.landscape.problem.constraint_set
+    size = len(model.design.points)
     start = model.variables(*model.design)
     first = model.linearised(start.tobytes())
     cuts = len(first.values) - 1 - len(constraint_set.lower) - size
     lower = np.concatenate([[-np.inf], constraint_set.lower, np.zeros(cuts), np.ones(size)])
     upper = np.concatenate([[np.inf], constraint_set.upper, np.full(cuts, np.inf), np.ones(size)])
     lengths = np.linalg.norm(first.slopes, axis=1)
-    moves, equal = lengths > 0, lower == upper
+    equal = lower == upper
     bounds = list(zip(model.variables(region.lower, 0), model.variables(region.upper, np.inf), strict=True))
 
     def constraint(kind: str, chosen: Array, limits: Array, sign: int) -> dict[str, object]:
-        chosen, inset = chosen & moves & np.isfinite(limits), INSET * (kind == "ineq")
+        chosen = chosen & (lengths > 0) & np.isfinite(limits)
+        inset = INSET * (kind == "ineq")
         factor = sign / lengths[chosen]
         return {
             "type": kind,
@@ -176,7 +206,7 @@ def _minimised(model: _Model, late: Callable[[], bool]) -> Array:
             constraint("ineq", ~equal, upper, -1),
         ],
         callback=stop,
-        options={"ftol": 1e-15, "maxiter": 100},
+        options={"ftol": max(model.softness * work.POLISH_TOLERANCE, 1e-15), "maxiter": work.POLISH_STEPS},
     ).x
 
 
