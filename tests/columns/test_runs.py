@@ -227,3 +227,15 @@ def test_any_kind_of_column_may_stand_beside_the_roles():
     table[0] = pd.Categorical(["a", "b"] * 15)
     table[("a", 1)] = pd.Timestamp("2024-05-01")
     assert_is_sweep(as_runs(table.assign(betas=[[0.9, 0.99]] * 30).set_axis([0] * 30))[0])
+
+
+@pytest.mark.parametrize("unit", [1, 1e9])
+def test_a_sweep_is_not_taken_for_a_table_of_one_amount(unit):
+    table = SWEEP[["params", "loss"]].assign(seed=range(1, 31), width=WIDTH)
+    assert list(as_runs(table, required=["loss"])[1].roles) == ["params", "loss"]
+    with pytest.raises(InputError, match=r'--column tokens="text".*--x params'):
+        as_runs(table.assign(text=SWEEP["tokens"] / unit), required=["loss"])
+
+
+def test_a_loss_that_is_kept_as_it_is_is_still_found_in_a_log():
+    assert_is_sweep(as_runs(sweep_log(), keep=["loss"])[0])

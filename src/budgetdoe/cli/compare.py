@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.response or arguments.cost:
         raise InputError("--response and --cost go with linear models. Give each model with --model or --features.")
     else:
-        runs = reading.runs(arguments, arguments.table)
+        runs = reading.runs(arguments, arguments.table, keep=["loss"] if arguments.law else [])
         comparison = scaling.compare_laws(runs, arguments.law, cheap=cheap)
     if arguments.out:
         output.write_table(arguments, comparison.table, arguments.out)

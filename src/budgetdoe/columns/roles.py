@@ -111,6 +111,7 @@ class Roles:
         self.source = source
         self.given = {role: self._given(role, text) for role, text in given.items()}
         spoken_for = {*keep, *(choice.column for role, choice in self.given.items() if choice and role not in _SHARED)}
+        spoken_for -= {"loss", *SIZES} & set(keep)  # which keep the roles that they are named for
         self.free = [name for name in table.columns if name not in spoken_for]
 
     def find(self, role: str, prefer: Callable[[Choice], bool] | None = None) -> Choice | None:

@@ -108,7 +108,6 @@ def name_runs(
     """`table`, which has a row for each run, under the roles' names. `reading` says what was known of it before."""
     _refuse_misspelt(given)
     table = table.rename(columns={old: new for new in keep if (old := spelling(table.columns, new))})
-    given = {role: role for role in keep if role in (*SIZES, "loss") and role in table} | dict(given)
     roles = Roles(table, given, reading.source, (*keep, *reading.ignored))
     chosen, sizes = find_sizes(roles, any_units=any_units)
     values = completed(sizes)

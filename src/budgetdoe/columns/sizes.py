@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
+import pandas as pd
 
 from budgetdoe.columns import checks
 from budgetdoe.columns.checks import FLOPS_PER_PARAMETER_AND_TOKEN, Sizes
-from budgetdoe.columns.names import how_to_name
+from budgetdoe.columns.names import how_to_name, is_named
 from budgetdoe.columns.reading import Reading
 from budgetdoe.columns.roles import SIZES, Choice, Roles
 from budgetdoe.columns.values import has_numbers, numbers
@@ -14,6 +17,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 
 FORMULAS = {"params": "flops / (6 × tokens)", "tokens": "flops / (6 × params)", "flops": "6 × params × tokens"}
+_LABELS = r".*\b(seed|id|index|run|replicate|timestamp|column 1|unnamed 0)\b.*"
 
 
 def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dict[str, Array]]:
@@ -42,8 +46,10 @@ def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dic
                 sizes = others
                 break
     chosen = {role: chosen[role] for role in sizes}
-    if "flops" in sizes and len(sizes) < len(SIZES):
-        _refuse_unnamed(roles, chosen, sizes)
+    absent = [role for role in SIZES if role not in sizes]
+    if sizes and {"params", "tokens"} & set(absent) and not roles.given.keys() & absent:
+        refuse = _refuse_factors_of_flops if "flops" in sizes else _refuse_second_amount
+        refuse(roles, sizes, absent, _unnamed(roles, chosen))
     return chosen, sizes
 
 
@@ -79,16 +85,28 @@ def _is_doubted(sizes: Sizes) -> bool:
     return checks.doubt_sizes(completed(sizes), set(SIZES) - sizes.keys(), ()) is not None
 
 
-def _refuse_unnamed(roles: Roles, chosen: dict[str, Choice], sizes: Sizes) -> None:
-    """Refuse to do without a size, or to derive it, where a column of another name seems to hold it."""
-    absent = [role for role in SIZES if role not in sizes]
-    if any(role in roles.given for role in absent):
-        return
+def _unnamed(roles: Roles, chosen: dict[str, Choice]) -> dict[str, Array]:
+    """The columns of numbers that may hold a size under some other name."""
     taken = {choice.column for choice in chosen.values()} | {*roles.could_be("loss"), *roles.could_be("flops")}
-    table = roles.table
-    others = {
-        name: numbers(table, name) for name in roles.free if name not in taken and table[name].dtype.kind in "iuf"
-    }
+    names = [name for name in roles.free if name not in taken and not is_named(name, _LABELS)]
+    return {name: numbers(roles.table, name) for name in names if roles.table[name].dtype.kind in "iuf"}
+
+
+def _refuse_second_amount(roles: Roles, sizes: Sizes, absent: list[str], others: Mapping[str, Array]) -> None:
+    """Refuse to go by one size alone where another column has the values of the other, or varies widely within it."""
+    ((role, known),) = sizes.items()
+    for name, values in others.items():
+        if (values > 0).all() and np.ptp(values) > 0:
+            within = pd.Series(values).groupby(known)
+            if (within.max() >= 3 * within.min()).mean() > 0.5 or not _is_doubted({role: known, absent[0]: values}):
+                raise InputError(
+                    f"{roles.source} has no {absent[0]} column by name, but its runs also differ in {name!r}. If that "
+                    f"is the one, say {how_to_name(absent[0], name)}. To go by {role} alone, say --x {role}."
+                )
+
+
+def _refuse_factors_of_flops(roles: Roles, sizes: Sizes, absent: list[str], others: Mapping[str, Array]) -> None:
+    """Refuse to do without a size, or to derive it, where a column of another name seems to hold it."""
     with np.errstate(all="ignore"):
         product = sizes["flops"] / FLOPS_PER_PARAMETER_AND_TOKEN / sizes.get("params", sizes.get("tokens", 1))
     if (found := checks.unnamed_factors(product, others, len(absent))) is None:

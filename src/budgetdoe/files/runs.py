@@ -38,7 +38,7 @@ def read_runs(
         roles = Roles(table, present(given, table.columns), str(file), keep)
         if "loss" in required and not roles.could_be("loss") and VALUE not in map(words, table.columns):
             raise roles.missing("loss")
-        if not any(roles.could_be(role) for role in (*SIZES, "step")) and "flops" in required:
+        if not (is_alone or any(roles.could_be(role) for role in (*SIZES, "loss", "step"))):
             raise roles.missing("params")
         if not is_alone and has_steps(roles) and is_one_run(table):
             return Source(table.assign(run=run), "a log of one run")
