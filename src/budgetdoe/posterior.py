@@ -17,20 +17,23 @@ from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array, check_size, finite, per_row, positive, whole
 
 RANK_TOLERANCE = 1e-12  # singular values below this share of the largest, after scaling the columns, count as zero
-SPAN_TOLERANCE = 1e-8  # a target is estimable if no more than this share of it lies outside the span of the rows
+SPAN_TOLERANCE = 1e-8  # a target is not estimable if more than this share of it lies outside the span of the rows
+FAINT = 1e-6  # a prior's rows are judged at their own scale when they are below this share of the data
+RESOLUTION = 1e-14  # and count down to this share, below which rounding leaves a variance fewer than two digits
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prior:
     """A Gaussian prior, given by one of `sd`, `covariance` and `precision`.
 
-    An infinite `sd` or a singular `precision` leaves those directions flat.
+    An infinite `sd` or a singular `precision` leaves those directions flat. The `mean` is by default the response's
+    guess if it has one, and else 0.
     """
 
     sd: ArrayLike | None = None
     covariance: ArrayLike | None = None
     precision: ArrayLike | None = None
-    mean: ArrayLike = 0.0
+    mean: ArrayLike | None = None
 
     def __post_init__(self) -> None:
         if sum(given is not None for given in (self.sd, self.covariance, self.precision)) != 1:
@@ -94,27 +97,38 @@ def triangle(rows: Array) -> Array:
 class Span:
     """What rows R determine: the rank, a whitening T with TᵀRᵀRT = I, and the directions left free.
 
-    `scale` is each column's usual size, by default as found in these rows.
+    `scale` is each column's usual size, by default as found in these rows. Any prior comes first among the rows, or
+    among `leading` if they have been reduced to a triangle.
     """
 
-    def __init__(self, rows: Array, scale: Array | None = None) -> None:
+    def __init__(self, rows: Array, scale: Array | None = None, leading: Array | None = None) -> None:
         root = triangle(rows)
         self.scale = np.abs(root).max(axis=0, initial=0) if scale is None else scale.copy()
-        self.untouched, unseen = ~root.any(axis=0), self.scale == 0
+        self.untouched = ~root.any(axis=0)
+        unseen = self.scale == 0
         self.scale[unseen] = self.scale[~unseen].min(initial=1)  # or columns in small units would drown them out
         _, values, directions = np.linalg.svd(root / self.scale)
-        self.rank = int((values > RANK_TOLERANCE * values.max(initial=0)).sum())
+        self.largest = values.max(initial=0)
+        self.rank = int((values > RANK_TOLERANCE * self.largest).sum())
+        if self.rank < (resolved := int((values > RESOLUTION * self.largest).sum())):
+            first = (rows if leading is None else leading)[: len(self.scale)] / self.scale
+            faint = first[np.logical_and.accumulate(np.linalg.norm(first, axis=1) < FAINT * self.largest)]
+            if faint.any():
+                levelled = np.vstack([faint / np.abs(faint).max(), directions[: self.rank]])
+                self.rank = min(resolved, int(np.linalg.matrix_rank(levelled, rtol=SPAN_TOLERANCE)))
         self.whitening = directions[: self.rank].T / values[: self.rank] / self.scale[:, None]
         self.free = directions[self.rank :]  # orthonormal once the columns are divided by `scale`
 
-    def outside(self, targets: Array) -> Array:
-        """Each target's component along the free directions, as a share of its length."""
-        scaled = targets / self.scale
-        return scaled @ self.free.T / np.maximum(np.linalg.norm(scaled, axis=1, keepdims=True), np.finfo(float).tiny)
-
     def determines(self, targets: Array) -> Array:
         """Whether each row of `targets` is estimable."""
-        inside = np.linalg.norm(self.outside(targets), axis=1) <= SPAN_TOLERANCE
+        if not len(self.free):
+            return np.ones(len(targets), dtype=bool)
+        scaled = targets / self.scale
+        outside = np.linalg.norm(scaled @ self.free.T, axis=1)
+        # Rounding in the rows moves a combination of them in proportion to its weights. Nearly dependent columns,
+        # such as the powers of a year, leave a new row outside the span by more than that, but not by much.
+        rounding = RANK_TOLERANCE * self.largest * np.linalg.norm(targets @ self.whitening, axis=1)
+        inside = outside <= np.minimum(rounding, SPAN_TOLERANCE * np.linalg.norm(scaled, axis=1))
         return inside & ~targets[:, self.untouched].any(axis=1)  # in any units, however small the entry
 
 
@@ -153,19 +167,22 @@ class Posterior:
         check_size(self.size, self.size, "the posterior", "Use fewer columns, and check that X has a row for each run")
         sd = positive(per_row(noise_sd, len(rows), "noise_sd"), "noise_sd")
         root = prior.root(self.size) if prior else rows[:0]
-        centre = per_row(prior.mean if prior else 0.0, self.size, "the prior's mean")
+        centre = per_row(0.0 if prior is None or prior.mean is None else prior.mean, self.size, "the prior's mean")
         observed = rows @ centre if y is None else per_row(finite(y, "y", ndim=1), len(rows), "y")
         data = np.column_stack([rows, observed]) / sd[:, None]
         self._factor = triangle(np.vstack([data, np.column_stack([root, root @ centre])]))
+        self._leading = root if prior else data[: self.size, :-1].copy()
 
     def update(self, X: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLike = 1.0) -> Posterior:
         """The posterior after further observations."""
         both = np.vstack([self._factor, Posterior(self._rows(X), y, noise_sd=noise_sd)._factor])
-        return Posterior(both[:, :-1], both[:, -1])
+        updated = Posterior(both[:, :-1], both[:, -1])
+        updated._leading = self._leading
+        return updated
 
     @cached_property
     def span(self) -> Span:
-        return Span(self._factor[:, :-1])
+        return Span(self._factor[:, :-1], leading=self._leading)
 
     @cached_property
     def _whitened_mean(self) -> Array:

@@ -37,11 +37,10 @@ def degrees_of_freedom(design: Design, draw: int) -> Array:
 
 def _variances(design: Design, draw: int) -> tuple[Array, list[tuple[float, Array]]]:
     """The rows X, and tr(E²) and EX for each unknown: a variance, or a covariance between two outputs."""
-    problem, support = design.problem, np.flatnonzero(design.counts)
-    outputs, size = problem.rows.shape[2:]
+    problem = design.problem
+    outputs = problem.rows.shape[2]
     completed = 0 if problem.completed is None else len(problem.completed)
-    made = problem.rows[draw, support] * np.sqrt(design.counts[support])[:, None, None]
-    rows = np.vstack([problem.known[draw], made.reshape(-1, size)])
+    rows = design.all_rows(draw)
     start = problem.known.shape[1] - completed * outputs  # after the prior and the nuisance effects
     changes = []
     unknown = np.flatnonzero(~problem.regressors.has_known_noise)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -53,12 +53,25 @@ class Design:
     usage: dict[str, Usage]
     violations: tuple[str, ...] = ()
     scope: str = "all designs on the listed candidates"
+    rows: Array = field(init=False)  # those of the problem for the chosen candidates, weighted by their counts
+    _regressors: Array | None = field(init=False)  # of the chosen candidates, if those are a matrix
+
+    def __post_init__(self) -> None:
+        """Keep what was chosen, as a large matrix is shared with the caller and may change."""
+        support = np.flatnonzero(self.counts)
+        candidates = self.problem.candidates
+        object.__setattr__(self, "rows", self.problem.rows[:, support] * np.sqrt(self.counts[support])[:, None, None])
+        object.__setattr__(self, "_regressors", candidates[support] if isinstance(candidates, np.ndarray) else None)
 
     @property
     def runs(self) -> pd.DataFrame:
         """The chosen rows of the candidates, with their counts in a last column."""
         support = np.flatnonzero(self.counts)
-        chosen, name = self.problem.table.iloc[support], "count"
+        if self._regressors is None:
+            chosen = self.problem.table.iloc[support]
+        else:
+            chosen = pd.DataFrame(self._regressors, support, self.problem.parameters)
+        name = "count"
         while name in chosen.columns:
             name = f"run_{name}"
         return chosen.assign(**{name: self.counts[support]})
@@ -66,10 +79,11 @@ class Design:
     @cached_property
     def posteriors(self) -> tuple[Posterior, ...]:
         """The posterior after these runs, nuisance effects last, for each draw of the response's parameters."""
-        support = np.flatnonzero(self.counts)
-        made = self.problem.rows[:, support] * np.sqrt(self.counts[support])[:, None, None]
-        rows = np.concatenate([self.problem.known, made.reshape(len(made), -1, made.shape[-1])], axis=1)
-        return tuple(Posterior(draw) for draw in rows)
+        return tuple(Posterior(self.all_rows(draw)) for draw in range(len(self.rows)))
+
+    def all_rows(self, draw: int) -> Array:
+        """R with RᵀR the information under one draw: the problem's known rows, then those of these runs."""
+        return np.vstack([self.problem.known[draw], self.rows[draw].reshape(-1, self.rows.shape[-1])])
 
     @property
     def posterior(self) -> Posterior:
@@ -137,4 +151,5 @@ class Design:
 def as_design(design: object) -> Design:
     if not isinstance(design, Design):
         raise InputError(f"expected a Design, not a {type(design).__name__}. Get one from `solve` or `evaluate`.")
+    design.problem.check_unchanged()
     return design
