@@ -56,15 +56,20 @@ class Prior:
             return np.diag(1 / sd)[~np.broadcast_to(flat, size)]
         if self.precision is None:
             return precision_root(self.covariance, size, "the prior's covariance", "parameters")
-        return _root(self.precision, size, "the prior's precision", "parameters", inverted=False)
+        values, vectors, scale = checked_spectrum(self.precision, size, "the prior's precision", "parameters")
+        return (vectors * np.sqrt(values))[:, values > 0].T * scale
 
 
 def precision_root(covariance: object, size: int, name: str, things: str) -> Array:
     """Rows R with RᵀR the inverse of a user's covariance matrix of `size` `things`, which is checked first."""
-    return _root(covariance, size, name, things, inverted=True)
+    values, vectors, scale = checked_spectrum(covariance, size, name, things, need="positive definite")
+    return (vectors / np.sqrt(values)).T / scale
 
 
-def _root(given: object, size: int, name: str, things: str, *, inverted: bool) -> Array:
+def checked_spectrum(
+    given: object, size: int, name: str, things: str, need: str = "positive semidefinite"
+) -> tuple[Array, Array, Array]:
+    """The eigenvalues and eigenvectors of a user's matrix over the roots of its diagonal, and those roots."""
     matrix = finite(given, name, ndim=2)
     if matrix.shape != (size, size):
         raise InputError(f"{name} has shape {matrix.shape}. Give a row and a column for all {size} {things}.")
@@ -75,11 +80,9 @@ def _root(given: object, size: int, name: str, things: str, *, inverted: bool) -
         raise InputError(f"{name} is not symmetric. Check it, or average it with its transpose.")
     values, vectors = np.linalg.eigh(matrix)
     kept = values > 1e-14 * size
-    if values[0] < -1e-10 or (inverted and not kept.all()):
-        need = "positive definite" if inverted else "positive semidefinite"
+    if values[0] < -1e-10 or (need == "positive definite" and not kept.all()):
         raise InputError(f"{name} is not {need}. Check its variances and correlations.")
-    power = -1 if inverted else 1
-    return (vectors[:, kept] * np.sqrt(values[kept]) ** power).T * scale**power
+    return values * kept, vectors, scale
 
 
 def triangle(rows: Array) -> Array:

@@ -11,11 +11,12 @@ from pydantic import Field
 
 from budgetdoe.columns.quantities import unit_doubt
 from budgetdoe.errors import InputError
-from budgetdoe.files.schema import PLAIN, Keys, Numbers, checked, construct, numeric, read_arguments, within
+from budgetdoe.files.schema import PLAIN, Keys, Numbers, checked, construct, numeric, read_arguments, read_by, within
 from budgetdoe.inputs import Array, number, unknown, whole
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import grid, simplex
 from budgetdoe.problem.regions import Region
+from budgetdoe.problem.sets import Sets
 
 MAX_LEVELS = 10_000_000  # of one range
 LAYOUTS = ("file", "rows", "columns", "grid", "simplex")
@@ -87,18 +88,27 @@ def _from_columns(columns: dict[str, Any]) -> pd.DataFrame:
 
 
 def as_region(given: dict[str, Any]) -> Region:
-    """Under `region`, a range with no count or step is continuous. The other keys are those of `Region`."""
-    kinds = {**PLAIN, "derived": dict[str, str]}
-    others = {key: value for key, value in given.items() if key != "region"}
-    arguments = read_arguments(Region, others, kinds, skip=("factors", "named"))
+    """The factors are under `region`. The other keys are those of `Region`, or with `sets = size` those of `Sets`."""
+    factors = _factors(given.get("region", {}))
+    kinds = {**PLAIN, "derived": dict[str, str], "shared": read_by(_factors)}
+    others = {key: value for key, value in given.items() if key not in ("region", "sets")}
+    if "sets" in given:
+        return Sets(
+            numeric(given["sets"]), factors, **read_arguments(Sets, others, kinds, ("size", "factors", "named"))
+        )
+    return Region(factors, **read_arguments(Region, others, kinds, ("factors", "named")))
+
+
+def _factors(given: Any) -> dict[str, Any]:
+    """A range with no count or step is continuous."""
     factors: dict[str, Any] = {}
-    for name, values in checked(Candidates, {"region": given.get("region", {})}).region.items():
+    for name, values in checked(Candidates, {"region": given}).region.items():
         if isinstance(values, dict) and values.keys() == {"from", "to"}:
             _refuse_units(name, values.values())
             factors[name] = (numeric(values["from"]), numeric(values["to"]))
         else:
             factors[name] = _levels(name, values)
-    return Region(factors, **arguments)
+    return factors
 
 
 def _levels(name: str, values: Any) -> Array:

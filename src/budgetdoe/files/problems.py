@@ -32,6 +32,7 @@ from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.formulas import Formula
+from budgetdoe.problem.kernels import Kernel
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regressors import Response
 
@@ -43,6 +44,7 @@ IS_KIND: dict[str, Callable[[type], bool]] = {
     "response": lambda cls: issubclass(cls, Response),
     "criterion": lambda cls: issubclass(cls, Criterion),
     "constraint": lambda cls: "runs" in inspect.signature(cls.__call__).parameters,
+    "kernel": lambda cls: issubclass(cls, Kernel),
 }
 
 
@@ -102,6 +104,7 @@ class _Reader:
             "completed": read_by(self.completed),
             "criterion": criterion,
             "prior": read_by(lambda given: construct(Prior, given) if isinstance(given, dict) else numeric(given)),
+            "noise_covariance": read_by(self.noise_covariance),
             "mean": read_by(self.mean),
             "responses": list_of(read_by(self.response)),
             **dict.fromkeys(("response", "formula"), read_by(self.response)),
@@ -118,9 +121,10 @@ class _Reader:
         options = arguments.pop("solve", {})
         problem = Problem(**arguments)
         used = self.names | self.derived.keys() if problem.response is not None else problem.table.columns
-        factors = tuple(name for name in problem.table.columns if name in used)
+        # A member of a set has the factor `price` in a column such as price_2.
+        factors = tuple(name for name in problem.table.columns if name in used or re.sub(r"_\d+$", "", name) in used)
         refuse_twin_levels(self.listed, factors)
-        needed = [*used, *self.also_used]
+        needed = [*used, *factors, *self.also_used]
         readings = [reading_of(table, path, needed, renamed) for path, table, renamed in self.files]
         own = Reading(str(self.path), "a problem file", counted(len(problem.table), "candidate"))
         inputs = (self.path, *(path for path, _, _ in self.files))
@@ -164,6 +168,9 @@ class _Reader:
     def criterion(self, given: Any) -> Any:
         return given if isinstance(given, str) else self.typed("criterion", given)
 
+    def noise_covariance(self, given: Any) -> Any:
+        return self.typed("kernel", given) if isinstance(given, dict) else numeric(given)
+
     def guesses(self, given: Any) -> Any:
         if not isinstance(given, str):
             return numeric(given)
@@ -178,6 +185,8 @@ class _Reader:
         return {name: numeric(value) if name in numbers else value for name, value in given.items()}
 
     def candidates(self, given: Any) -> Any:
+        if isinstance(given, dict) and "matrices" in given:
+            return self.typed("response", given)
         derived = checked(Candidates, {"derived": given.get("derived", {})}).derived if isinstance(given, dict) else {}
         with within("derived"):
             self.derived = {name: Expression(text) for name, text in derived.items()}

@@ -47,8 +47,11 @@ class AddedEffects(ABC):
         size = len(effects.names)
         found = inner(table) if guess is None else inner(table, guess[:, : guess.shape[1] - size])
         draws, _, outputs, own_size = found.gradient.shape
-        if outputs > 1:
-            raise InputError(f"{type(self).__name__} cannot wrap this response of several outputs. Wrap each of them.")
+        if outputs > 1 or found.only_information:
+            raise InputError(
+                f"{type(self).__name__} adds to one mean, and so cannot wrap information or this response of several "
+                "outputs. Wrap each output, or put the effects in the model itself."
+            )
         if guess is not None:
             shifts = guess[:, own_size:] @ effects.gradient[0, :, 0].T
             found = replace(found, guess=guess, mean=found.mean + shifts[:, :, None])
@@ -60,4 +63,5 @@ class AddedEffects(ABC):
             gradient=np.concatenate([found.gradient, np.tile(effects.gradient, (draws, 1, 1, 1))], axis=3),
             nuisance_sd=found.nuisance_sd + effects.nuisance_sd,
             groups=found.groups + effects.groups,
+            potential=found.potential + effects.potential,
         )

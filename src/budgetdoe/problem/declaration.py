@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -15,11 +15,13 @@ from budgetdoe.criteria.base import Criterion, ResolvedCriterion
 from budgetdoe.criteria.efficiencies import resolve_for_efficiency
 from budgetdoe.criteria.letters import as_criterion
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import MAX_PARAMETERS, Array, check_order, column, finite, per_row, positive
+from budgetdoe.inputs import MAX_PARAMETERS, Array, column, finite
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.constraint_set import ConstraintSet, compile_constraints
 from budgetdoe.problem.constraints import Constraint
+from budgetdoe.problem.information import Information
 from budgetdoe.problem.linear import Runs
+from budgetdoe.problem.noise import Noise, over_noise
 from budgetdoe.problem.regressors import BoundResponse, Linearise, Regressors
 
 MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, and checked for changes instead
@@ -29,23 +31,27 @@ MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, an
 class Problem:
     """Which runs are possible, what they measure, what should be learnt, and under which limits.
 
-    `candidates` is a matrix of regressors, or a table or a region with a `response`. `completed` holds past runs
-    in the same form, which add information and cost nothing. `prior` is a `Prior` or a covariance matrix.
-    `noise_sd` is a number, one number for each candidate, or a column's name.
+    `candidates` is a matrix of regressors, an `Information`, or a table or a region with a `response`. `criterion`
+    is by default D with a response, as that does not depend on the factors' units, and A without. `completed` holds
+    past runs in the candidates' form, which add information and cost nothing. `prior` is a `Prior` or a covariance
+    matrix. `noise_sd` is a number, one number for each candidate, or a column's name. It multiplies errors whose
+    covariance is `noise_covariance`: a matrix over the candidates, a `Kernel`, or a function of a table.
     """
 
     candidates: Any
     response: Any = None
     _: KW_ONLY
-    criterion: Criterion | str = "A"
+    criterion: Criterion | str | None = None
     constraints: Sequence[Constraint] = ()
     prior: Prior | ArrayLike | None = None
     completed: Any = None
     noise_sd: ArrayLike = 1.0
+    noise_covariance: ArrayLike | Callable[[pd.DataFrame], ArrayLike] | None = None
 
     regressors: Regressors = field(init=False)
     rows: Array = field(init=False)  # the regressors over their noise, as (draws, candidates, outputs, parameters)
     known: Array = field(init=False)  # the prior and the completed runs as such rows: (draws, rows, parameters)
+    noise: Noise = field(init=False)
     constraint_set: ConstraintSet = field(init=False)
     resolved: ResolvedCriterion = field(init=False)
     floors: dict[str, ResolvedCriterion] = field(init=False)  # the criterion of each MinEfficiency
@@ -53,27 +59,27 @@ class Problem:
     _checksum: str = field(init=False)
 
     def __post_init__(self) -> None:
-        def keep(**values: object) -> None:
-            self.__dict__.update(values)
-
-        keep(candidates=_own(self.candidates, "candidates"), criterion=as_criterion(self.criterion), _linearise=None)
+        keep = self.__dict__.update
+        default = "A"
+        constraints = self.constraints if isinstance(self.constraints, Iterable) else [self.constraints]
+        keep(criterion=as_criterion(default if self.criterion is None else self.criterion), _linearise=None)
+        keep(candidates=_own(self.candidates, "candidates"), constraints=tuple(constraints))
+        if self.completed is not None:
+            keep(completed=_own(self.completed, "completed", may_be_empty=True))
+        if isinstance(self.candidates, Information):  # its own response, on a table that only numbers the candidates
+            if self.response is not None:
+                raise InputError("Information takes the place of a response. Pass a table with it, or it alone.")
+            keep(response=self.candidates, candidates=pd.DataFrame({"candidate": range(len(self.candidates))}))
+        if hasattr(self.candidates, "listed"):
+            keep(candidates=self.candidates.suited_to(self))
         if self.response is not None:
             from budgetdoe.problem.responses import as_response
 
             if isinstance(self.candidates, np.ndarray):
                 raise InputError("a response needs a table with named columns. Pass a DataFrame, or no response.")
             keep(_linearise=as_response(self.response).bind(self.table))
-        listed = self.candidates if isinstance(self.candidates, np.ndarray) else self.table
-        keep(regressors=self._regressors(listed, "candidates"))
-        if not 0 < len(self.regressors.names) <= MAX_PARAMETERS:
-            raise InputError(f"the model has {len(self.regressors.names):,} parameters. Use 1 to {MAX_PARAMETERS:,}.")
-        constraints = self.constraints if isinstance(self.constraints, Iterable) else [self.constraints]
-        keep(constraints=tuple(constraints), rows=self._over_noise(self.regressors, listed, "noise_sd"))
-        if self.completed is not None:
-            keep(completed=_own(self.completed, "completed", may_be_empty=True))
-        runs = Runs(len(listed), lambda: self.table, listed)
-        keep(known=self._known(), constraint_set=compile_constraints(self.constraints, runs))
-        keep(resolved=as_criterion(self.criterion).resolve(self), _checksum=_checksum(self.candidates))
+        self._define_rows()
+        keep(resolved=as_criterion(self.criterion or default).resolve(self), _checksum=_checksum(self.candidates))
         required = self.constraint_set.efficiencies
         keep(floors={name: resolve_for_efficiency(floor.criterion, self) for name, floor in required.items()})
         if (self.floors or self.resolved.parts) and self.constraint_set.indicator_count:
@@ -101,6 +107,16 @@ class Problem:
         return self.regressors.parameters
 
     @property
+    def untied_constraints(self) -> list[Constraint]:
+        """Those that are not between pairs of runs. One that is has a method `margins`, as `MinDistance` does."""
+        return [constraint for constraint in self.constraints if not hasattr(constraint, "margins")]
+
+    @property
+    def ties_runs(self) -> bool:
+        """Whether a run's worth, or whether it is allowed, depends on how near it is to the others."""
+        return self.noise_covariance is not None or len(self.untied_constraints) < len(self.constraints)
+
+    @property
     def bound_response(self) -> BoundResponse | None:
         """The response for a problem with other candidates and the same parameters."""
         return self._linearise and BoundResponse(self.response, self._linearise)
@@ -109,6 +125,16 @@ class Problem:
         """How the mean at `points` (default: the candidates) moves: (draws, points, outputs, parameters)."""
         found = self.regressors if points is None else self._regressors(_own(points, "points"), "points")
         return found.gradient[..., : len(self.parameters)]
+
+    def prior_rows(self, regressors: Regressors) -> Array:
+        """The prior as observations of unit noise, then one for each nuisance effect of `regressors`."""
+        root = np.empty((0, len(self.parameters)))
+        if self.prior is not None:
+            root = (self.prior if isinstance(self.prior, Prior) else Prior(covariance=self.prior)).root(root.shape[1])
+        if nuisance := regressors.nuisance_sd:
+            effects = np.eye(len(regressors.names))[-len(nuisance) :] / np.array(nuisance)[:, None]
+            root = np.vstack([np.pad(root, ((0, 0), (0, len(nuisance)))), effects])
+        return root
 
     def check_unchanged(self) -> None:
         if self._checksum != _checksum(self.candidates):
@@ -121,6 +147,13 @@ class Problem:
         )
 
     def _regressors(self, runs: Any, name: str) -> Regressors:
+        if isinstance(runs, Information):
+            draws, _, _, size = runs.regressors.gradient.shape
+            if size != len(self.regressors.names) or draws not in (1, len(self.regressors.gradient)):
+                raise InputError(
+                    f"{name} has {size} parameters and {draws} draws. Give as many as the candidates have."
+                )
+            return runs.regressors
         is_table = isinstance(runs, pd.DataFrame)
         if self._linearise:
             if not is_table:
@@ -138,50 +171,37 @@ class Problem:
             raise InputError(f"{name} has {len(names)} columns. Give one for all {len(self.parameters)} parameters.")
         return Regressors(names, matrix[None, :, None, :], linear=True)
 
-    def _over_noise(self, regressors: Regressors, runs: Any, name: str) -> Array:
-        noise = self.noise_sd
-        if isinstance(noise, str):
-            if not isinstance(runs, pd.DataFrame):
-                raise InputError(f"noise_sd names the column {noise!r}, but a matrix has none. Pass a table.")
-            noise, name = column(runs, noise), f"{name} (column {noise!r})"
-        check_order(noise, runs, name)
-        sd = positive(per_row(noise, len(runs), name), name)
-        if (sd == 1).all() and (regressors.noise_sd == 1).all():
-            return np.ascontiguousarray(regressors.gradient)
-        return np.ascontiguousarray(regressors.gradient / (regressors.noise_sd * sd[:, None])[..., None])
-
-    def _known(self) -> Array:
-        draws, _, _, size = self.rows.shape
-        root = np.empty((0, len(self.parameters)))
-        if self.prior is not None:
-            root = (self.prior if isinstance(self.prior, Prior) else Prior(covariance=self.prior)).root(root.shape[1])
-        if nuisance := self.regressors.nuisance_sd:
-            effects = np.eye(size)[-len(nuisance) :] / np.array(nuisance)[:, None]
-            root = np.vstack([np.pad(root, ((0, 0), (0, len(nuisance)))), effects])
-        known = np.broadcast_to(root, (draws, *root.shape))
-        if self.completed is None or not len(self.completed):
-            return known
-        found = self._regressors(self.completed, "completed")
-        if np.isnan(found.gradient).any():
-            raise InputError("the completed runs do not say which block each was in. Give them the block columns too.")
-        if isinstance(self.noise_sd, str) or not np.ndim(self.noise_sd):
-            past = self._over_noise(found, self.completed, "noise_sd of the completed runs")
-        else:
-            past = self.rows[:, self._locate(found)]
-        return np.concatenate([known, past.reshape(draws, -1, size)], axis=1)
-
-    def _locate(self, runs: Regressors) -> list[int]:
-        """The candidate that each completed run repeats, which says what its noise was."""
-        noise, places = np.asarray(self.noise_sd), []
-        for index, row in enumerate(runs.gradient[0]):
-            same = np.isclose(self.regressors.gradient[0], row, rtol=1e-9, atol=0).all(axis=(1, 2))
-            if len(set(noise[same])) != 1:
+    def _define_rows(self) -> None:
+        """The regressors, the constraints, and the rows of the candidates and of what is known."""
+        keep = self.__dict__.update
+        listed = self.candidates if isinstance(self.candidates, np.ndarray) else self.table
+        regressors = self._regressors(listed, "candidates")
+        if not 0 < len(regressors.names) <= MAX_PARAMETERS:
+            raise InputError(f"the model has {len(regressors.names):,} parameters. Use 1 to {MAX_PARAMETERS:,}.")
+        keep(regressors=regressors, noise=Noise(self.noise_sd, self.noise_covariance, listed, regressors))
+        noise_sd = self.noise.sd_of(listed, regressors)
+        past = None
+        if self.completed is not None and len(self.completed):
+            past = self._regressors(self.completed, "completed")
+            if np.isnan(past.gradient).any():
                 raise InputError(
-                    f"noise_sd is given for each candidate, which does not settle the noise of completed run {index}. "
-                    "Put the noise in a column of both tables, and pass its name."
+                    "the completed runs do not say which block each was in. Give them the block columns too."
                 )
-            places.append(int(same.argmax()))
-        return places
+            past_sd = self.noise.sd_of(self.completed, past)
+        errors = self.noise.errors(self.completed, past)
+        constraints: Sequence[Constraint] = [*self.constraints, errors] if errors else self.constraints
+        keep(constraint_set=compile_constraints(constraints, Runs(len(listed), lambda: self.table, listed)))
+        if errors:
+            repeats = self.constraint_set.box.upper.max()
+            keep(regressors=errors.added_to(regressors, noise_sd, slice(len(listed)), repeats))
+            past = past and errors.added_to(past, past_sd, slice(len(listed), None), repeats)
+        keep(rows=over_noise(self.regressors, noise_sd))
+        draws, _, _, size = self.rows.shape
+        prior = self.prior_rows(self.regressors)
+        keep(known=np.broadcast_to(prior, (draws, *prior.shape)))
+        if past:
+            made = over_noise(past, past_sd).reshape(len(past.gradient), -1, size)
+            keep(known=np.concatenate([self.known, np.broadcast_to(made, (draws, *made.shape[1:]))], axis=1))
 
 
 def as_problem(problem: object) -> Problem:
@@ -199,8 +219,8 @@ def _checksum(runs: Any) -> str:
 
 
 def _own(runs: Any, name: str, *, may_be_empty: bool = False) -> Any:
-    """A private copy of a table or a matrix. A region is immutable already."""
-    if hasattr(runs, "listed"):
+    """A private copy of a table or a matrix. A region is immutable already, as is an `Information`."""
+    if hasattr(runs, "listed") or isinstance(runs, Information):
         return runs
     is_records = isinstance(runs, list) and runs and isinstance(runs[0], Mapping)
     if is_records or isinstance(runs, Mapping | pd.DataFrame | pd.Series):

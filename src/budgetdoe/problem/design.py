@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -53,24 +53,30 @@ class Design:
     usage: dict[str, Usage]
     violations: tuple[str, ...] = ()
     scope: str = "all designs on the listed candidates"
-    rows: Array = field(init=False)  # those of the problem for the chosen candidates, weighted by their counts
-    _regressors: Array | None = field(init=False)  # of the chosen candidates, if those are a matrix
 
     def __post_init__(self) -> None:
-        """Keep what was chosen, as a large matrix is shared with the caller and may change."""
+        """Take what was chosen now, as a large matrix is shared with the caller and may change."""
+        self.rows, self._chosen_regressors  # noqa: B018
+
+    @cached_property
+    def rows(self) -> Array:
+        """Those of the problem for the chosen candidates, weighted by their counts."""
         support = np.flatnonzero(self.counts)
+        return self.problem.rows[:, support] * np.sqrt(self.counts[support])[:, None, None]
+
+    @cached_property
+    def _chosen_regressors(self) -> Array | None:
         candidates = self.problem.candidates
-        object.__setattr__(self, "rows", self.problem.rows[:, support] * np.sqrt(self.counts[support])[:, None, None])
-        object.__setattr__(self, "_regressors", candidates[support] if isinstance(candidates, np.ndarray) else None)
+        return candidates[np.flatnonzero(self.counts)] if isinstance(candidates, np.ndarray) else None
 
     @property
     def runs(self) -> pd.DataFrame:
         """The chosen rows of the candidates, with their counts in a last column."""
         support = np.flatnonzero(self.counts)
-        if self._regressors is None:
+        if self._chosen_regressors is None:
             chosen = self.problem.table.iloc[support]
         else:
-            chosen = pd.DataFrame(self._regressors, support, self.problem.parameters)
+            chosen = pd.DataFrame(self._chosen_regressors, support, self.problem.parameters)
         name = "count"
         while name in chosen.columns:
             name = f"run_{name}"

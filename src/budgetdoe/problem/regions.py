@@ -5,10 +5,12 @@ A point is a row of numbers, one for each factor: a continuous factor's value, o
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, check_size, finite, length, unknown
+from budgetdoe.inputs import Array, check_size, finite, length, number, unknown
 from budgetdoe.problem.constraint_set import ConstraintSet, compile_constraints
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.grids import distinct_levels
@@ -28,14 +30,17 @@ if TYPE_CHECKING:
 MAX_FACTORS = 100
 MAX_LISTED = 100_000  # a grid of levels up to this size is listed in full
 START = 2000  # about how many points the search starts from otherwise
+# Fewer where runs are tied to each other, since every point then has a row or a latent effect of its own.
+SPACED_START = 841  # one range in 840 steps, which can be divided evenly in most ways
+CORRELATED_START = 121
 
 
 class Region:
     """`Region(x=(0, 1), y=(0, 1), oven=["a", "b"], where="x + y <= 1.5", derived={"cost": "1 + x"})`.
 
-    A pair in round brackets is a continuous range, and a list holds levels. The parts named in `mixture` sum to 1,
-    each within its range if it has one. `derived` columns are expressions, or functions of the table, and `where`
-    may use them. Factors whose names are not plain words go in a mapping, as the first argument.
+    A pair in round brackets is a continuous range, and a list holds levels. The parts named in `mixture` sum to
+    `total`, each within its range if it has one. `derived` columns are expressions, or functions of the table, and
+    `where` may use them. Factors whose names are not plain words go in a mapping, as the first argument.
     """
 
     def __init__(
@@ -45,6 +50,7 @@ class Region:
         *,
         where: str | Sequence[str] = (),
         mixture: Sequence[str] = (),
+        total: Any = None,
         derived: Mapping[str, str | Callable[[pd.DataFrame], Any]] | None = None,
         **named: Any,
     ) -> None:
@@ -52,7 +58,10 @@ class Region:
             raise InputError("give factors and derived columns by name, as in Region(x=(0, 1), derived={'c': '2*x'}).")
         if isinstance(mixture, str) or len(mixture) == 1 or len(set(mixture)) < len(mixture):
             raise InputError(f"a mixture needs a list of two or more different names, not {mixture!r}.")
-        given = dict.fromkeys(mixture, (0, 1)) | dict(factors or {}) | named
+        if total is not None and (np.ndim(total) or not len(mixture)):  # a factor that happens to be called so
+            named["total"] = total
+        self.total = 1.0 if total is None or "total" in named else number(total, "the mixture's total", above=0)
+        given = dict.fromkeys(mixture, (0, self.total)) | dict(factors or {}) | named
         if not 0 < len(given) <= MAX_FACTORS:
             raise InputError(f"a region has 1 to {MAX_FACTORS} factors, as in Region(x=(0, 1)), not {len(given)}.")
         check_size(sum(map(length, given.values())), 1, "the levels", "Give fewer, or a range as (low, high)")
@@ -79,18 +88,36 @@ class Region:
         for name in {name for cut in self.cuts for name in cut.names} - {*self.names, *self.derived}:
             raise unknown("factor in `where`", name, [*self.names, *self.derived])
         lower, upper = self.lower[self.mixed], self.upper[self.mixed]
-        if (self.mixed & ~self.continuous).any() or (lower < 0).any() or (upper > 1).any():
-            raise InputError("each part of a mixture takes a range within (0, 1). For listed mixtures, use simplex.")
-        if self.mixed.any() and not lower.sum() + 1e-9 < 1 < upper.sum() - 1e-9:
+        if (self.mixed & ~self.continuous).any() or (lower < 0).any() or (upper > self.total).any():
+            raise InputError(
+                f"each part of a mixture takes a range within (0, {self.total:g}). "
+                "For percentages give total=100, and for listed mixtures use simplex."
+            )
+        if self.mixed.any() and not lower.sum() / self.total + 1e-9 < 1 < upper.sum() / self.total - 1e-9:
             raise InputError(
                 f"the mixture's ranges sum to between {lower.sum():g} and {upper.sum():g}, "
-                "which leaves no room round 1. Widen them."
+                f"which leaves no room round {self.total:g}. Widen them."
             )
         if not len(self.start):
             raise InputError(
                 "found no room in the region that `where` allows. Loosen it, or narrow the ranges to fit it. "
                 "Write an equation between factors as a derived column or a mixture."
             )
+
+    def suited_to(self, problem: Problem) -> Region:
+        """This region, or one that starts from fewer points if `problem` ties runs to each other."""
+        if self.is_listed or not problem.ties_runs:
+            return self
+        if problem.noise_covariance is not None and not callable(problem.noise_covariance):
+            raise InputError("a Region has no fixed rows to give a noise_covariance for. Use a Kernel, or a grid.")
+        size = SPACED_START if problem.noise_covariance is None else CORRELATED_START
+        coarse = copy.copy(self)
+        lattice = self._place(self._lattice(np.random.default_rng(0), size))[0]
+        lattice = np.unique(lattice[self.contains(lattice)], axis=0)
+        # Cuts, or many factors, leave too few of the lattice or too many.
+        points = np.vstack([np.random.default_rng(0).permutation(part) for part in (lattice, self.start)])
+        coarse.start = lattice if size / 2 <= len(lattice) <= 2 * size else np.unique(points[:size], axis=0)
+        return coarse
 
     def check(self, problem: Problem) -> None:
         """Refuse whatever in `problem` would lose its meaning as points are added."""
@@ -108,6 +135,9 @@ class Region:
                     f"{name} takes its knots from quantiles of the candidates, which a Region does not have. "
                     f"Name them, as in bs(x, knots=[0.3, 0.6]), {listing}"
                 )
+        if problem.ties_runs:  # whose own limits on single candidates hold for any points
+            replace(problem, constraints=problem.untied_constraints, noise_covariance=None)
+            return
         for name, bounds in problem.constraint_set.bounds.items():
             if bounds.lower.any() or self.continuous.any():
                 raise InputError(
@@ -201,7 +231,7 @@ class Region:
     def start(self) -> Array:
         """The whole grid of levels if it is small. Otherwise a lattice, points in between, and points on the cuts."""
         random = np.random.default_rng(0)
-        points = self._place(self._lattice(random))[0]
+        points = np.vstack([self._place(self._lattice(random, START))[0], self._blends(random)])
         points = points[self.contains(points)]
         if self.is_listed:
             return points
@@ -215,16 +245,43 @@ class Region:
             return points
         # Rays from points inside reach the cuts, and fill a region too small for random points to hit.
         origins = random.choice(points, START // 4)
-        ends = self.furthest(origins, np.where(self.continuous, self._place(random.random(origins.shape))[0], origins))
-        if (np.abs(ends - origins) <= 1e-9 * (self.upper - self.lower)).all():
-            return points[:0]  # the region has no volume
+        goals = np.where(self.continuous, self._place(random.random(origins.shape))[0], origins)
+        ends = self.furthest(origins, goals)
+        if self._are_stuck(origins, ends):  # the region has no volume, but may be made of faces of the ranges
+            ends = self.furthest(origins, self._on_the_same_face(origins, goals))
+            if self._are_stuck(origins, ends):
+                return points[:0]
         on_the_way = self.snap(origins + random.random((len(origins), 1)) * (ends - origins))
         return np.unique(np.vstack([points, ends, on_the_way[self.contains(on_the_way)]]), axis=0)
 
-    def _lattice(self, random: np.random.Generator) -> Array:
+    def _are_stuck(self, origins: Array, ends: Array) -> bool:
+        return bool((np.abs(ends - origins) <= 1e-9 * (self.upper - self.lower)).all())
+
+    def _on_the_same_face(self, origins: Array, goals: Array) -> Array:
+        """`goals`, but with any factor that is at an end of its range, or at zero, left there."""
+        held = (origins == self.lower) | (origins == self.upper) | (origins == 0)
+        moves = np.where(held, 0, goals - origins)
+        free = self.mixed & ~held
+        moves -= free * (moves * free).sum(axis=1, keepdims=True) / free.sum(axis=1, keepdims=True).clip(1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            room = np.where(moves == 0, 1, (np.where(moves > 0, self.upper, self.lower) - origins) / moves)
+        return self.snap(origins + moves * room.min(axis=1, keepdims=True).clip(max=1))
+
+    def _blends(self, random: np.random.Generator) -> Array:
+        """Mixtures with one, two or three parts in equal shares above their lower ends, if there are cuts."""
+        parts = np.flatnonzero(self.mixed & bool(self.cuts))
+        subsets = (chosen for count in (1, 2, 3) for chosen in itertools.combinations(parts, count))
+        shares = [np.isin(range(len(self.names)), chosen) / len(chosen) for chosen in itertools.islice(subsets, START)]
+        blends = self.lower + np.reshape(shares, (-1, len(self.names))) * (self.total - self.lower[self.mixed].sum())
+        points = np.where(self.mixed, blends, self._place(random.random(blends.shape))[0])
+        return points[(points <= self.upper).all(axis=1)]
+
+    def _lattice(self, random: np.random.Generator, size: int) -> Array:
         """In the unit cube: each level, and an odd number of values of each range. A sample, if that is too many."""
-        room = START / math.prod(map(len, self.levels.values()))
-        values = 1 + 2 * int(np.clip(room ** (1 / max(1, self.continuous.sum())) / 2, 1, 100))
+        room = size / math.prod(map(len, self.levels.values()))
+        values = 1 + 2 * int(
+            np.clip(room ** (1 / max(1, self.continuous.sum())) / 2 + 1e-9, 1, 100 if size == START else size)
+        )
         axes = [
             np.linspace(0, 1, values) if is_range else (np.arange(top + 1) + 0.5) / (top + 1)
             for is_range, top in zip(self.continuous, self.upper, strict=True)
@@ -242,7 +299,7 @@ class Region:
         points = np.where(self.continuous, self.lower + cube * width, cube * (width + 1) // 1).clip(max=self.upper)
         weights = np.ones(len(cube))
         parts = sorted(np.flatnonzero(self.mixed), key=width.__getitem__)
-        left = np.full(len(cube), 1 - self.lower[self.mixed].sum())
+        left = np.full(len(cube), self.total - self.lower[self.mixed].sum())
         for done, part in enumerate(parts, 1):
             # Of what is left, a uniform mixture gives this part a Beta(1, later) share; keep it within the ranges.
             later = len(parts) - done

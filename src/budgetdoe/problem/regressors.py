@@ -47,9 +47,13 @@ class Regressors:
     linear: bool = False  # whether the mean is `gradient` times the parameters
     guess: Array | None = None  # (draws, parameters). The response then takes another guess as a second argument
     mean: Array | None = None  # at the guess: (draws, runs, outputs)
+    limits: tuple[float, float] = (-np.inf, np.inf)  # of a run's result
     shared: bool = False  # whether a name means the same parameter in every response of a problem
+    only_information: bool = False  # whether `gradient` is merely a root of the information, and of no mean
     labels: tuple[str, ...] = ()  # of the columns that a run's results go in
     groups: tuple[Group, ...] = ()
+    potential: tuple[str, ...] = ()  # the nuisance effects that a fit will leave out
+    errors: tuple[str, ...] = ()  # those that are part of the noise
     formulas: Mapping[str, Terms] = field(default_factory=dict)  # by the prefix of their parameters' names
 
     @property

@@ -40,7 +40,7 @@ def relisted(problem: Problem, candidates: Any, constraints: Any = None) -> Prob
     )
 
 
-def pinned(criterion: Criterion | str, candidates: Any) -> Criterion:
+def pinned(criterion: Any, candidates: Any) -> Criterion:
     """The criterion, naming its points wherever it would take them from the candidates."""
     match criterion := as_criterion(criterion):
         case IOptimal(points=None) if isinstance(candidates, Region) and not candidates.is_listed:

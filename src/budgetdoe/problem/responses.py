@@ -118,14 +118,17 @@ class GLM:
         rows = terms.gradient[0, :, 0]
         draws = declared if guess is None else guess
         check_draws(len(draws), *rows.shape)
-        with np.errstate(all="ignore"):
-            log_mean, log_slope, log_variance = FAMILIES[self.family.lower()](draws @ rows[:, : draws.shape[1]].T)
+        with np.errstate(all="ignore"):  # a point to predict at is in no block, which has no effect
+            log_mean, log_slope, log_variance = FAMILIES[self.family.lower()](
+                draws @ np.nan_to_num(rows[:, : draws.shape[1]]).T
+            )
             found = replace(
                 terms,
                 gradient=np.exp(log_slope)[:, :, None, None] * rows[:, None],
                 noise_sd=np.exp(np.maximum(log_variance, LEAST_LOG_VARIANCE) / 2)[:, :, None],
                 known_noise=True,
                 linear=False,
+                limits=(0, np.inf if self.family.lower() == "poisson" else 1),
                 guess=np.pad(draws, ((0, 0), (0, rows.shape[1] - draws.shape[1]))),  # nuisance effects are 0
                 mean=np.exp(log_mean)[:, :, None],
             )
@@ -201,6 +204,7 @@ def _side_by_side(parts: list[Regressors]) -> Regressors:
         np.concatenate(noise, axis=2),
         tuple(nuisance.values()),
         known_noise=tuple(bool(part.has_known_noise[0]) for part in parts),
+        only_information=any(part.only_information for part in parts),
         labels=tuple(labels),
         groups=tuple(groups),
         formulas=formulas,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -167,6 +167,16 @@ class Parser:
                     raise InputError(f"{name} takes {FUNCTIONS[name].arity} argument(s), not {len(arguments)}.")
                 return applied(FUNCTIONS[name], *arguments)
         raise InputError("only arithmetic, comparisons and the usual functions are allowed. Write products with *.")
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    """An expression with other names in place of these."""
+
+    def token(match: re.Match[str]) -> str:
+        name = match[0].strip("`")
+        return f"`{names[name]}`" if match.lastgroup in ("name", "quoted") and name in names else match[0]
+
+    return _TOKEN.sub(token, text)
 
 
 def _joined(connective: type, parts: list[Node]) -> Node:

@@ -7,17 +7,15 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from budgetdoe.inputs import Array
 from budgetdoe.problem.expressions import Power
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-SAME_MODEL = 1e-10  # two codings are one model if no more than this share of a column lies outside the other's span
+SPANNED = 1e-10  # a column is a combination of others if no more than this share of it lies outside their span
 
 
 class Columns(NamedTuple):
@@ -78,8 +76,6 @@ class Terms:
 
     def categorical(self, *, coded: bool) -> Iterator[CategoricalTerm]:
         """The terms that hold a categorical factor, and otherwise only factors of one column."""
-        import pandas as pd
-
         for term in self.products:
             factors = [factor for factor in self._slowest_first(term) if factor.levels is not None]
             if factors and math.prod(len(factor.names) for factor in factors) == len(names := self._names(term)):
@@ -115,15 +111,7 @@ class Terms:
 
     @cached_property
     def _sample(self) -> pd.DataFrame:
-        """The candidates' values in random combinations, among which terms depend on each other only by algebra."""
-        import pandas as pd
-
-        random = np.random.default_rng(0)
-        size = 2 * len(self.names) + 200
-        distinct = {name: random.permutation(np.asarray(self.candidates[name].unique())) for name in self.variables}
-        columns = {name: random.permutation(np.resize(values, size)) for name, values in distinct.items()}
-        sample = pd.DataFrame(columns, index=range(size))
-        return sample[np.isfinite(self.matrix(sample)).all(axis=1)]
+        return mixed_sample([self])
 
     @cached_property
     def _scales(self) -> dict[Hashable, Scale]:
@@ -145,10 +133,25 @@ class Terms:
         return scales
 
     def _is_same_model(self, scales: dict[Hashable, Scale]) -> bool:
-        coded = self._coded(scales, self._sample)
-        natural = self.matrix(self._sample)
-        outside = natural - coded @ np.linalg.lstsq(coded, natural)[0]
-        return bool((np.abs(outside).max(axis=0) <= SAME_MODEL * np.abs(natural).max(axis=0)).all())
+        return bool(spanned(self.matrix(self._sample), self._coded(scales, self._sample)).all())
+
+
+def mixed_sample(formulas: Sequence[Terms]) -> pd.DataFrame:
+    """The candidates' values in random combinations, among which terms depend on each other only by algebra."""
+    random = np.random.default_rng(0)
+    size = 2 * sum(len(terms.names) for terms in formulas) + 200
+    distinct = {name: np.asarray(terms.candidates[name].unique()) for terms in formulas for name in terms.variables}
+    columns = {
+        name: random.permutation(np.resize(random.permutation(values), size)) for name, values in distinct.items()
+    }
+    sample = pd.DataFrame(columns, index=range(size))
+    return sample[np.isfinite(np.hstack([terms.matrix(sample) for terms in formulas])).all(axis=1)]
+
+
+def spanned(columns: Array, by: Array) -> Array:
+    """Whether each of `columns` is a combination of the columns of `by`."""
+    outside = columns - by @ np.linalg.lstsq(by, columns)[0]
+    return np.abs(outside).max(axis=0) <= SPANNED * np.abs(columns).max(axis=0)
 
 
 def _coded_factor(scales: dict[Hashable, Scale], table: pd.DataFrame, factor: Columns) -> Array:

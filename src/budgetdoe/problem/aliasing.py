@@ -1,0 +1,88 @@
+"""Guarding a model against terms that it leaves out: as a criterion's prior, or as a constraint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import check_size, number
+from budgetdoe.problem.added_effects import AddedEffects
+from budgetdoe.problem.constraints import Named
+from budgetdoe.problem.formulas import Formula
+from budgetdoe.problem.linear import Row, Runs
+from budgetdoe.problem.regressors import Regressors, check_finite
+from budgetdoe.problem.responses import as_response
+from budgetdoe.problem.terms import Terms, mixed_sample, spanned
+
+DECIMALS = 13  # kept of a coded value, so that levels either side of a centre cancel
+
+
+@dataclass(frozen=True, eq=False)
+class Potential(AddedEffects):
+    """`response`, when the formula `terms` may hold too: `Potential("a + b + c", "(a + b + c)**2")`.
+
+    Each of its terms that the response lacks has a coded effect of about `sd`, in the units of `noise_sd`. Every
+    criterion then counts the error that they cause, and so avoids aliasing with them, the more the larger `sd` is.
+    """
+
+    terms: str
+    sd: float = 1.0
+
+    def __post_init__(self) -> None:
+        as_response(self.response)
+        Formula(self.terms)
+        number(self.sd, "the sd of the potential terms", above=0)
+
+    def bind_effects(self, candidates: pd.DataFrame) -> Callable[[pd.DataFrame], Regressors]:
+        terms = Formula(self.terms).terms(candidates)
+        model = as_response(self.response).bind(candidates)(candidates.iloc[:1])
+        if not (kept := lacking(terms, model.formulas.values())):
+            raise InputError(f"the response already has every term of {self.terms!r}. Name terms that it leaves out.")
+        return partial(self._effects, terms, kept)
+
+    def _effects(self, terms: Terms, kept: list[int], table: pd.DataFrame) -> Regressors:
+        names = tuple(terms.names[index] for index in kept)
+        rows = terms.coded(table)[None, :, None, kept]
+        check_finite(Regressors(names, rows), table)
+        return Regressors(names, rows, nuisance_sd=(self.sd,) * len(names), potential=names)
+
+
+@dataclass(frozen=True, eq=False)
+class Unaliased(Named):
+    """No term of the formula `by` biases those of `terms`: `Unaliased("a + b + c", by="(a + b + c)**2")`.
+
+    Over the runs, each coded column of `terms` sums to zero and is orthogonal to each of `by` that `terms` lacks.
+    """
+
+    terms: str
+    by: str
+
+    def __call__(self, runs: Runs) -> Iterator[Row]:
+        table = runs.table
+        own = Formula(self.terms).terms(table)
+        others = Formula(self.by).terms(table)
+        if not (kept := lacking(others, [own])):
+            raise InputError(f"{self.terms!r} already has every term of {self.by!r}. Name terms that it leaves out.")
+        check_size(len(own.names) * len(kept), runs.size, "the pairs of terms", "Use fewer terms or candidates")
+        rivals = {"Intercept": 1.0} | dict(zip(np.take(others.names, kept), others.coded(table).T[kept], strict=True))
+        seen = {np.zeros(runs.size).tobytes()}
+        for name, values in zip(own.names, own.coded(table).T, strict=True):
+            for rival, theirs in rivals.items() if name != "Intercept" else ():
+                product = (values * theirs).round(DECIMALS) + 0.0
+                if product.tobytes() not in seen:  # a with b:c is b with a:c
+                    seen.add(product.tobytes())
+                    yield (runs.total(product) == 0).named(f"{self.name or 'aliasing'} of {name} with {rival}")
+
+
+def lacking(terms: Terms, models: Iterable[Terms]) -> list[int]:
+    """The places of the columns of `terms`, other than an intercept, that no combination of the models' gives."""
+    models = list(models)
+    sample = mixed_sample([terms, *models])
+    known = np.hstack([np.empty((len(sample), 0)), *(model.coded(sample) for model in models)])
+    is_new = ~spanned(terms.coded(sample), known)
+    return [index for index, name in enumerate(terms.names) if is_new[index] and name != "Intercept"]
