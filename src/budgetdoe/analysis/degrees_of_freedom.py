@@ -9,6 +9,7 @@ with one variance, and exactly that of each stratum's error in a balanced split 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Collection
 
 import numpy as np
 
@@ -16,10 +17,10 @@ from budgetdoe.inputs import Array
 from budgetdoe.problem.design import Design
 
 
-def degrees_of_freedom(design: Design, draw: int) -> Array:
-    """One for each parameter: infinite where the noise is known, and zero where the runs cannot estimate it."""
+def degrees_of_freedom(design: Design, draw: int, targets: Array) -> Array:
+    """One for each target: infinite where the noise is known, and zero where the runs cannot estimate it."""
     whitening = design.posteriors[draw].span.whitening
-    estimates = whitening[: len(design.problem.parameters)]
+    estimates = targets @ whitening
     rows, changes = _variances(design, draw)
     if not changes:
         return np.full(len(estimates), np.inf)
@@ -42,18 +43,23 @@ def _variances(design: Design, draw: int) -> tuple[Array, list[tuple[float, Arra
     completed = 0 if problem.completed is None else len(problem.completed)
     rows = design.all_rows(draw)
     start = problem.known.shape[1] - completed * outputs  # after the prior and the nuisance effects
-    changes = []
-    unknown = np.flatnonzero(~problem.regressors.has_known_noise)
-    for first, second in itertools.combinations_with_replacement(start + unknown, 2):
-        change = np.zeros_like(rows)
-        change[first::outputs], change[second::outputs] = rows[second::outputs], rows[first::outputs]
-        changes.append(((completed + design.counts.sum()) * len({first, second}), change))
     regressors = problem.regressors
     nuisance = regressors.names[len(problem.parameters) :]
+
+    def prior_rows(effects: Collection[str]) -> Array:
+        members = np.zeros(len(rows), dtype=bool)
+        members[start - len(nuisance) : start] = [name in effects for name in nuisance]
+        return members
+
+    changes = []
+    errors = prior_rows(set(regressors.errors))  # correlated errors have one unknown scale with the rest of the noise
+    unknown = np.flatnonzero(~regressors.has_known_noise)
+    for first, second in itertools.combinations_with_replacement(start + unknown, 2):
+        change = rows * errors[:, None]
+        change[first::outputs], change[second::outputs] = rows[second::outputs], rows[first::outputs]
+        changes.append(((completed + design.counts.sum()) * len({first, second}) + errors.sum(), change))
     random = {name for name, sd in zip(nuisance, regressors.nuisance_sd, strict=True) if sd < np.inf}
     for group in regressors.groups:
-        if effects := random.intersection(group.effects):
-            members = np.zeros(len(rows), dtype=bool)
-            members[start - len(nuisance) : start] = [name in effects for name in nuisance]
+        if (members := prior_rows(random.intersection(group.effects))).any():
             changes.append((members.sum(), rows * members[:, None]))
     return rows, changes

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from budgetdoe.analysis.degrees_of_freedom import degrees_of_freedom
-from budgetdoe.analysis.terms import per_term
+from budgetdoe.analysis.aliases import alias_matrix
+from budgetdoe.analysis.power import power_tables
 from budgetdoe.criteria.base import Criterion
 from budgetdoe.errors import InputError, NotEstimable
 from budgetdoe.inputs import Array, as_counts, number
@@ -28,26 +28,35 @@ SHOWN_TERMS = 12  # up to which the whole correlation matrix is printed
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics:
-    """`terms` has each parameter's standard error, degrees of freedom and power. `efficiencies` are lower bounds."""
+    """`terms` has each parameter's standard error and the power of its t test, and `factors` that of the F test for
+    each term with a categorical factor. `aliases` is the alias matrix. `efficiencies` are lower bounds.
+    """
 
     terms: pd.DataFrame
     correlation: pd.DataFrame
     efficiencies: pd.Series
     alpha: float
+    factors: pd.DataFrame
+    aliases: pd.DataFrame
 
     def _sections(self) -> dict[str, pd.DataFrame]:
-        sections = {f"Estimates, and the power of a two-sided test at {100 * self.alpha:g}%": self.terms}
+        coded = " of each coded effect" if "coded_error" in self.terms else ""
+        sections = {f"Estimates, and the power of a two-sided test{coded} at {100 * self.alpha:g}%": self.terms}
+        if len(several := self.factors[self.factors["contrasts"] > 1]):
+            sections["Power of the F test for a whole factor"] = several
         if len(self.efficiencies):  # rounded down, as they are guarantees
             bounds = np.floor(self.efficiencies.to_frame("at least").T * 1e4 + 1e-3) / 1e4
             sections["Efficiency against the best relaxed design under the same constraints"] = bounds
         if len(self.terms) <= SHOWN_TERMS:
-            return sections | {"Correlation of the estimates": self.correlation.round(2) + 0}
-        first, second = np.triu_indices(len(self.terms), 1)
-        values = self.correlation.to_numpy()[first, second]
-        kept = np.argsort(-np.abs(values), kind="stable")[:SHOWN_TERMS]
-        pairs = {"with": self.terms.index[second[kept]], "correlation": values[kept].round(2) + 0}
-        strongest = pd.DataFrame(pairs, self.terms.index[first[kept]])
-        return sections | {"Strongest correlations of the estimates": strongest}
+            sections["Correlation of the estimates"] = self.correlation.round(2) + 0
+        else:
+            pairs = self.correlation.where(~np.tri(len(self.terms), dtype=bool))
+            sections["Strongest correlations of the estimates"] = _strongest(pairs, "correlation")
+        if max(self.aliases.shape) > SHOWN_TERMS and self.aliases.size:
+            sections["Strongest aliases with terms left out"] = _strongest(self.aliases, "bias")
+        elif self.aliases.size:
+            sections["Bias of each coded effect from a unit of each term left out"] = self.aliases.round(2) + 0
+        return sections
 
     def __str__(self) -> str:
         return "\n\n".join(f"{title}\n{table.to_string(**_STYLE)}" for title, table in self._sections().items())
@@ -62,45 +71,41 @@ class Diagnostics:
 _STYLE: dict[str, Any] = {"max_rows": SHOWN_ROWS, "float_format": "{:.4g}".format, "na_rep": "-"}
 
 
+def _strongest(matrix: pd.DataFrame, name: str) -> pd.DataFrame:
+    values = matrix.to_numpy()
+    kept = np.argsort(-np.abs(values), axis=None, kind="stable")[:SHOWN_TERMS]
+    rows, columns = np.unravel_index(kept, values.shape)
+    return pd.DataFrame({"with": matrix.columns[columns], name: values[rows, columns].round(2) + 0}, matrix.index[rows])
+
+
 def diagnose(
     design: Design,
     *,
-    effects: Mapping[str, float] | ArrayLike = 1.0,
+    effects: Mapping[str, Any] | ArrayLike | None = None,
+    coded: bool | None = None,
     alpha: float = 0.05,
     criteria: Sequence[Criterion | str] = ("D", "A", "I"),
+    aliases: str | None = None,
 ) -> Diagnostics:
     """Diagnose any design, from `solve` or `evaluate`.
 
-    Power is that of the test that a parameter is zero when it is really `effects`: a number, a vector or
-    {term: size}. Over several draws of the response's parameters, variances and power are averaged.
+    Power is that of the test that an effect is zero when it is really `effects`: a number, a vector or {term: size},
+    where a categorical factor may have a size for each level. Those are in the parameters' own units, or if `coded`
+    for factors that run from -1 to 1. By default every coded effect is 1. Over several draws of the response's
+    parameters, variances and power are averaged. `aliases` is a formula of the terms that the model may be missing.
     """
-    problem, names = as_design(design).problem, pd.Index(design.problem.parameters)
-    sizes = per_term(effects, problem, "effects")
+    names = pd.Index(as_design(design).problem.parameters)
     if number(alpha, "alpha", above=0) >= 1:
         raise InputError(f"alpha is a probability below 1, not {alpha:g}. Write 5% as 0.05.")
-    errors = np.sqrt(design.covariance.diagonal())
-    df = np.array([degrees_of_freedom(design, draw) for draw in range(len(problem.rows))])
-    df[:, np.isinf(errors)] = np.nan
-    by_draw = np.array([np.linalg.norm(posterior.span.whitening, axis=1) for posterior in design.posteriors])
-    with np.errstate(divide="ignore", invalid="ignore"):  # what is not estimable has neither power nor correlation
-        power = _power(np.abs(sizes) / by_draw[:, : len(names)], df, alpha).mean(axis=0)
-        correlation = design.covariance / errors / errors[:, None]
-    terms = {"standard_error": errors, "df": df.mean(axis=0), "effect": sizes, "power": power}
+    coded = bool(design.problem.regressors.formulas) and (effects is None if coded is None else coded)
+    terms, factors = power_tables(design, 1.0 if effects is None else effects, alpha, coded=coded)
+    errors = terms["standard_error"].to_numpy()
+    with np.errstate(invalid="ignore"):  # what is not estimable has no correlation
+        correlation = pd.DataFrame(design.covariance / errors / errors[:, None], names, names)
     asked = [criteria] if isinstance(criteria, Criterion | str) else criteria
     labels = [criterion if isinstance(criterion, str) else type(criterion).__name__ for criterion in asked]
     efficiencies = pd.Series([_efficiency(design, criterion) for criterion in asked], labels, dtype=float)
-    return Diagnostics(pd.DataFrame(terms, names), pd.DataFrame(correlation, names, names), efficiencies, alpha)
-
-
-def _power(shift: Array, df: Array, alpha: float) -> Array:
-    """Of the two-sided t test, as the tail of its square: a noncentral F, which is precise where t is not."""
-    from scipy.special import chdtri, chndtr, fdtri, ncfdtr
-
-    df, square = np.where(df > 0, df, np.nan), shift.clip(max=1e4) ** 2
-    normal = 1 - chndtr(chdtri(1, alpha), 1, square)
-    missed = ncfdtr(1, df, square, fdtri(1, df, 1 - alpha))
-    # With 30 standard errors to spare, the series fails only because its sum underflows.
-    return np.where(df > 1e8, normal, 1 - np.where(np.isnan(missed) & (shift > 30) & (df >= 1), 0, missed))
+    return Diagnostics(terms, correlation, efficiencies, alpha, factors, alias_matrix(design, aliases))
 
 
 def _under(design: Design, criterion: Criterion | str) -> Problem:
@@ -139,9 +144,9 @@ def relative_efficiency(
 
 def _moved(problem: Problem, candidates: object) -> Problem:
     """The same model and targets on other candidates."""
-    if np.ndim(problem.noise_sd) or problem.resolved.targets is None:
+    if np.ndim(problem.noise_sd) or np.ndim(problem.noise.covariance) or problem.resolved.targets is None:
         raise InputError(
-            "noise given as a vector, Weighted and WorstCase are tied to one list of candidates. "
+            "noise given for each candidate, Weighted and WorstCase are tied to one list of candidates. "
             "Put the runs of both designs on one list, and `evaluate` them there."
         )
     return relisted(problem, candidates, constraints=())

@@ -1,8 +1,9 @@
-"""The order in which to make the runs."""
+"""The run sheet: the order in which to make the runs, and where their results go."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,16 +11,21 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, group_numbers, whole
 from budgetdoe.problem.constraints import Budget
+from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design, as_design
+from budgetdoe.problem.expressions import Expression
 
 MAX_RUNS = 1_000_000
 
 
-def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) -> pd.DataFrame:
-    """One row for each run, numbered in a random order.
+def run_sheet(
+    design: Design, *, seed: int = 0, by: str | Sequence[str] = (), round_to: float | Mapping[str, float] | None = None
+) -> pd.DataFrame:
+    """One row for each run, numbered in a random order, with a blank column for each result.
 
     The runs of a block stay together, and blocks come in the order of the candidates. Whole plots stay together too,
     as do runs that share a set-up cost or a value of the columns `by`, and these come in random order.
+    `round_to` is the step that settings are rounded to: one number, or {column: step}.
     """
     problem, counts = as_design(design).problem, design.counts
     if (counts % 1).any():
@@ -31,10 +37,15 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
     nuisance = problem.regressors.names[len(problem.parameters) :]
     if not (groups or len(by)) and any(name.endswith("]") for name in nuisance):
         raise InputError("the response has block effects but does not say of which columns. Name them with `by=`.")
+    table = problem.table
+    if round_to is not None:
+        from budgetdoe.analysis.rounding import rounded_runs
+
+        table, counts = rounded_runs(design, round_to)
     places = np.repeat(np.arange(len(counts)), counts.astype(int))
 
     def levels(names: str | Sequence[str]) -> Array:
-        return group_numbers(problem.table, [names] if isinstance(names, str) else names)[places]
+        return group_numbers(table, [names] if isinstance(names, str) else names)[places]
 
     plots = [levels(group.columns) for group in groups if group.whole_plots]
     setups = [rule for rule in problem.constraints if isinstance(rule, Budget) and rule.setup is not None]
@@ -45,10 +56,29 @@ def run_sheet(design: Design, *, seed: int = 0, by: str | Sequence[str] = ()) ->
     keys += [random.permutation(len(counts))[codes] for codes in shuffled]
     order = np.lexsort([random.random(len(places)), *reversed(keys)])
 
-    sheet = problem.table.iloc[places[order]].reset_index(drop=True)
+    sheet = table.iloc[places[order]].reset_index(drop=True)
     added = {"whole_plot": pd.factorize(plots[0][order])[0] + 1} if plots else {}
     for name, numbers in (added | {"run": np.arange(len(sheet)) + 1}).items():
         while name in sheet.columns:
             name = f"sheet_{name}"
         sheet.insert(0, name, numbers)
-    return sheet
+    return sheet.assign(**dict.fromkeys(result_columns(problem), np.nan))
+
+
+def result_columns(problem: Problem) -> list[str]:
+    """Where a run's results go: the columns that the response's labels name, by default `y`."""
+    names = []
+    for label in problem.regressors.labels or ["y"]:
+        name = result_expression(label).names[0]
+        while name in problem.table.columns:
+            name = f"measured_{name}"
+        names.append(name)
+    return names
+
+
+def result_expression(label: str) -> Expression:
+    """A label such as `log(strength)` is a function of the result. Any other is just its name."""
+    with contextlib.suppress(InputError):
+        if len((expression := Expression(label)).names) == 1:
+            return expression
+    return Expression(f"`{label.replace('`', '')}`")

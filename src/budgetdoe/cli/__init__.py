@@ -25,6 +25,7 @@ COMMANDS = {
     "rank": "rank runs by their learning curves, and say which to stop",
     "solve": "find the best design for a problem file",
     "evaluate": "score any list of runs against a problem file",
+    "next": "estimate a problem's parameters from filled run sheets, and design the next batch",
 }
 
 EXAMPLES = """\

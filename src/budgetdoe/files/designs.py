@@ -51,8 +51,8 @@ def match_design(path: FilePath, declared: ProblemFile, columns: Mapping[str, st
         repeats = run_counts(listed, count)
         if isinstance(problem.candidates, Region) and not problem.candidates.is_listed:
             problem = relisted(problem, problem.table)  # as `solve` scores it
-        runs = _snapped(listed[repeats > 0], problem.table, declared)
-        runs = _snapped(derive(runs, declared.derived), problem.table, declared)
+        runs = snapped(listed[repeats > 0], problem.table, declared)
+        runs = snapped(derive(runs, declared.derived), problem.table, declared)
         keys = [name for name in declared.factors if name in runs] or list(runs.columns)
         if not keys:
             raise InputError(
@@ -73,7 +73,7 @@ def _room(problem: Problem) -> float:
     return max((each.n or each.at_most or 0 for each in problem.constraints if isinstance(each, RunCount)), default=0)
 
 
-def _snapped(runs: pd.DataFrame, candidates: pd.DataFrame, declared: ProblemFile) -> pd.DataFrame:
+def snapped(runs: pd.DataFrame, candidates: pd.DataFrame, declared: ProblemFile) -> pd.DataFrame:
     """The columns shared with the candidates, each number moved onto the level that it equals up to rounding."""
     region = declared.problem.candidates
     ends = {}
@@ -151,7 +151,7 @@ def _allowed(runs: pd.DataFrame, declared: ProblemFile) -> Array:
         inside = runs[name].between(lower - slack, upper + slack) if levels is None else runs[name].isin(levels)
         checks.append(inside | runs[name].isna())  # a factor that the problem does not use may be left out
     if region.mixed.any():
-        checks.append(np.isclose(runs[np.array(region.names)[region.mixed]].sum(axis=1), 1, atol=0.01))
+        checks.append(np.isclose(runs[np.array(region.names)[region.mixed]].sum(axis=1), region.total, rtol=0.01))
     for cut in region.cuts:
         margins = cut.margins(runs)
         checks.append((margins >= -SINGLE * np.nanmax(np.abs(margins), axis=0)).all(axis=1))

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import budgetdoe as bd
+
+
+def solved(region, response, *constraints):
+    return bd.solve(bd.Problem(region, response, criterion="D", constraints=constraints), effort=0.05)
+
+
+@pytest.mark.parametrize(
+    ("response", "columns"),
+    [("x", ["y"]), ("log(size) ~ x", ["size"]), (["u ~ x", "x"], ["u", "y2"]), ("x ~ x", ["measured_x"])],
+)
+def test_the_sheet_ends_with_blank_results(response, columns):
+    sheet = bd.run_sheet(bd.evaluate(bd.Problem({"x": [0, 1]}, response), [1, 1]))
+    assert list(sheet) == ["run", "x", *columns]
+    assert sheet[columns].isna().all(axis=None)
+
+
+def test_settings_are_as_typed_and_derived_columns_follow():
+    design = solved(bd.Region(x=(-1, 1), oven=[0.125], derived={"cost": "2 + x"}), "x + x**2 + x**3", bd.RunCount(4))
+    sheet = bd.run_sheet(design, round_to=0.1).sort_values("x")
+    assert sheet[["x", "oven", "cost"]].to_numpy().T.tolist() == [[-1, -0.4, 0.4, 1], [0.125] * 4, [1, 1.6, 2.4, 3]]
+
+
+@pytest.mark.parametrize(("total", "step"), [(1, 0.01), (100, 1), (100, 5)])
+def test_a_mixture_in_a_region_still_adds_up(total, step):
+    design = solved(bd.Region(mixture=list("abc"), total=total, a=(0.05 * total, total)), "0 + a*b*c", bd.RunCount(7))
+    shares = bd.run_sheet(design, round_to=step)[list("abc")].to_numpy()
+    np.testing.assert_allclose(shares.sum(axis=1), total, rtol=1e-12)
+    np.testing.assert_allclose(shares / step, (shares / step).round(), atol=1e-9)
+    assert shares[:, 0].min() >= 0.05 * total
+
+
+@given(st.integers(0, 10**6), st.integers(2, 12), st.sampled_from([1, 100]))
+def test_a_listed_mixture_still_adds_up(seed, parts, total):
+    random = np.random.default_rng(seed)
+    names = [f"part{number}" for number in range(parts)]
+    table = dict(zip(names, total * random.dirichlet(np.ones(parts), 20).T, strict=True)) | {"heat": random.random(20)}
+    design = bd.evaluate(bd.Problem(table, "1"), np.ones(20))
+    exact, rounded = bd.run_sheet(design), bd.run_sheet(design, round_to=total / 100)
+    np.testing.assert_allclose(rounded[names].sum(axis=1), total, rtol=1e-12)
+    assert (rounded[names] - exact[names]).abs().max(axis=None) < total / 100
+    assert (rounded.heat - exact.heat).abs().max() <= total / 200
+
+
+def test_rounding_stays_inside_the_cuts_and_the_budget():
+    region = bd.Region(x=(0, 1), z=(0, 1), where="x + z <= 1.38", derived={"cost": "1 + x + z"})
+    for limit in (10.9, 11.46):
+        sheet = bd.run_sheet(solved(region, "quadratic(x, z)", bd.Budget("cost", limit)), round_to=0.1)
+        assert (sheet.x + sheet.z).max() <= 1.38
+        assert sheet.cost.sum() <= limit
+        assert len(sheet.drop_duplicates(["x", "z"])) >= 6
+
+
+@pytest.mark.parametrize(
+    ("round_to", "message"),
+    [
+        (0, "above 0"),
+        ({"w": 1}, "unknown column 'w'"),
+        ({"a": 0.1}, "one step that divides 1"),
+        (0.3, "one step that divides 1"),
+        ({"x": 10}, "no rounding of x"),
+        ({"x": 1}, "rounded so coarsely"),
+    ],
+)
+def test_bad_steps_are_named(round_to, message):
+    design = solved(bd.Region(mixture=["a", "b"], x=(1, 2)), "a + x + x**2", bd.RunCount(4))
+    with pytest.raises(bd.InputError, match=message):
+        bd.run_sheet(design, round_to=round_to)
