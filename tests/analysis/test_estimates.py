@@ -141,6 +141,7 @@ def test_two_batches_from_a_poor_guess_beat_one_of_the_same_cost():
         ("x", {"x": [0, 1], "y": [1, 2], "count": [3, 3]}, bd.InputError, "a row of its own"),
         ("x", {"x": [1, 1], "y": [1, 2]}, bd.NotEstimable, "x equals Intercept"),
         (bd.GLM("x", "logistic", [0, 1]), {"x": [0, 1], "y": [0, 7]}, bd.InputError, "holds 7.*one row for each trial"),
+        (bd.Nonlinear("a*exp(b*x)", {"a": 1, "b": 1}), {"x": [0, 0], "y": [1, 2]}, bd.NotEstimable, "values of b fit"),
         (["x", "x"], {"x": [0, 1], "y1": 1, "y2": 1}, bd.InputError, "one response"),
     ],
 )

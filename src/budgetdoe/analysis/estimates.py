@@ -14,8 +14,8 @@ import pandas as pd
 from budgetdoe.analysis.fitting import Fit, Observations, best_fit
 from budgetdoe.analysis.sheet import result_columns, result_expression
 from budgetdoe.compiled.diagnosis import dependence
-from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, column, finite, number, per_row, whole
+from budgetdoe.errors import InputError, NotEstimable
+from budgetdoe.inputs import Array, abridged, column, finite, number, per_row, whole
 from budgetdoe.posterior import Prior, precision_root
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.declaration import Problem, as_problem
@@ -122,9 +122,13 @@ def estimate(problem: Problem, sheet: Any, *, level: float = 0.95, seed: int = 0
     guess = observations.centre[None] if regressors.guess is None else regressors.guess
     fit = best_fit(observations, guess)
     size = len(problem.parameters)
-    if not fit.span.determines(np.eye(size, len(fit.values))).all():
-        remedy = "Add runs or a prior. To plan those runs, give these as `completed`."
-        raise dependence(fit.span, regressors.names, "the runs with results", remedy)
+    determined = fit.span.determines(np.eye(size, len(fit.values)))
+    if not determined.all():
+        remedy = "Add runs at other settings, or give a prior: Prior(sd=...) is centred on any guess."
+        if regressors.linear:
+            raise dependence(fit.span, regressors.names, "the runs with results", remedy)
+        vague = np.compress(~determined, problem.parameters).tolist()
+        raise NotEstimable(f"very different values of {abridged(vague, 8)} fit these results equally well. {remedy}")
     root = fit.span.whitening[:size]
     errors = np.linalg.norm(root, axis=1)
     reach = errors * stdtrit(fit.df if fit.df >= 1 else np.inf, (1 + level) / 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -90,7 +91,10 @@ def best_fit(observations: Observations, guess: Array) -> Fit:
     is_convex = observations.is_linear or observations.has_known_noise
     fits = []
     for start in _starts(guess):
-        if fit := _fit(observations, start):
+        fit = None
+        with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):  # a start may be absurd
+            fit = _fit(observations, start)
+        if fit:
             fits.append(fit)
             if is_convex and not len(fit.span.free):
                 break
