@@ -52,6 +52,7 @@ def tables_of_runs(draw):
             columns[header] = np.exp(SWEEP[role]) if name == "val_ppl" else SWEEP[role] / unit
     # Thousands of parameters, with other counts shrunk to match, are just what a study of tiny models has.
     assume(hidden.get("params") != 1e3 or len(hidden) == 1)
+    assume("params_m" not in columns or not any(name.startswith("weights") for name in columns))  # it says 3M
     return pd.DataFrame(columns)[draw(st.permutations(list(columns)))]
 
 
@@ -77,7 +78,7 @@ def test_runs_in_any_layout_are_the_clean_ones_or_are_refused(tmp_path_factory, 
 )
 def test_each_usual_spelling_is_read_among_all_the_other_columns(tmp_path, role, name):
     table = SWEEP.assign(**{name: np.exp(SWEEP[role]) if name == "val_ppl" else SWEEP[role]})
-    extras = {key: value for key, value in EXTRAS.items() if key not in ("params_m", "l")}
+    extras = {key: value for key, value in EXTRAS.items() if key != "l"}
     table.drop(columns=[role] * (name != role)).assign(**extras).to_csv(tmp_path / "runs.csv", index=False)
     assert_is_sweep(files.read_runs(tmp_path / "runs.csv"))
 

@@ -196,6 +196,7 @@ def test_mlflow_folders_give_sizes_and_states_and_leave_out_deleted_runs():
     runs = files.read_runs("logs")
     assert_is_sweep(runs[1:], sweep()[1:6])
     assert np.isnan(runs["loss"][0]) and runs["state"][0] == "failed"
+    assert files.read_runs("logs", keep=["k"])["k"].tolist() == [2] * 6
 
 
 def test_lightning_takes_sizes_from_its_settings():
@@ -302,3 +303,12 @@ def test_checkpoints_that_a_resumed_trainer_left_behind_are_passed_over():
     write("a/checkpoint-2/trainer_state.json", trainer_state([3.0, 2.0], [3.0, 2.0]))
     write("a/checkpoint-3/trainer_state.json", trainer_state([3.0, 9.0, 9.0], [3.0, 9.0, 9.0]))
     assert files.read_curves("a")["train_loss"].dropna().tolist() == [3, 2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_export_with_hundreds_of_columns_is_read_quietly():
+    settings = pd.DataFrame({f"setting_{each}": each + 0.5 for each in range(150)}, index=range(240))
+    sweep_log().join(settings).to_csv("log.csv", index=False)
+    sweep().join(settings).to_csv("runs.csv", index=False)
+    for name in ("log.csv", "runs.csv"):
+        assert_is_sweep(files.read_runs(name))

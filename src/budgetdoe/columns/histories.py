@@ -147,7 +147,8 @@ def final_rows(log: pd.DataFrame, counters: Collection[str], latest: Collection[
         places = (whole.indices[run] for run in rows.index)
         rows[name] = [_counter_at(end, steps[own], values[own]) for end, own in zip(rows["step"], places, strict=True)]
     loss = rows[names[-1]].mask(np.isinf(whole[names].last()).any(axis=1), np.inf)
-    return rows.drop(columns=list(CURVES), errors="ignore").assign(loss=loss).reset_index()
+    rows = rows.drop(columns=list(CURVES), errors="ignore").copy()  # in few blocks, lest pandas warn if it is wide
+    return rows.assign(loss=loss).reset_index()
 
 
 def _counter_at(step: float, steps: Array, values: Array) -> float:

@@ -120,7 +120,7 @@ def _spread(table: pd.DataFrame, given: Choices, source: str, keep: Collection[s
     places = [place for place, name in enumerate(metrics) if name in wanted and name not in table.columns.drop(value)]
     values = numbers(table, value)
     columns: dict[str, Array] = {metrics[place]: np.where(codes == place, values, np.nan) for place in places}
-    spread = table.drop(columns=[metric.column, value]).assign(**columns)
+    spread = pd.concat([table.drop(columns=[metric.column, value]), pd.DataFrame(columns, table.index)], axis=1)
     return spread[np.isin(codes, places)], metrics
 
 

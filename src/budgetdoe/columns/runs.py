@@ -45,7 +45,7 @@ def as_runs(
     Messages call the table `name`.
     """
     reading = Reading.carried_by(rows) or Reading(name)
-    table = _as_frame(rows, name)
+    table = as_frame(rows, name)
     given = columns or {}
     if is_log(Roles(table, present(given, table.columns), reading.source, (*keep, *reading.ignored))):
         table, reading = runs_of_logs([(table.reset_index(drop=True), given, reading)], given, keep)
@@ -54,7 +54,8 @@ def as_runs(
     return table, check_runs(table, reading, keep=keep, any_units=any_units)
 
 
-def _as_frame(rows: Any, name: str) -> pd.DataFrame:
+def as_frame(rows: Any, name: str) -> pd.DataFrame:
+    """A new table of `rows`, which may also be one row as a mapping. Messages call it `name`."""
     if isinstance(rows, Mapping) and all(np.ndim(value) == 0 for value in rows.values()):
         rows = [rows]
     try:

@@ -28,8 +28,10 @@ def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dic
 
         def is_plausible(choice: Choice, least: float = least) -> bool:
             values = roles.table[choice.column]
-            is_plain = not choice.is_weak and choice.column.lower() in SIZES
-            return is_plain or values.dtype.kind not in "iuf" or bool(values.median() * choice.unit >= least)
+            if choice.column.lower() in SIZES or values.dtype.kind not in "iuf":
+                return True
+            is_setting = choice.unit > 1 and values.nunique() == 1  # as Optuna calls a setting m "params_m"
+            return not is_setting and bool(values.median() * choice.unit >= least)
 
         found = roles.find(role, is_plausible)
         if found and (not found.is_weak or has_numbers(roles.table[found.column])):

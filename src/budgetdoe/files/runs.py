@@ -44,7 +44,7 @@ def read_runs(
             return Source(table.assign(run=run), "a log of one run")
         return Source(table, "a table", is_log=is_log(roles))
 
-    sources = read_sources(paths, given, plain)
+    sources = read_sources(paths, given, plain, keep)
     tables = [(each.table, each.given, each.reading) for each in sources if not each.is_log]
     if logs := [(each.table, each.given, each.reading) for each in sources if each.is_log]:
         table, reading = runs_of_logs(logs, given, keep)

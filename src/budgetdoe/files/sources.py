@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ import pandas as pd
 
 from budgetdoe.columns.names import folded, is_named
 from budgetdoe.columns.reading import Reading
-from budgetdoe.columns.roles import CURVES, NAMES, VALUE, Choices, MissingColumn, Roles, present
+from budgetdoe.columns.roles import CURVES, NAMES, SIZES, VALUE, Choices, MissingColumn, Roles, present
 from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
 from budgetdoe.files import formats
@@ -50,7 +50,7 @@ class Opened(NamedTuple):
     is_log: bool
 
 
-def read_sources(paths: Paths, given: Choices, plain: PlainReader) -> list[Opened]:
+def read_sources(paths: Paths, given: Choices, plain: PlainReader, keep: Collection[str] = ()) -> list[Opened]:
     """The tables at `paths`. One that is no tracker's goes to `plain`, with its run's name in case it holds only one.
 
     A folder's other files are passed over: those that are no tables, and those in which `plain` misses a column.
@@ -72,7 +72,7 @@ def read_sources(paths: Paths, given: Choices, plain: PlainReader) -> list[Opene
                 raise
             skipped.append((path, error))
         else:
-            sources |= {path: source} if source else {}
+            sources |= {path: _with_settings(source, path, given, keep)} if source else {}
     if not sources:
         raise skipped[0][1] if skipped else InputError(f"{listed[0]} holds no run that has logged anything.")
     name = abridged(list(map(str, listed)), 3)
@@ -130,6 +130,21 @@ def _read(path: Path, run: str, given: Choices, plain: PlainReader) -> Source:
         cells = named(formats.read_cells(path, is_label), path)
     found = (read(cells, path, run) for read in CELL_READERS if len(cells) and cells.shape[1] > 1)
     return next(filter(None, found), None) or plain(cells, path, run)
+
+
+def _with_settings(source: Source, path: Path, given: Choices, keep: Collection[str]) -> Source:
+    """A run may have hundreds of settings. Only its sizes and those that the user names become columns."""
+    settings = {name: value for name, value in source.settings.items() if value.strip()}
+    roles = Roles(pd.DataFrame(columns=list(settings)), {}, str(path)) if settings else None
+    wanted = {name: name for role in SIZES if roles for name in roles.could_be(role)}
+    for asked in (*keep, *(str(text).partition("*")[0] for text in given.values())):
+        for name in settings:
+            if folded(asked) in (folded(name), folded(name.partition(".")[2])):
+                wanted[asked] = name
+    if not (wanted := {new: old for new, old in wanted.items() if new not in source.table}):
+        return source
+    row = as_table(pd.DataFrame([{new: settings[old] for new, old in wanted.items()}]), path)
+    return replace(source, table=source.table.merge(row, how="cross"))
 
 
 def _alike(sources: dict[Path, Source]) -> Iterable[dict[Path, Source]]:

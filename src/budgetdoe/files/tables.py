@@ -47,7 +47,8 @@ def as_table(cells: pd.DataFrame, path: FilePath, labels: Collection[str] = ()) 
     if any(re.fullmatch(r"(grand )?totals?:?", str(cell), re.IGNORECASE) for cell in table.iloc[-1]):
         raise InputError(f"{path}, line {table.index[-1]}: a row of totals is not a run. Delete it.")
     table = table.reset_index(drop=True)
-    return pd.DataFrame({name: _simplest(values) for name, values in table.items()}, copy=False)
+    # Copying gathers the columns into a few blocks, without which pandas warns about a wide table.
+    return pd.DataFrame({name: _simplest(values) for name, values in table.items()}, copy=table.shape[1] > 50)
 
 
 def reading_of(table: pd.DataFrame, path: FilePath, used: Collection[str], renamed: Mapping[str, str]) -> Reading:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from budgetdoe.columns.roles import SIZES, Roles
-from budgetdoe.files.trackers.source import Source, is_one_run, log_table, read_yaml, with_settings
+from budgetdoe.files.trackers.source import Source, is_one_run, log_table, read_yaml
 
 
 def read_lightning(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
@@ -16,7 +16,7 @@ def read_lightning(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
         return None
     beside = path.with_name("hparams.yaml")
     settings = {f"hparams.{name}": value for name, value in read_yaml(beside).items()} if beside.is_file() else {}
-    return Source(with_settings(log_table(cells, path), settings, beside).assign(run=run), "Lightning")
+    return Source(log_table(cells, path).assign(run=run), "Lightning", settings=settings)
 
 
 def read_keras(cells: pd.DataFrame, path: Path, run: str) -> Source | None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from budgetdoe.disk import read_text
 from budgetdoe.errors import InputError
-from budgetdoe.files.trackers.source import Source, log_table, read_yaml, with_settings
+from budgetdoe.files.trackers.source import Source, log_table, read_yaml
 
 STATUSES = {"1": "running", "2": "scheduled", "3": "finished", "4": "failed", "5": "killed"}
 LINE = ["timestamp", "value", "step"]  # of a metric's file; a data set's name may follow
@@ -26,9 +26,10 @@ def read_run(folder: Path) -> Source | None:
     if about.get("lifecycle_stage") == "deleted" or "run_id" not in about or not sum(map(len, metrics)):
         return None
     settings = {f"params.{key}": read_text(path) for key, path in _files(folder / "params").items()}
-    log = with_settings(log_table(pd.concat(metrics, ignore_index=True), folder, labels=["key"]), settings, folder)
+    log = log_table(pd.concat(metrics, ignore_index=True), folder, labels=["key"])
     names = {"run": about.get("run_name") or about["run_id"], "run_id": about["run_id"]}
-    return Source(log.assign(**names, status=STATUSES.get(about.get("status", ""))), "MLflow folder")
+    log = log.assign(**names, status=STATUSES.get(about.get("status", "")))
+    return Source(log, "MLflow folder", settings=settings)
 
 
 def _files(folder: Path) -> dict[str, Path]:

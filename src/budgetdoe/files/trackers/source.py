@@ -21,7 +21,6 @@ from budgetdoe.errors import InputError
 from budgetdoe.files.cells import as_text
 from budgetdoe.files.delimited import TEXT
 from budgetdoe.files.formats import records_as_cells
-from budgetdoe.files.grids import check_cells
 from budgetdoe.files.tables import as_table
 
 _NAN = ["nan", "NaN", "NAN", "-nan", "-NaN"]
@@ -40,7 +39,8 @@ _NO_LOSS = (
 class Source:
     """A `table` in this `layout`. It `is_log` if it surely has a column `run` and many rows for each.
 
-    `roles` are the columns that the layout itself settles, and `ignored` those that the reader left out.
+    `roles` are the columns that the layout itself settles, and `ignored` those that the reader left out. A log of
+    one run may come with that run's `settings`.
     """
 
     table: pd.DataFrame
@@ -48,6 +48,7 @@ class Source:
     is_log: bool = True
     roles: Mapping[str, str] = field(default_factory=dict)
     ignored: tuple[str, ...] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
 
 
 def log_table(
@@ -100,14 +101,6 @@ def is_one_run(cells: pd.DataFrame) -> bool:
     roles = Roles(cells, {}, "")
     is_one_size = all(cells[name][cells[name] != ""].nunique() <= 1 for name in roles.could_be("params"))
     return is_one_size and not roles.could_be("run") and "trunk" not in cells
-
-
-def with_settings(log: pd.DataFrame, settings: Mapping[str, str], path: Path) -> pd.DataFrame:
-    """`log` with a column for each of its run's `settings`, which were read from `path`."""
-    if not (settings := {name: value for name, value in settings.items() if value.strip()}):
-        return log
-    check_cells(len(log), len(settings), path)
-    return log.merge(as_table(pd.DataFrame([settings]), path), how="cross")
 
 
 def read_yaml(path: Path) -> dict[str, str]:
