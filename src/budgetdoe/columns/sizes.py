@@ -17,6 +17,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 
 FORMULAS = {"params": "flops / (6 × tokens)", "tokens": "flops / (6 × params)", "flops": "6 × params × tokens"}
+SURELY_FLOPS = 1e15  # no count of hours or anything else is this large
 _LABELS = r".*\b(seed|id|index|run|replicate|timestamp|column 1|unnamed 0)\b.*"
 
 
@@ -44,7 +45,8 @@ def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dic
     if len(sizes) == len(SIZES) and _is_doubted(sizes):
         for role in SIZES[::-1]:  # one weak name may be something else, as d is a width
             others = {other: values for other, values in sizes.items() if other != role}
-            if chosen[role].is_weak and not _is_doubted(others):
+            can_only_be_flops = role == "flops" and (sizes[role] > SURELY_FLOPS).any()
+            if chosen[role].is_weak and not can_only_be_flops and not _is_doubted(others):
                 sizes = others
                 break
     chosen = {role: chosen[role] for role in sizes}
