@@ -312,3 +312,17 @@ def test_an_export_with_hundreds_of_columns_is_read_quietly():
     sweep().join(settings).to_csv("runs.csv", index=False)
     for name in ("log.csv", "runs.csv"):
         assert_is_sweep(files.read_runs(name))
+
+
+def test_a_run_that_stands_in_two_files_counts_once():
+    write("runs/labels.json", '["a", "b"]')
+    sweep()[:20].to_csv("runs/first.csv", index=False)
+    sweep().to_excel("runs/later.xlsx", index=False)
+    assert_is_sweep(files.read_runs("runs"))
+
+
+def test_a_runs_training_and_validation_files_are_one_run():
+    for run in ("fast", "good"):
+        for part, losses in zip(("train", "val"), LOSSES[run], strict=True):
+            write(f"logs/{run}/{part}.csv", lines(["step", "loss"], *zip(STEPS, losses, strict=True)))
+    assert selection.rank_runs(files.read_curves("logs")).table["run"].tolist() == ["good", "fast"]

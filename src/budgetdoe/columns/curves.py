@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.columns.histories import tidy
-from budgetdoe.columns.logs import LOG_ROLES, name_log
+from budgetdoe.columns.logs import LOG_ROLES, join_parts, name_log
 from budgetdoe.columns.names import how_to_name
 from budgetdoe.columns.reading import Reading, counted
 from budgetdoe.columns.roles import CURVES, NAMES, Choices, MissingColumn
@@ -42,7 +42,7 @@ def join_logs(logs: Sequence[tuple[pd.DataFrame, Reading]]) -> tuple[pd.DataFram
             f"{reading.source} has no train_loss or val_loss among: {abridged(reading.ignored, 30) or 'nothing'}. "
             f"Only losses make curves. Name one with {how_to_name('train_loss', 'NAME')}."
         )
-    return tidy(pd.concat([log for log, _ in logs], ignore_index=True), reading)
+    return tidy(*join_parts(pd.concat([log for log, _ in logs], ignore_index=True), reading))
 
 
 def curves_of(logs: Sequence[tuple[pd.DataFrame, Reading]]) -> tuple[pd.DataFrame, Reading]:

@@ -88,9 +88,6 @@ def name_log(
     log = log[log["run"].notna() & log["step"].notna()]
     _check_spelling(log, reading.source)
     origins = {"run": run.column, "step": step.column} | {role: str(each) for role, each in curves.items()}
-    if "val_loss" not in log and "train_loss" in log and (joined := _join_parts(log)) is not None:
-        log = joined
-        origins["val_loss"] = f"{origins['train_loss']} of the runs named for validation"
     ignored = [str(name) for name in (*spread.columns, *metrics) if name not in (*used, step.column, *keep)]
     return log, replace(reading, roles=origins, ignored=(*reading.ignored, *dict.fromkeys(ignored)))
 
@@ -124,18 +121,19 @@ def _spread(table: pd.DataFrame, given: Choices, source: str, keep: Collection[s
     return spread[np.isin(codes, places)], metrics
 
 
-def _join_parts(log: pd.DataFrame) -> pd.DataFrame | None:
+def join_parts(log: pd.DataFrame, reading: Reading) -> tuple[pd.DataFrame, Reading]:
     """Runs such as adam/train and adam/validation, which is how Keras writes to TensorBoard, as one run each."""
     parts = {name: match for name in log["run"].unique() if (match := _PART.fullmatch(str(name)))}
     trained = {match["run"] for match in parts.values() if not match["held_out"]}
     held_out = {name for name, match in parts.items() if match["held_out"] and match["run"] in trained}
-    if not held_out:
-        return None
+    if not held_out or "val_loss" in log:
+        return log, reading
     paired = {parts[name]["run"] for name in held_out}
     names = {name: match["run"] or "run" for name, match in parts.items() if match["folder"] or match["run"] in paired}
     is_held_out = log["run"].isin(held_out)
     losses = {"train_loss": log["train_loss"].mask(is_held_out), "val_loss": log["train_loss"].where(is_held_out)}
-    return log.assign(run=log["run"].map(lambda name: names.get(name, name)), **losses)
+    roles = {**reading.roles, "val_loss": f"{reading.roles['train_loss']} of the runs named for validation"}
+    return log.assign(run=log["run"].map(lambda name: names.get(name, name)), **losses), replace(reading, roles=roles)
 
 
 def _check_spelling(log: pd.DataFrame, source: str) -> None:

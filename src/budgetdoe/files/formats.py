@@ -14,6 +14,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from budgetdoe.columns.roles import MissingColumn
 from budgetdoe.disk import MAX_BYTES, FilePath, read_bytes, read_text
 from budgetdoe.errors import InputError
 from budgetdoe.files.delimited import read_delimited
@@ -105,7 +106,7 @@ def records_as_cells(records: dict[int, Any], path: FilePath) -> pd.DataFrame:
     """One row for each object. Nested keys are joined with points."""
     for number, record in records.items():
         if not isinstance(record, dict):
-            raise InputError(f"{path}, item {number}: not a JSON object. Give one object for each row.")
+            raise MissingColumn(f"{path}, item {number}: not a JSON object. Give one object for each row.")
     check_cells(len(records), len({key for record in records.values() for key in record}), path)
     is_nested = any(isinstance(value, dict) for record in records.values() for value in record.values())
     return (pd.json_normalize if is_nested else pd.DataFrame)(list(records.values())).set_axis(list(records))

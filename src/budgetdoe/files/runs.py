@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from budgetdoe.columns.logs import is_log
 from budgetdoe.columns.names import words
-from budgetdoe.columns.reading import Reading
+from budgetdoe.columns.reading import Reading, counted
 from budgetdoe.columns.roles import SIZES, VALUE, Choices, Roles, present
 from budgetdoe.columns.runs import beyond_logs, check_runs, name_runs, runs_of_logs
 from budgetdoe.files.sources import Paths, as_paths, has_steps, plain_table, read_sources
@@ -50,6 +52,20 @@ def read_runs(
         table, reading = runs_of_logs(logs, given, keep)
         tables.append((table, beyond_logs(given), reading))
     named = [name_runs(*each, required=required, keep=keep, any_units=any_units) for each in tables]
-    runs = pd.concat([table for table, _ in named], ignore_index=True)
-    reading = Reading.joined([reading for _, reading in named])
+    runs, reading = _put_together(named)
     return check_runs(runs, reading, keep=keep, any_units=any_units).attach(runs)
+
+
+def _put_together(named: list[tuple[pd.DataFrame, Reading]]) -> tuple[pd.DataFrame, Reading]:
+    """The runs of several tables. One whose sizes and loss an earlier table has too is a copy, and counts once."""
+    runs = pd.concat([table for table, _ in named], keys=range(len(named)))
+    reading = Reading.joined([reading for _, reading in named])
+    if len(named) > 1 and "loss" in runs:
+        tables = pd.Series(runs.index.get_level_values(0), runs.index)
+        results = [values.map("{:.12g}".format) for _, values in runs.filter([*SIZES, "loss"]).items()]
+        is_copy = (tables > tables.groupby(results).transform("min")) & np.isfinite(runs["loss"])
+        if is_copy.any():
+            note = f"Left out {counted(is_copy.sum(), 'run')} that an earlier file has too."
+            reading = replace(reading, notes=(*reading.notes, note))
+            runs = runs[~is_copy]
+    return runs.reset_index(drop=True), reading

@@ -12,6 +12,8 @@ from budgetdoe.files.formats import read_records
 from budgetdoe.files.trackers.source import Source, records_table
 
 STATE = "trainer_state.json"
+TOKENS = "num_input_tokens_seen"
+TOTALS = ("global_step", "max_steps", TOKENS, "total_flos")
 
 
 def latest_state(folder: Path) -> Path | None:
@@ -41,19 +43,15 @@ def read_state(records: list[Any], path: Path, run: str) -> Source | None:
     if not isinstance(state["log_history"], list) or not state["log_history"]:
         raise InputError(f"{path} has logged nothing yet. Give a later checkpoint's state, or leave this one out.")
     log = records_table(state["log_history"], path)
-    totals = records_table([{name: state.get(name) or 0 for name in ("global_step", "max_steps", "total_flos")}], path)
-    done, planned, flops = totals.iloc[0]
-    is_finished = done >= planned or "train_runtime" in log
+    totals = records_table([{name: state.get(name) or 0 for name in TOTALS}], path).iloc[0]
+    is_finished = totals["global_step"] >= totals["max_steps"] or "train_loss" in log
     log = log.drop(columns=["train_loss", "total_flos"], errors="ignore")
     if "loss" in log:  # the Trainer leaves steps whose loss is NaN out of its mean, and so logs 0 when all are
         blown = log["grad_norm"].isna() if "grad_norm" in log else np.isinf(log.get("eval_loss", 0.0)).any()
         log["loss"] = log["loss"].mask((log["loss"] == 0) & blown, np.inf)
-    if flops and done and "step" in log:
-        tokens = log.get("num_input_tokens_seen")
-        log["total_flos"] = flops * log["step"] / done if tokens is None else flops * tokens / _seen(state, tokens)
+    if totals["global_step"] and "step" in log:
+        progress = log["step"] / totals["global_step"]
+        if totals[TOKENS] and TOKENS in log:  # batches need not be of one size
+            progress = log[TOKENS] / totals[TOKENS]
+        log = log.assign(**{name: totals[name] * progress for name in (TOKENS, "total_flos") if totals[name]})
     return Source(log.assign(run=run, state="finished" if is_finished else "running"), "Hugging Face Trainer")
-
-
-def _seen(state: dict[str, Any], tokens: Any) -> float:
-    """The tokens for which `total_flos` was counted."""
-    return float(state.get("num_input_tokens_seen") or tokens.max())
