@@ -65,12 +65,13 @@ class Barrier:
         last_softness = work.LAST_SOFTNESS * gap
         error = math.inf  # the Newton decrement over the softness
         corrections = 0
+        seconds = 0.0
         with contextlib.suppress(np.linalg.LinAlgError, FloatingPointError):
             for _ in range(work.BARRIER_STEPS):
                 counts = self.values[: self.size].copy()
                 tangent = self._softened(self.criterion, self.softness).tangent(counts)
-                seconds = work.tangent(self.criterion, self.size) + work.barrier_step(self.criterion, len(self.moving))
-                yield Iterate(counts, tangent, self.duals, seconds)
+                yield Iterate(counts, tangent, self.duals, seconds + work.tangent(self.criterion, self.size))
+                seconds = work.barrier_step(self.criterion, len(self.moving))
                 if len(self.moving) > work.BARRIER_CANDIDATES or corrections > work.MOST_CORRECTIONS:
                     return
                 wish = self._wish_to_move(tangent)

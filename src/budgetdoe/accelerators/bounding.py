@@ -106,7 +106,7 @@ class Root:
 
     def _solve(self, relaxation: Relaxation) -> Iterator[float]:
         incumbent = self.incumbent
-        steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10))
+        steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10), self.allowed / work.BARRIER_PATH)
         self._unfinished.append((relaxation, steps))
         for seconds in steps:
             yield self._charged(relaxation, seconds)

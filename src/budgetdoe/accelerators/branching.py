@@ -136,8 +136,6 @@ class Branching:
         is_indicator = self.index[fractional] >= self.incumbent.compiled.problem.candidate_count
         if is_indicator.any():  # runs can adapt to any share of an indicator, so those come first
             return is_indicator * part * (1 - part)
-        if self.form.counts_rank and work.LARGEST:
-            return 1 - part if self.form.by_omission else part
         hessian = tangent.hessian(fractional)
         hessian.flat[:: len(fractional) + 1] = (1 + work.DAMAGE_RIDGE) * np.abs(hessian.diagonal()) + 1e-30
         give = np.linalg.inv(hessian)

@@ -30,7 +30,7 @@ LEAST_PAD = 1e-13  # as a share of the largest information; rounding would swamp
 class Relaxation:
     """The best relaxed design so far, and the best bound. `improve` does a little more work at each iteration.
 
-    `tangent` and `prices` are the latest over all the candidates, and `loss` is that of `counts`.
+    `tangent` and `prices` are over all the candidates, and `loss` is that of `counts`.
     """
 
     def __init__(self, criterion: CompiledCriterion, polytope: Polytope) -> None:
@@ -86,21 +86,29 @@ class Relaxation:
                 return False
         return True
 
-    def improve(self, gap: float) -> Iterator[float]:
-        """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck."""
-        needs_finish = self.can_be_exact and (self.is_large or not self.exact.smooth)
-        rough = max(gap, work.ROUGH_GAP) if needs_finish or not self.exact.smooth else gap
+    def improve(self, gap: float, longest_step: float = math.inf) -> Iterator[float]:
+        """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck.
+
+        The barrier is left out if each of its steps would be reckoned to take more than `longest_step`.
+        """
+        rough = max(gap, work.ROUGH_GAP)
+        multiplicative: Iterator[Iterate] = iter(())
         if self.is_large:
-            criterion = self.criterion.guarded(rough * work.MULTIPLICATIVE_PAD)
-            steps = multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
-            yield from self._follow(steps, criterion, rough)
+            criterion = self.criterion.guarded(gap * work.MULTIPLICATIVE_PAD)
+            multiplicative = multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
+            yield from self._follow(multiplicative, self.criterion, rough)
         else:
-            yield from self._passes(rough)
-        if needs_finish and (rough > gap or not self.exact.smooth):
+            yield from self._passes(gap if self.exact.smooth else rough)
+        if self.exact.smooth and (not self.is_large or self._is_within(gap)):
+            return
+        counts = self._without_specks()
+        if self.can_be_exact and work.barrier_step(self.exact, int(np.count_nonzero(counts))) <= longest_step:
             self.feasible = self.counts
-            start = Iterate(self._without_specks(), self.tangent, self.prices.duals, 0.0)
             self.is_exact = True
+            start = Iterate(counts, self.tangent, self.prices.duals, 0.0)
             yield from self._follow(Barrier(self.exact, self.polytope, start).steps(gap), self.exact, gap)
+        else:
+            yield from self._follow(multiplicative, self.criterion, gap)
 
     def narrowed(self, cutoff: float) -> tuple[Array, Array]:
         """Limits on the whole counts of any design whose loss is below `cutoff`."""
@@ -125,18 +133,20 @@ class Relaxation:
 
     def _follow(self, steps: Iterator[Iterate], criterion: CompiledCriterion, gap: float) -> Iterator[float]:
         """Keep the best bound that another method's steps give, and their latest design."""
-        best = -math.inf
         for self.counts, tangent, duals, seconds in steps:
             prices = self.polytope.price(tangent.scores, duals)
-            if (bound := tangent.bound(prices.ceiling)) > best:
-                best = bound
+            bound = tangent.bound(prices.ceiling)
+            if bound > self.tangent.bound(self.prices.ceiling):
                 self.tangent = tangent
                 self.prices = prices
             self.bound = max(self.bound, bound)
             self.loss = _unpadded(tangent) if criterion.smooth else self._exact_loss()
             yield seconds
-            if self.loss - self.bound <= gap and not _overspends(self.polytope, self.counts, gap):
+            if self._is_within(gap):
                 return
+
+    def _is_within(self, gap: float) -> bool:
+        return self.loss - self.bound <= gap and not _overspends(self.polytope, self.counts, gap)
 
     def _exact_loss(self) -> float:
         support = self.counts.nonzero()[0]
@@ -168,7 +178,7 @@ class Relaxation:
             left = loss - bound
             self.loss = loss
             self.bound = max(self.bound, bound)
-            if left <= gap or stalled > work.STALLED_PASSES:
+            if left <= gap or stalled > work.STALLED_PASSES or self.is_large:
                 return
             yield work.CALLS + work.tangent(self.criterion, size)
             working = self._working_set()
@@ -205,6 +215,9 @@ class Relaxation:
             if left <= tolerance:
                 return
             moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, work.LEAST_APPEAL)
+            if len(moving) > work.QP_VARIABLES:
+                self.is_large = True
+                return
             ridge = damping * min(max(left * work.RIDGE_SHARE, work.LEAST_RIDGE), work.MOST_RIDGE)
             step = newton_step(tangent, polytope, counts, moving, ridge)
             found = step and _line_search(criterion, counts, tangent, step[0])

@@ -34,7 +34,7 @@ DECLARE = 1e-3  # evaluating a response and the constraints at new points
 
 def factorising(single: SingleCriterion) -> float:
     """The information of a design, its inverse, and the slope of one criterion there."""
-    width = len(single.base)
+    width = single.rows.shape[2]
     return CALLS / 3 + 3 * PRODUCT * width**3 + single.decomposes * (EIGEN * width**3 + EIGEN_SQUARE * width**2)
 
 
@@ -50,7 +50,7 @@ def hessian(criterion: CompiledCriterion, candidates: int) -> float:
     total = 0.0
     for single in criterion.singles():
         rows = candidates * single.rows.shape[1]
-        depth = 2 * len(single.base) + single.judged_at / 2
+        depth = 2 * single.rows.shape[2] + single.judged_at / 2
         total += CALLS / 3 + rows**2 * (6 * ELEMENT + PRODUCT * depth) + single.calls_user * 5 * USER_CALL * rows
     return total
 
@@ -164,6 +164,7 @@ MOST_DAMPING = 1e6  # by which failed steps may multiply the ridge
 
 MANY_ROWS = 150  # of constraints, past which no dense QP or Newton system is formed
 MANY_PARAMETERS = 100  # past which designs have too many points for the QP
+QP_VARIABLES = 700  # past which a barrier takes over from the QP, and no branching is tried
 MULTIPLICATIVE_STEPS = 400
 STEP_GROWTH = 1.3  # after each step that lowers the loss
 LONGEST_STEP = 200.0
@@ -178,6 +179,7 @@ SOFTNESS_FALL = 0.2  # at each step along the central path
 CENTRED = 0.05  # the Newton decrement, over the softness, below which it may fall
 TO_BOUNDARY = 0.99  # the share of the way to a limit that one step may go
 BARRIER_STEPS = 300
+BARRIER_PATH = 25  # the steps that must fit in the time allowed, or the barrier would gain nothing
 BARRIER_CANDIDATES = 4000  # in one Newton system, which then takes about a second
 BARRIER_ENTERING = 4  # candidates for each parameter, at most, whenever the softness falls
 FEWEST_BARRIER_ENTERING = 60
@@ -200,7 +202,7 @@ CONIC_WORK = 60.0  # reckoned seconds, likewise, past which cvxpy is not tried f
 # ---- Bounds for whole runs
 
 ROOT_GAP = 1e-6  # to which the relaxations are solved, if the work allows
-ROOT_WORK = 1.0  # reckoned seconds that they may take at an effort of 1
+ROOT_WORK = 0.7  # reckoned seconds that they may take at an effort of 1
 ROOT_SHARE = 1 / 50  # of the incumbent's gap: a relaxation that is this near its optimum is enough to branch on
 ROOT_ENOUGH = 2e-3  # and it must be this near in any case
 LIFTED_ROWS = 600  # the most, with two for each indicator, of the relaxation that has the indicators as variables
@@ -277,9 +279,9 @@ SETTLED_WALKS = 2  # from fresh starts that end at the incumbent's value
 CERTAIN_WALKS = 10
 CLOSING = 0.3  # the part of the root's gap that makes a proof worth finishing
 SETTLED_CLOSING = 0.05  # the same, once the walks have settled
+RANK_PROMISE = 0.02  # the gap within which a bound that counts rank is worth branching on, as each node tightens it
 GRACE = 5.0  # reckoned seconds, at an effort of 1, for which a search with no design goes on
 TIMED_GRACE = 0.1  # the same under a time limit
-LARGEST = True
 
 # ---- Regions
 

@@ -141,4 +141,4 @@ class CriterionTree(ABC, Generic[Leaf]):
     @property
     def row_cost(self) -> int:
         """Multiplications to score one candidate."""
-        return sum(single.rows.shape[1] * len(single.base) ** 2 for single in self.singles())
+        return sum(single.rows.shape[1] * single.rows.shape[2] ** 2 for single in self.singles())

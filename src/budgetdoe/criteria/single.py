@@ -61,7 +61,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         self.rows = frame.rows
         self.whitening = frame.whitening
         self.whitened = False  # a large matrix is whitened on the fly, never copied
-        if frame.rows.size <= 8 * BLOCK:
+        if frame.rows.size <= BLOCK * max(8, len(self.base)):  # the wider it is, the more whitening again would cost
             self.rows = self.white(np.arange(len(frame.rows)))
             self.whitened = True
 

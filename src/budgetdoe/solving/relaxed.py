@@ -36,9 +36,10 @@ def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
         return draft.standing()
 
     allowed = math.inf if stop.time_limit else work.RELAXED_WORK * max(stop.effort, 1)
+    longest_step = (stop.time_limit or allowed) / work.BARRIER_PATH
     spent = 0.0
     with stop.catching_ctrl_c():
-        for seconds in relaxation.improve(incumbent.gap / 2 if direct else work.CONIC_START_GAP):
+        for seconds in relaxation.improve(incumbent.gap / 2 if direct else work.CONIC_START_GAP, longest_step):
             options.reporter.report(standing)
             if stop.late or (spent := spent + seconds) > allowed:
                 break

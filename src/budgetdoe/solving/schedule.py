@@ -106,7 +106,8 @@ class _Schedule:
             return work.SHARES["uninformed" if self.root.own_gap > work.UNINFORMED else "relaxing"]
         closed = (incumbent.bound - self.root_bound) / (incumbent.loss - self.root_bound)
         settled = self.exchange.repeats >= work.SETTLED_WALKS
-        if self.eager or closed > (work.SETTLED_CLOSING if settled else work.CLOSING):
+        is_promising = self.root.form.counts_rank and incumbent.loss - incumbent.bound < work.RANK_PROMISE
+        if self.eager or is_promising or closed > (work.SETTLED_CLOSING if settled else work.CLOSING):
             return work.SHARES["certain" if self.exchange.repeats >= work.CERTAIN_WALKS else "closing"]
         return work.SHARES["trying" if self.proved < work.TRYING else "settled" if settled else "slow"]
 

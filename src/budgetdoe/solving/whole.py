@@ -61,6 +61,8 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
     if has_design and _can_branch(root):  # HiGHS is the better at finding a first feasible design
         yield from Branching(incumbent, root).search()
         return
+    if has_design and root.tightest.is_large and not root.tightest.has_many_rows:
+        return  # with so many parameters, tangents would never add up to a better bound
     yield work.Wait(work.MODEL_WAIT * has_design)
     if _needs_cones(root):
         seconds = work.conic_program(incumbent.compiled.criterion)
@@ -71,12 +73,12 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
 
 
 def _can_branch(root: Root) -> bool:
-    """Whether the tightest relaxation is smooth, has all the constraints, and has few enough rows for a dense QP."""
+    """Whether the tightest relaxation is smooth, has all the constraints, and is small enough for a dense QP."""
     compiled = root.incumbent.compiled
     polytope = root.form.polytope
     has_indicators = len(polytope.most) > compiled.problem.candidate_count
     is_whole = not compiled.floors and (has_indicators or not compiled.problem.constraint_set.indicator_count)
-    return compiled.criterion.smooth and is_whole and len(polytope.lower) <= work.MANY_ROWS
+    return compiled.criterion.smooth and is_whole and not root.tightest.is_large
 
 
 def _needs_cones(root: Root) -> bool:
