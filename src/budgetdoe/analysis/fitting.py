@@ -125,6 +125,8 @@ def _fit(observations: Observations, values: Array) -> Fit | None:
         rows, residuals = observations.stacked(runs, values, scale)
         span = Span(rows)
         basis = rows @ span.whitening
+        if not np.isfinite(basis).all():  # some slope has all but vanished
+            return None
         step = np.linalg.lstsq(basis, residuals)[0]
         own = slice(len(observations.prior), None)
         df = math.inf if observations.has_known_noise else round(len(runs.rows) - (basis[own] ** 2).sum(), 6)
