@@ -318,3 +318,7 @@ SWEEP_VISITS = 300  # points in one sweep
 CLIMBERS = 1000
 CLIMBS = 6
 NEAR_LEVELS = 6  # a listed factor moves at most this many levels at once, or to an end
+COVERED_RANGES = 3  # up to which matching the relaxed design on a list ends the search of a region
+TIED_ROUNDS = 3  # of solving on a list and polishing, where runs keep apart or have correlated errors
+TIED_LIST_WORK = 0.3  # reckoned seconds for each of those solves
+LOOSENED = 0.85  # the share of a least distance that holds on the list in every other round

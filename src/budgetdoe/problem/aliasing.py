@@ -76,7 +76,7 @@ class Unaliased(Named):
                 product = (values * theirs).round(DECIMALS) + 0.0
                 if product.tobytes() not in seen:  # a with b:c is b with a:c
                     seen.add(product.tobytes())
-                    yield (runs.total(product) == 0).named(f"{self.name or 'aliasing'} of {name} with {rival}")
+                    yield (runs.total(product) == 0).named(f"{self.name or 'Unaliased'} ({name} with {rival})")
 
 
 def lacking(terms: Terms, models: Iterable[Terms]) -> list[int]:

@@ -23,6 +23,7 @@ from budgetdoe.problem.information import Information
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.noise import Noise, over_noise
 from budgetdoe.problem.regressors import BoundResponse, Linearise, Regressors
+from budgetdoe.problem.spacing import MinDistance
 
 MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, and checked for changes instead
 
@@ -107,14 +108,18 @@ class Problem:
         return self.regressors.parameters
 
     @property
+    def spacings(self) -> list[MinDistance]:
+        """The constraints between pairs of runs."""
+        return [constraint for constraint in self.constraints if isinstance(constraint, MinDistance)]
+
+    @property
     def untied_constraints(self) -> list[Constraint]:
-        """Those that are not between pairs of runs. One that is has a method `margins`, as `MinDistance` does."""
-        return [constraint for constraint in self.constraints if not hasattr(constraint, "margins")]
+        return [constraint for constraint in self.constraints if not isinstance(constraint, MinDistance)]
 
     @property
     def ties_runs(self) -> bool:
         """Whether a run's worth, or whether it is allowed, depends on how near it is to the others."""
-        return self.noise_covariance is not None or len(self.untied_constraints) < len(self.constraints)
+        return self.noise_covariance is not None or bool(self.spacings)
 
     @property
     def bound_response(self) -> BoundResponse | None:

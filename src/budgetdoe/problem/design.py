@@ -17,6 +17,7 @@ from budgetdoe.posterior import Posterior
 from budgetdoe.problem.declaration import Problem
 
 SHOWN_ROWS = 60
+SHOWN_OF_ONE_NAME = 12
 
 
 class Usage(NamedTuple):
@@ -29,6 +30,11 @@ class Usage(NamedTuple):
     limit: float
     sense: Literal["<=", ">=", "=="]
     gain: float | None = None
+
+
+def _slack(use: Usage) -> float:
+    room = use.limit - use.used
+    return {"<=": room, ">=": -room, "==": -abs(room)}[use.sense]
 
 
 def _plain(cell: object) -> object:
@@ -146,10 +152,20 @@ class Design:
         ]
 
     def _usage_table(self) -> pd.DataFrame:
+        """A constraint of many rows, named `name (2)` and so on, is shown by the one nearest its limit."""
+        families: dict[str, list[str]] = {}
+        for name in self.usage:
+            families.setdefault(name.partition(" (")[0], []).append(name)
+        shown: dict[str, Usage] = {}
+        for family, names in families.items():
+            if len(names) > SHOWN_OF_ONE_NAME:
+                shown[f"{family} (tightest of {len(names):,})"] = min((self.usage[name] for name in names), key=_slack)
+            else:
+                shown |= {name: self.usage[name] for name in names}
         rows = {
             name: {"used": f"{use.used:.6g}", "limit": f"{use.sense} {use.limit:.6g}"}
             | ({} if use.gain is None else {"one more unit changes the value by": f"{use.gain + 0:+.4g}"})
-            for name, use in self.usage.items()
+            for name, use in shown.items()
         }
         return pd.DataFrame.from_dict(rows, orient="index").fillna("")
 

@@ -31,8 +31,7 @@ MAX_FACTORS = 100
 MAX_LISTED = 100_000  # a grid of levels up to this size is listed in full
 START = 2000  # about how many points the search starts from otherwise
 # Fewer where runs are tied to each other, since every point then has a row or a latent effect of its own.
-SPACED_START = 841  # one range in 840 steps, which can be divided evenly in most ways
-CORRELATED_START = 121
+TIED_START = 121  # one range in 120 steps, which can be divided evenly in most ways
 
 
 class Region:
@@ -110,13 +109,14 @@ class Region:
             return self
         if problem.noise_covariance is not None and not callable(problem.noise_covariance):
             raise InputError("a Region has no fixed rows to give a noise_covariance for. Use a Kernel, or a grid.")
-        size = SPACED_START if problem.noise_covariance is None else CORRELATED_START
         coarse = copy.copy(self)
-        lattice = self._place(self._lattice(np.random.default_rng(0), size))[0]
+        lattice = self._place(self._lattice(np.random.default_rng(0), TIED_START))[0]
         lattice = np.unique(lattice[self.contains(lattice)], axis=0)
         # Cuts, or many factors, leave too few of the lattice or too many.
         points = np.vstack([np.random.default_rng(0).permutation(part) for part in (lattice, self.start)])
-        coarse.start = lattice if size / 2 <= len(lattice) <= 2 * size else np.unique(points[:size], axis=0)
+        coarse.start = (
+            lattice if 0.5 <= len(lattice) / TIED_START <= 2.5 else np.unique(points[: 2 * TIED_START], axis=0)
+        )
         return coarse
 
     def check(self, problem: Problem) -> None:
@@ -200,6 +200,10 @@ class Region:
     def contains(self, points: Array) -> Array:
         return np.asarray((self.margins(points) >= 0).all(axis=1))
 
+    def twins(self, factor: int) -> list[int]:
+        """The places of the factors that are this one again, in other members of a set."""
+        return []
+
     def snap(self, points: Array) -> Array:
         """Within the ranges, and exactly at an end where only rounding keeps a value from it."""
         for end in (self.lower, self.upper):
@@ -279,9 +283,7 @@ class Region:
     def _lattice(self, random: np.random.Generator, size: int) -> Array:
         """In the unit cube: each level, and an odd number of values of each range. A sample, if that is too many."""
         room = size / math.prod(map(len, self.levels.values()))
-        values = 1 + 2 * int(
-            np.clip(room ** (1 / max(1, self.continuous.sum())) / 2 + 1e-9, 1, 100 if size == START else size)
-        )
+        values = 1 + 2 * int(np.clip(room ** (1 / max(1, self.continuous.sum())) / 2 + 1e-9, 1, 100))
         axes = [
             np.linspace(0, 1, values) if is_range else (np.arange(top + 1) + 0.5) / (top + 1)
             for is_range, top in zip(self.continuous, self.upper, strict=True)

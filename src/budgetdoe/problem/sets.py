@@ -91,6 +91,10 @@ class Sets(Region):
         differ = (members[:, first] != members[:, second]).any(axis=2).all(axis=1)
         return np.column_stack([super().margins(points), np.where(differ, 1.0, -1.0)])
 
+    def twins(self, factor: int) -> list[int]:
+        own = range(factor % self.width, self.size * self.width, self.width)
+        return [place for place in own if place != factor] if factor in own else []
+
     def table(self, points: Array) -> pd.DataFrame:
         """With one factor and no cut to tell the members apart, as in a schedule, they are put in order."""
         if self.width == 1 and not (self.cuts or self.derived):

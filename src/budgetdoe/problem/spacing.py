@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -59,10 +59,14 @@ class MinDistance(Named):
             yield Total(Entries(np.sort(places), weights[np.argsort(places)], runs.size)) <= cells
 
     def margins(self, table: pd.DataFrame) -> Array:
-        """For each pair of these runs, by what share of the distance they are further apart than they must be."""
-        from scipy.spatial.distance import pdist
+        """Between each two of these runs, by what share of the distance they are further apart than they must be."""
+        from scipy.spatial.distance import cdist
 
-        return pdist(self._points(table)) - 1
+        points = self._points(table)
+        return cdist(points, points) - (1 + TOUCHING) / 2  # rounding then cannot bring them too near
+
+    def scaled(self, share: float) -> MinDistance:
+        return replace(self, distance=share * np.asarray(self.distance))
 
     def _points(self, table: pd.DataFrame) -> Array:
         """In units of the distance, after a coordinate that puts the groups out of each other's reach."""

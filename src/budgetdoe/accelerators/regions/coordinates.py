@@ -10,6 +10,7 @@ import numpy as np
 from budgetdoe.accelerators import work
 from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
+from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
 from budgetdoe.problem.regions import Region
 
@@ -19,18 +20,20 @@ PAD = 1e-9  # on the information, for designs that are singular on the way
 def neighbours(region: Region, points: Array, step: float, random: np.random.Generator) -> tuple[Array, Array]:
     """Points that differ in one factor, or in two parts of a mixture, and which of `points` each comes from.
 
-    A continuous factor goes to its ends, to its middle, and either way by `step` of its range.
+    A continuous factor goes to its ends, to its middle, and either way by `step` of its range. In a set, it
+    also goes to its value in any other member, as the best schedules repeat their times.
     """
     lower = region.lower
     upper = region.upper
     axes = np.eye(len(region.names))
     moves = []
-    for factor in np.flatnonzero(~region.mixed):
+    for factor in np.flatnonzero(~region.mixed).tolist():
         here = points[:, factor]
         low = lower[factor]
         high = upper[factor]
         if region.continuous[factor]:
             goals = [low, high, (low + high) / 2, here - step * (high - low), here + step * (high - low)]
+            goals += [points[:, twin] for twin in region.twins(factor)]
         elif high <= work.NEAR_LEVELS:
             goals = [(here + shift) % (high + 1) for shift in range(1, int(high) + 1)]
         else:
@@ -39,7 +42,9 @@ def neighbours(region: Region, points: Array, step: float, random: np.random.Gen
     for giver in np.flatnonzero(region.mixed):
         for taker in np.flatnonzero(region.mixed & (axes[giver] == 0)):
             most = np.minimum(points[:, giver] - lower[giver], upper[taker] - points[:, taker])
-            moves += [(axes[taker] - axes[giver], share) for share in (most, most / 2, np.minimum(most, step))]
+            moves += [
+                (axes[taker] - axes[giver], share) for share in (most, most / 2, np.minimum(most, step * region.total))
+            ]
     directions = np.array([move[0] for move in moves])
     lengths = np.array([move[1] for move in moves]).T
     chosen = np.argsort(random.random(lengths.shape) + (lengths == 0), axis=1)[:, : work.POINT_MOVES]
@@ -102,10 +107,11 @@ class Annealing:
         current = self.current
         visits = random.permutation(len(current.points))[: work.SWEEP_VISITS]
         moved, parents = neighbours(region, current.points[visits], 10 ** random.uniform(*work.SWEEP_STEPS), random)
-        points, places = _distinct(np.vstack([region.start, current.points, moved]))
-        own, places = np.split(places[len(region.start) :], [len(current.points)])
-        counts = np.bincount(own, current.counts, len(points))
+        points, places = _distinct(np.vstack([current.points, moved]))
         compiled = self.landscape.compiled_at(points)
+        points = np.vstack([region.start, points])
+        own, places = np.split(places + len(region.start), [len(current.points)])
+        counts = np.bincount(own, current.counts, len(points))
         criterion = compiled.criterion.guarded(PAD)
         penalties = Penalties(compiled)
         penalties.reset(np.arange(len(points)), counts)
@@ -121,8 +127,7 @@ class Annealing:
             stay = np.searchsorted(index, source)
             leaving = np.array([stay, len(index)][: 1 + has_room[-1]])
             index = np.append(index, -1)
-            loss, changes = criterion.take(index).exchanges(here, leaving)
-            losses = loss + changes.astype(float)
+            losses = _losses(criterion.take(index), here, leaving)
             penalties.focus(index)
             priced = penalties.after(here, leaving, adapt=True)[1]
             penalty = np.zeros(losses.shape) if priced is None else priced
@@ -141,6 +146,15 @@ class Annealing:
             yield work.sweep_visit(criterion, len(index))
         if gentlest and not temperature:
             self.usual = float(np.median(gentlest))
+
+
+def _losses(criterion: CompiledCriterion, counts: Array, leaving: Array) -> Array:
+    """After a run moves from each of `leaving` to each candidate. Formulas for that serve runs of one output only."""
+    if next(criterion.singles()).rows.shape[1] == 1:
+        loss, changes = criterion.exchanges(counts, leaving)
+        return loss + changes.astype(float)
+    targets = np.tile(np.arange(len(counts)), len(leaving))
+    return criterion.after(counts, np.repeat(leaving, len(counts)), targets).reshape(len(leaving), -1)
 
 
 def _distinct(points: Array) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from dataclasses import replace
 from typing import NamedTuple
@@ -58,10 +59,30 @@ class Landscape:
         return (of or self.compiled.criterion).changed(moved)
 
     def compiled_at(self, points: Array) -> CompiledProblem:
-        """The loss and the constraints on these points, which must include the region's start. Not for solving."""
-        problem = replace(self.problem, candidates=self.region.table(points), criterion="A")
-        floors = {name: self.criterion(problem.rows, floor) for name, floor in self.compiled.floors.items()}
-        return replace(self.compiled, problem=problem, criterion=self.criterion(problem.rows), floors=floors)
+        """The loss and the constraints on the region's start followed by these points. Not for solving.
+
+        The start is there only to keep every level in the constraints, so its rows are left at zero.
+        """
+        problem = copy.copy(self.problem)
+        object.__setattr__(problem, "constraint_set", self.region.constraint_set(self.problem, points))
+        rows = self.rows(points)
+
+        def after_start(criterion: CompiledCriterion) -> CompiledCriterion:
+            return self.criterion(rows, criterion).take(np.arange(-len(self.region.start), len(points)).clip(-1))
+
+        floors = {name: after_start(floor) for name, floor in self.compiled.floors.items()}
+        return replace(self.compiled, problem=problem, criterion=after_start(self.compiled.criterion), floors=floors)
+
+    def probed(self, probes: Array, counts: Array) -> tuple[Array, Array, Array]:
+        """Rows for a design's points and the probes beside them, the design's weights on those, and its counts.
+
+        The slope of the loss in a point's position is minus its count here times the slope of those rows' scores.
+        """
+        return self.rows(probes), np.pad(counts, (0, len(probes) - len(counts))), counts
+
+    def pair_margins(self, probes: Array, size: int) -> Array:
+        """For each limit between two of `size` points, how far inside it the design is with each probe in its place."""
+        return np.empty((0, len(probes)))
 
     def loss(self, design: Support) -> float:
         return self.criterion(self.rows(design.points)).rescore(design.counts)

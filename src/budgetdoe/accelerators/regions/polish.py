@@ -74,7 +74,7 @@ def merged(landscape: Landscape, design: Support) -> Support:
 
 
 class _Linearised(NamedTuple):
-    values: Array  # the loss, the constraints' rows, and the margins of every point
+    values: Array  # the loss, the constraints' rows, and the margins of every pair and every point
     slopes: Array
     estimate: float  # of the loss without softening, from below
 
@@ -110,7 +110,8 @@ class _Model:
         probes, spans = _probes(landscape, points, DIFFERENCE * self.scale)
         weights = np.append(counts, np.zeros(len(probes) - len(counts)))
         skip = len(region.start)
-        tangent = landscape.criterion(landscape.rows(probes)).softened(self.softness).guarded(PAD).tangent(weights)
+        rows, row_weights, row_counts = landscape.probed(probes, counts)
+        tangent = landscape.criterion(rows).softened(self.softness).guarded(PAD).tangent(row_weights)
         constraint_set = region.constraint_set(landscape.problem, probes)
 
         def slopes(values: Array) -> Array:
@@ -119,13 +120,19 @@ class _Model:
             return (values[:, 1::2] - values[:, 2::2]).swapaxes(1, 2) / spans * self.scale
 
         rates = np.vstack([-tangent.scores, dense(constraint_set.matrix[:, skip:])])
-        by_position = (slopes(rates) * counts[:, None]).reshape(len(rates), -1)
+        multiples = np.vstack([row_counts, np.tile(counts, (len(rates) - 1, 1))])
+        by_position = (slopes(rates) * multiples[:, :, None]).reshape(len(rates), -1)
         totals = np.hstack([by_position, rates[:, : len(self.units)] * self.units])
-        margins = np.nan_to_num(np.vstack([region.margins(probes).T, probes[:, region.mixed].sum(axis=1)]), nan=-1)
+        margins = np.nan_to_num(
+            np.vstack([region.margins(probes).T, probes[:, region.mixed].sum(axis=1) / region.total]), nan=-1
+        )
         own = np.einsum("mpf,pq->mpqf", slopes(margins), np.eye(len(points))).reshape(-1, self.scale.size)
+        pairs = landscape.pair_margins(probes, len(points))
+        own = np.vstack([slopes(pairs).reshape(len(pairs), self.scale.size), own])
         values = [
             np.array([tangent.loss]),
             constraint_set.totals(np.pad(weights, (skip, 0)))[0],
+            pairs[:, 0],
             margins[:, : len(points)].ravel(),
         ]
         return _Linearised(
@@ -217,7 +224,7 @@ def _rounded(landscape: Landscape, design: Support) -> Support:
     at_end = (design.points == region.lower) | (design.points == region.upper)
     points = np.where(at_end, design.points, np.round(design.points * shift) / shift + 0)
     largest = np.arange(len(points)), (points * region.mixed).argmax(axis=1)
-    points[largest] += (1 - points[:, region.mixed].sum(axis=1)) * region.mixed.any()
+    points[largest] += (region.total - points[:, region.mixed].sum(axis=1)) * region.mixed.any()
     inside = region.contains(points) & (region.snap(points) == points).all(axis=1)
     tidy = Support.of(np.where(inside[:, None], points, design.points), design.counts)
     return tidy if landscape.allows(tidy) else design
