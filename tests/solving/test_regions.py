@@ -149,7 +149,9 @@ def test_a_seed_fixes_the_design_and_more_effort_is_never_worse():
 
 
 @pytest.mark.parametrize("integer", [True, False])
-@pytest.mark.parametrize("place", ["budgetdoe.solving.options.Reporter.report", "budgetdoe.solving.regions.polish"])
+@pytest.mark.parametrize(
+    "place", ["budgetdoe.solving.options.Reporter.report", "budgetdoe.solving.region_search.polish"]
+)
 def test_one_ctrl_c_ends_the_whole_search_with_a_design(integer, place, monkeypatch):
     """Whether a solve on a list answers it, or it arrives between two such solves."""
     original, solves, calls = pkgutil.resolve_name(place), [], []
