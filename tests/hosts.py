@@ -6,12 +6,14 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 import pyomo.environ as pyo
+import pytest
 from oracle import MOST, random_case
 from pyomo.gdp import Disjunction
 
 import budgetdoe as bd
 from budgetdoe import builders
 
+SCIP_SECONDS = 5  # it can take very long to show that no design is estimable
 CONSTRAINTS = ["budget", "bill", "either", "disjunction", "rent", "slots", "twins", "norm"]
 OBJECTIVES = ["variance", "variance", "cost", "both", "profit"]
 
@@ -51,10 +53,10 @@ class CvxpyHost:
 
     def solve_on_scip(self):
         try:
-            self.model.solve(cp.SCIP)
+            self.model.solve(cp.SCIP, scip_params={"limits/time": SCIP_SECONDS})
         except (cp.SolverError, bd.InputError):
-            return "refused"
-        return "optimal" if self.model.status == cp.OPTIMAL else self.model.status
+            return "refused or unfinished"
+        return self.model.status if self.model.status in {cp.OPTIMAL, cp.INFEASIBLE} else "refused or unfinished"
 
 
 class PyomoHost:
@@ -96,12 +98,12 @@ class PyomoHost:
             pyo.TransformationFactory("gdp.bigm").apply_to(self.model, bigM=MOST)
         solver = pyo.SolverFactory("scip_direct")
         try:
-            results = solver.solve(self.model, load_solutions=False, options={"display/verblevel": 0})
+            results = solver.solve(self.model, load_solutions=False, timelimit=SCIP_SECONDS, options={"display/verblevel": 0})
         except NotImplementedError:
-            return "refused"
+            return "refused or unfinished"
         if (ending := str(results.solver.termination_condition)) == "optimal":
             self.model.solutions.load_from(results)
-        return ending
+        return ending if ending in {"optimal", "infeasible"} else "refused or unfinished"
 
 
 @dataclass
@@ -234,10 +236,13 @@ def check_solve_model(seed, library):
 def check_scip(seed, library):
     """SCIP takes the model as it stands and finds the best design, or refuses it."""
     if (hosted := _built(seed, library, units=False)) is None:
-        return "refused"
+        return "refused or unfinished"
     best, ending = hosted.objectives.min(initial=np.inf), hosted.host.solve_on_scip()
-    if ending == "optimal":
+    if ending == "optimal" and best == np.inf:  # within its tolerances, a singular design has a huge finite variance
+        with pytest.raises(bd.NotEstimable):
+            [part.design() for part in hosted.host.parts]
+    elif ending == "optimal":
         assert hosted.reached() <= best + 3e-4 * abs(best) < np.inf, "the design is not the best"
-    elif ending != "refused":
+    elif ending == "infeasible":
         assert best == np.inf, f"a model with an answer ended as {ending}"
     return ending

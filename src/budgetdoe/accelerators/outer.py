@@ -172,7 +172,7 @@ def whole_conflict(constraint_set: ConstraintSet, stop: StopRule) -> Infeasible 
         if polytope.most.max(initial=0, where=polytope.most < np.inf) > MAX_COUNT or seconds <= 0:
             return False
         form = rules_as_arrays(some, polytope.least, polytope.most, integer=True)
-        return solve_checked(replace(form, curves=()), Limits(seconds=seconds, nodes=10 * NODES)).infeasible
+        return solve_checked(form, Limits(seconds=seconds, nodes=10 * NODES)).infeasible
 
     if constraint_set.size <= MAX_CANDIDATES and impossible(constraint_set):
         return diagnosis.conflict(constraint_set, impossible, integer=True)

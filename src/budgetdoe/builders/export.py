@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pyomo.core as pyo
+
 from budgetdoe.backends.matrix_form import MatrixForm
 from budgetdoe.backends.pyomo_logic import read_with_logic
 from budgetdoe.backends.pyomo_writing import checked_path, write
@@ -32,10 +34,10 @@ def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> No
         form: MatrixForm = replace(linear_relaxation(host, Options(StopRule(WHOLE_GAP))), curves=host.form.curves)
     else:
         for part in parts_of(model):
-            if any(name.startswith("only_for_solve_model") for name in part.criterion.component_map()):
+            if pyo.ExternalFunction in part.collect_ctypes():
                 raise InputError(
-                    "a design's criterion has no exact form for a file: it is E, your own, or past the limit on cones. "
-                    "Pass relaxation=True for a linear relaxation, or use solve_model."
+                    "a design has no exact form for a file: its criterion is E, your own or past the limit on cones, "
+                    "or it has `runs.any` but no limit on the runs. Pass relaxation=True, or use solve_model."
                 )
         reading = read_with_logic(model)
         form = reading.form

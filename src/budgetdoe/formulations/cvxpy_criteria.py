@@ -49,7 +49,8 @@ class Definitions:
         if criterion.power == 0 and self.whole:  # determinants, over one draw or several
             pivots = cp.hstack([define_pivots(self, Estimator(each, shift)) for each in criterion.singles()])
             constant = np.mean([single.constant for single in criterion.singles() if isinstance(single, Determinant)])
-            return math.exp(constant) * cp.quad_over_lin(1, cp.geo_mean(pivots, max_denom=max(pivots.size, 1024)))
+            precision = cp.geo_mean(CONE_SCALE**0.5 * pivots, max_denom=max(pivots.size, 1024))
+            return math.exp(constant) * cp.quad_over_lin(CONE_SCALE**0.25, precision)
         loss = self.define_loss(criterion, shift)
         return cp.exp(loss) if criterion.power == 0 else loss
 

@@ -10,10 +10,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyomo.core as pyo
+from pyomo.common.modeling import unique_component_name
 
 from budgetdoe.backends.matrix_form import MatrixForm
 from budgetdoe.backends.pyomo_reading import read_pyomo
@@ -47,11 +51,19 @@ def define_rules(block: Any, constraint_set: ConstraintSet, most: Array) -> None
     rules.links = pyo.ConstraintList()
     for indicator, total in zip(used, row_sums(indicators, counts), strict=True):
         rules.links.add(indicator <= total)
-    for group, index in zip(*indicators.nonzero(), strict=True):
-        if most[index] < math.inf:
-            rules.links.add(counts[index] <= most[index] * used[group])
+    is_run = in_python(rules, _is_run) if (indicators @ most == math.inf).any() else None
+    for indicator, index in zip(*indicators.nonzero(), strict=True):
+        if is_run is None or most[index] < math.inf:
+            rules.links.add(counts[index] <= most[index] * used[indicator])
         else:
-            rules.links.add(counts[index] * (1 - used[group]) <= 0)
+            rules.links.add(is_run(counts[index]) <= used[indicator])
+
+
+def in_python(block: Any, function: Callable[..., float]) -> Any:
+    """A function that has no algebraic form. It can be evaluated, but every solver refuses it."""
+    external = pyo.ExternalFunction(function)
+    block.add_component(unique_component_name(block, "only_for_solve_model"), external)
+    return external
 
 
 def define_variance(block: Any, compiled: CompiledProblem) -> Definitions:
@@ -61,33 +73,32 @@ def define_variance(block: Any, compiled: CompiledProblem) -> Definitions:
     block.criterion = pyo.Block(concrete=True)
     definitions = Definitions(block.criterion, counts)
 
-    def size(criterion: CompiledCriterion, shift: float, name: str) -> Any:
+    def size(criterion: CompiledCriterion, shift: float) -> Any:
         try:
             return definitions.define_size(criterion, shift)
-        except NoForm:  # a function in Python, which no solver takes
-            block.criterion.add_component(name, pyo.ExternalFunction(_Size(criterion.shifted(shift))))
-            return block.criterion.component(name)(*counts)
+        except NoForm:
+            return in_python(block.criterion, partial(_size, criterion.shifted(shift)))(*counts)
 
-    variance = size(compiled.criterion, -typical, "only_for_solve_model")
-    block.criterion.variance = pyo.Constraint(expr=variance <= math.exp(-typical) * block.variance)
-    for number, floor in enumerate(compiled.floors.values()):
-        block.criterion.rows.add(size(floor, 0, f"only_for_solve_model_{number}") <= 1)
+    block.criterion.rows.add(size(compiled.criterion, -typical) <= math.exp(-typical) * block.variance)
+    for floor in compiled.floors.values():
+        block.criterion.rows.add(size(floor, 0) <= 1)
     return definitions
 
 
 def rules_as_arrays(constraint_set: ConstraintSet, least: Array, most: Array, *, integer: bool) -> MatrixForm:
-    """The linear part of the block by itself. Its columns are the counts, then the indicators."""
+    """The linear part of the block by itself. Its columns are the counts, then the indicators.
+
+    It is a relaxation if a candidate of an indicator has no limit.
+    """
     model = pyo.ConcreteModel()
     define_counts(model, least, most, integer=integer)
     define_rules(model, constraint_set, most)
-    return read_pyomo(model).form
+    return replace(read_pyomo(model).form, curves=())
 
 
-class _Size:
-    __name__ = "only_for_solve_model"
+def _size(criterion: CompiledCriterion, *counts: float) -> float:
+    return math.exp(criterion.rescore(np.array(counts, dtype=float)))
 
-    def __init__(self, criterion: CompiledCriterion) -> None:
-        self.criterion = criterion
 
-    def __call__(self, *counts: float) -> float:
-        return math.exp(self.criterion.rescore(np.array(counts, dtype=float)))
+def _is_run(count: float) -> float:
+    return float(count > 0)
