@@ -98,7 +98,9 @@ class PyomoHost:
             pyo.TransformationFactory("gdp.bigm").apply_to(self.model, bigM=MOST)
         solver = pyo.SolverFactory("scip_direct")
         try:
-            results = solver.solve(self.model, load_solutions=False, timelimit=SCIP_SECONDS, options={"display/verblevel": 0})
+            results = solver.solve(
+                self.model, load_solutions=False, timelimit=SCIP_SECONDS, options={"display/verblevel": 0}
+            )
         except NotImplementedError:
             return "refused or unfinished"
         if (ending := str(results.solver.termination_condition)) == "optimal":

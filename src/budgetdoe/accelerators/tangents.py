@@ -111,7 +111,7 @@ class Tangents:
     def cut(self, counts: Array, pad: float = PAD) -> None:
         """Add the tangents at a design: one for each target of a trace, or each pivot of a determinant."""
         for piece in self.pieces:
-            planes = _planes(piece.criterion.padded(pad), counts, piece.split)
+            planes = _planes(piece.criterion.guarded(pad), counts, piece.split)
             for column, least, plane in zip(piece.columns, piece.least, planes, strict=True):
                 unit = 1.0 if piece.logarithm else math.exp(plane.loss)
                 constant = unit * ((plane.loss + 1 if piece.logarithm else 2) - plane.offset)
@@ -120,7 +120,7 @@ class Tangents:
                 slopes = _in_range(np.minimum(unit * plane.scores, enough), self.most)
                 self.master.add(np.append(self.place.counts, column), np.append(slopes, 1), constant)
         if self.criterion.power == 0:
-            self._touch_exponential(min(self.criterion.padded(pad).tangent(counts).loss, LARGEST_LOG))
+            self._touch_exponential(min(self.criterion.guarded(pad).tangent(counts).loss, LARGEST_LOG))
 
     def envelop(self, plane: Tangent) -> None:
         """Add variance >= exp(loss) / P at many values of P, which tells how it changes with the design's size."""

@@ -57,6 +57,9 @@ class MatrixForm:
     cones: tuple[Cones, ...] = ()
     curves: tuple[Curve, ...] = ()
 
+    def __post_init__(self) -> None:
+        self.matrix.sum_duplicates()  # SciPy would otherwise sort it later, in place, while copies share its indices
+
     @property
     def width(self) -> int:
         return len(self.costs)

@@ -142,7 +142,7 @@ def _scaled_cones(cones: Cones, units: Array) -> Cones:
 def _as_rows(cones: Cones, width: int) -> Any:
     matrix = widened(cones.matrix, width)
     starts = matrix.indptr[:: cones.size]
-    return sparse.csr_array((matrix.data, matrix.indices, starts), shape=(len(starts) - 1, width))
+    return sparse.csr_array((matrix.data, matrix.indices, starts), shape=(len(starts) - 1, width), copy=True)
 
 
 def _times_columns(matrix: Any, factors: Array) -> Any:

@@ -24,7 +24,8 @@ from budgetdoe.solving.options import Options
 if TYPE_CHECKING:
     from budgetdoe.solving.hosts.conic import ConicAnswer
 
-ALL_CANDIDATES = 300  # up to which a conic solve takes them all, and not only those that have been in use
+ALL_CANDIDATES = 300  # up to which a conic solve takes them all, as it does under cones, which spread the runs
+MOST_CUT_ENTRIES = 10_000  # candidates times parameters
 ATTEMPTS = 3  # at one conic solve, each with shorter steps and a wider margin
 
 
@@ -48,13 +49,15 @@ class Answers:
         """Only answers below this matter. Without integers, the bound must come from duals and not from a refusal."""
         return min(self.stage.ceiling, self.standing.cutoff if self.stage.form.integer.any() else math.inf)
 
-    def learn(self, number: int, counts: Array, *, whole: bool = True) -> bool:
-        """Note a design, and add its cuts to the master. False if they are there already."""
+    def learn(self, number: int, counts: Array, *, whole: bool = True) -> None:
+        """Note a design, and add its cuts to the master unless they would make that slow."""
         self.seen[number] |= counts > 0
+        if len(counts) * self.parts[number].compiled.criterion.width > MOST_CUT_ENTRIES:
+            return
         if whole:
-            return self.approximation.learn(number, counts)
-        self.approximation.tangents[number].cut(counts)
-        return True
+            self.approximation.learn(number, counts)
+        else:
+            self.approximation.tangents[number].cut(counts)
 
     def notice(self, answer: Answer) -> None:
         """Note the candidates that the master uses, and those that it nearly does."""
@@ -89,7 +92,7 @@ class Answers:
         form, relaxed = self._with_integers_fixed(x), []
         for number, (part, place) in enumerate(zip(self.parts, self.stage.places, strict=True)):
             if not part.integer:
-                taken = self.seen[number] | (len(part.counts) <= ALL_CANDIDATES)
+                taken = self.seen[number] | (len(part.counts) <= ALL_CANDIDATES or bool(form.cones))
                 form = form.changed_at(part.counts[~taken], most=0)
                 relaxed.append((number, place._replace(candidates=np.flatnonzero(taken))))
         key = form.least.tobytes() + form.most.tobytes()

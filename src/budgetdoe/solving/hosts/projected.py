@@ -53,9 +53,12 @@ class Projected:
         self._visits: Counter[bytes] = Counter()  # to each projected problem
 
     def solve_alone(self) -> bool:
-        """If the host only adds linear constraints to one design, give that problem all the work. True if that did."""
+        """Solve the one design that the host is about, as an ordinary problem. True if nothing is left to do.
+
+        It gets all the work if the host only adds linear constraints to it, and half if a first design completes.
+        """
         host = self.stage.host
-        if not (host.minimises_one_variance and self.projection.is_exact(self.parts[0])) or self.options.solver:
+        if not host.minimises_one_variance or self.options.solver:
             return False
         (part,), (place,) = self.parts, self.stage.places
         incumbent = Incumbent(place.compiled, self.standing.gap)
@@ -64,13 +67,25 @@ class Projected:
             found = incumbent.counts
             return found is not None and self.answers.settle(np.bincount(part.counts, found, host.form.width))
 
-        if len(self.projection.switches):  # make sure first that a good design can be completed
+        exact = self.projection.is_exact(part) and not len(self.projection.switches)
+        if not exact:
+            if not part.integer:
+                return False
             self._solve(incumbent, self.options.nested(quiet=True, most_work=GLANCE))
             if not completes():
+                if incumbent.counts is not None:
+                    self.answers.settle(np.bincount(part.counts, incumbent.counts, host.form.width), or_nearest=True)
                 return False
-        self._solve(incumbent, self.options.nested(most_work=self.stop.most_work / (2 if self.stop.work else 1)))
-        self.standing.prove(host.form.costs[part.variance] * math.exp(incumbent.bound) + host.form.offset)
-        return completes() or incumbent.bound == math.inf
+            exact = self.projection.is_exact(part)
+        share, left = 1 if exact else 0.5, self.stop.remaining
+        self._solve(
+            incumbent, self.options.nested(time_limit=left and share * left, most_work=share * self.stop.most_work)
+        )
+        least = math.exp(min(incumbent.bound, incumbent.loss))
+        self.standing.prove(host.form.costs[part.variance] * least + host.form.offset)
+        if least < math.inf:
+            self._record(part.variance, least, NOTHING, NOTHING)
+        return (completes() and exact) or least == math.inf
 
     def relax_each(self) -> None:
         """Bound each variance by its best relaxed design, with nothing else fixed."""
@@ -88,7 +103,7 @@ class Projected:
             # The master's own answers leap about, so tangents are taken at a running mean of them.
             centre = self._centres[number]
             self._centres[number] = centre = x[part.counts] if centre is None else (centre + x[part.counts]) / 2
-            self.approximation.tangents[number].envelop(place.compiled.criterion.padded(PAD).tangent(centre))
+            self.approximation.tangents[number].envelop(place.compiled.criterion.guarded(PAD).tangent(centre))
             fixed = np.append(self._others(number), switches)
             demands = self.projection.demands(part, self.answers.ceiling, fixed, x, self.projection.spending(x, fixed))
             if relaxation := self._relax(number, demands):
@@ -97,17 +112,18 @@ class Projected:
             self.answers.settle(x)
         return x
 
-    def search_near(self, x: Array, switches: Array, *, again: bool = False) -> None:
-        """Search each whole design in turn, with `switches` and the other designs as in `x`, and spending as much.
+    def search_near(self, x: Array, switches: Array, *, more: float = 0.0) -> None:
+        """Search each whole design in turn, with `switches` and the other designs as in `x`, spending `more` than it.
 
-        A problem that has been searched before is left alone, unless `again`.
+        A problem that has been searched before is left alone.
         """
         x, found = x.copy(), False
         for number, part in enumerate(self.parts):
             fixed = np.append(self._others(number), switches)
-            spent = self.projection.spending(x, fixed)
+            if (spent := self.projection.spending(x, fixed)) is not None:
+                spent += more / len(self.parts)
             for _ in range(RAISES if part.integer else 0):
-                counts, excess = self._search(number, x, fixed, spent, again=again)
+                counts, excess = self._search(number, x, fixed, spent, again=False)
                 if counts is not None:
                     x[part.counts], found = counts, True
                 if spent is None or not excess or self.stop.late:
@@ -133,7 +149,7 @@ class Projected:
             return None
         if (compiled := self._compile(number, demands)) is None:
             return None
-        relaxation = Relaxation(compiled.criterion.smoothed(), compiled.polytope)
+        relaxation = Relaxation(compiled.criterion, compiled.polytope)
         if not relaxation.start():
             return None
         for work in relaxation.improve(self.standing.gap / 10):
@@ -200,7 +216,8 @@ class Projected:
 
     def _visit(self, kind: str, demands: Demands, *, count: bool = True) -> int:
         """How many times a projected problem has been solved. The first always counts."""
-        arrays = demands.matrix.data, demands.lower, demands.upper, demands.least, demands.most
+        arrays: tuple[Array, ...] = demands.matrix.data, demands.lower, demands.upper, demands.least, demands.most
+        arrays += (np.array([row.upper for row in demands.with_indicators]),)
         key = kind.encode() + b"".join(array.tobytes() for array in arrays)
         before = self._visits[key]
         self._visits[key] += count or not before

@@ -20,8 +20,9 @@ from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import LinearConstraint
 from budgetdoe.problem.declaration import Problem
-from budgetdoe.problem.linear import Bounds
+from budgetdoe.problem.linear import Bounds, Row
 from budgetdoe.solving.hosts.host import Host, Part
+from budgetdoe.solving.hosts.links import rows_with_indicators
 from budgetdoe.solving.preparing import prepare
 
 CHAIN = 3  # equations are followed this far, as from a bill to an amount spent to the counts
@@ -40,6 +41,7 @@ class Demands(NamedTuple):
     least: Array
     most: Array
     cap: float
+    with_indicators: tuple[Row, ...] = ()
 
     def problem(self, part: Part, *, named: bool = False) -> Problem:
         """The part's problem with these constraints too. Unless `named`, the rows share one name."""
@@ -49,12 +51,9 @@ class Demands(NamedTuple):
             rows = [LinearConstraint(self.matrix[[i]], *sides, name=name) for i, (name, *sides) in enumerate(limits)]
         own = part.compiled
         tighter = (self.least > own.polytope.least).any() or (self.most < own.polytope.most).any()
-        bounds = [lambda runs: Bounds(self.least, self.most, "bounds on counts")] if tighter else []
-        return (
-            replace(own.problem, constraints=[*own.problem.constraints, *rows, *bounds])
-            if rows or bounds
-            else own.problem
-        )
+        others = [*self.with_indicators, *[Bounds(self.least, self.most, "bounds on counts")] * bool(tighter)]
+        added = [*rows, lambda runs: others] if others else rows
+        return replace(own.problem, constraints=[*own.problem.constraints, *added]) if added else own.problem
 
     def compiled(self, part: Part, *, limited: bool = True) -> CompiledProblem:
         """Raises `Infeasible` or `NotEstimable` if they plainly leave no design."""
@@ -141,7 +140,8 @@ class Projection:
         form = form.with_implied_limits()
         if (form.least > form.most).any():
             return None
-        found = project(form, part)
+        with_indicators, form = rows_with_indicators(form, part)
+        found = project(form, part)._replace(with_indicators=tuple(with_indicators))
         # A row on one count is among the limits already, and one that cannot be broken says nothing.
         low, high = reach(found.matrix, found.least, found.most)
         kept = (np.diff(found.matrix.indptr) > 1) & ((low < found.lower) | (high > found.upper))

@@ -45,6 +45,7 @@ class StageSearch:
         self._random = np.random.default_rng(options.seed)
         self._tried: list[Array] = []  # values of the switches
         self._descended = math.inf  # the objective of the last answer whose neighbours were all worse
+        self._relaxed: Array | None = None  # the best answer with every integer relaxed
         self._stalls = 0
         self._done = False
 
@@ -70,6 +71,7 @@ class StageSearch:
                 return None
             if answer.duals is not None:
                 self.stage.projection.add_sum(answer.duals)
+            self._relaxed = answer.values
             x = self.projected.refine(answer, NOTHING)
             if self.over or answer.bound - before <= ROOT_GAIN * abs(answer.bound):
                 break
@@ -117,7 +119,8 @@ class StageSearch:
         assert answer.values is not None
         x = answer.values
         whole = [number for number, part in enumerate(self.parts) if part.integer]
-        taught = sum(self.answers.learn(number, x[self.parts[number].counts]) for number in whole) > 0
+        taught = sum(self.approximation.learn(number, x[self.parts[number].counts]) for number in whole) > 0
+        self.answers.notice(answer)
         if len(whole) < len(self.parts):
             self.projected.refine(answer, self.switches)
             self.answers.optimise(x)
@@ -160,6 +163,10 @@ class StageSearch:
         if (x := self.standing.x) is None:
             self.stop.charge(0.01)
             return True
+        if self._relaxed is not None and (spending := self.stage.host.spending).any():
+            # Whole runs spend somewhere between what fractions do and what the best answer does, or near there.
+            less = spending @ (x - self._relaxed[: len(x)])
+            self.projected.search_near(x, NOTHING, more=-less * self._random.uniform(-0.1, 1))
         if len(self.switches):
             self.projected.undercut(x, self.switches)
         self.projected.undercut(x, NOTHING)

@@ -17,7 +17,7 @@ from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimabl
 from budgetdoe.inputs import abridged
 from budgetdoe.solving.hosts.host import Host, Standing
 from budgetdoe.solving.hosts.projection import project
-from budgetdoe.solving.hosts.search import StageSearch
+from budgetdoe.solving.hosts.search import GRACE, StageSearch
 from budgetdoe.solving.hosts.stage import Stage, Unlimited, least_objective, with_own_rules
 from budgetdoe.solving.options import Options
 from budgetdoe.solving.preparing import prepare
@@ -79,7 +79,17 @@ def _search(standing: Standing, options: Options) -> None:
         if not len(costs) or floor == -math.inf:
             raise
         allowance = costs.min()
-        while standing.x is None and allowance < LARGEST_ALLOWANCE * costs.max() and not options.stop.late:
+        while standing.x is None and not options.stop.late:
+            if allowance > LARGEST_ALLOWANCE * costs.max() and standing.bound >= floor + allowance / GROWTH:
+                raise Infeasible(
+                    "no answer of the model meets its constraints, however much it spends: none does with "
+                    f"{LARGEST_ALLOWANCE:.0e} of the dearest runs. Loosen one, such as a limit on a variance."
+                ) from None
+            if (
+                options.stop.work >= GRACE * options.stop.most_work
+                or allowance > GROWTH * LARGEST_ALLOWANCE * costs.max()
+            ):
+                return
             _search_below(floor + allowance, floor, standing, options, solver)
             allowance *= GROWTH
 
@@ -110,12 +120,9 @@ def _no_answer(host: Host, bound: float, stop: StopRule) -> BudgetDoeError:
             return compiled.infeasible()
         if part.integer and (conflict := whole_conflict(problem.constraint_set, stop)):
             return conflict
-    if stop.late or bound == -math.inf or (stop.spent and bound < math.inf):
+    if bound < math.inf:
         return diagnosis.nothing_found(proved=False) if host.parts else SolverFailed(_NOTHING_FOUND)
     form = host.form
-    if bound < math.inf:
-        below = f"has an objective better than {bound:g}, and none was found beyond that"
-        return Infeasible(f"no answer of the model {below}. Loosen its constraints, such as any limit on a variance.")
     limits_variance = form.matrix[:, host.variances].nnz or (form.most[host.variances] < math.inf).any()
     if not (limits_variance or form.cones or form.curves or any(part.compiled.floors for part in host.parts)):
         rules = replace(with_own_rules(host, form), costs=0 * form.costs)
