@@ -290,5 +290,5 @@ def test_rows_are_plain_data():
     model.mine = pyo.Constraint(expr=2 * model.x[0] + 1 >= model.x[1])
     form = read_pyomo(model).form
     assert form.names == ("budget", "mine")
-    assert form.matrix.toarray().tolist() == [[5, 4, 0], [-2, 1, 0]]
-    assert (form.lower.tolist(), form.upper.tolist()) == ([-math.inf] * 2, [5, 1])
+    assert form.matrix.toarray().tolist() == [[5, 4, 3], [-2, 1, 0]]
+    assert (form.lower.tolist(), form.upper.tolist()) == ([-math.inf] * 2, [11, 1])

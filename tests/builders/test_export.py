@@ -95,3 +95,42 @@ def test_an_unknown_solver_lists_the_installed(integer, installed):
 def test_a_solver_that_cannot_take_the_model_is_refused():
     with pytest.raises(bd.BudgetDoeError, match="HIGHS"):
         bd.solve(problem("A"), integer=False, solver="HIGHS")
+
+
+def solve_on_scip(path):
+    scip = pytest.importorskip("pyscipopt").Model()
+    scip.hideOutput()
+    scip.readProblem(str(path))
+    scip.optimize()
+    values = {variable.name: scip.getVal(variable) for variable in scip.getVars()}
+    return np.round([values[f"x(counts_{index})"] for index in range(len(X))]), scip.getObjVal()
+
+
+@pytest.mark.parametrize("suffix", [".mps", ".lp"])
+@pytest.mark.parametrize("letter", "AD")
+def test_the_file_is_the_exact_problem(letter, suffix, tmp_path):
+    bd.builders.pyomo_model(problem(letter, unit=1e20)).write(tmp_path / f"design{suffix}")
+    counts, objective = solve_on_scip(tmp_path / f"design{suffix}")
+    assert (size(letter, counts), objective) == pytest.approx([SIZES[letter].min()] * 2, rel=3e-4)
+
+
+@pytest.mark.parametrize("relaxation", [False, True])
+@pytest.mark.parametrize("suffix", [".mps", ".lp"])
+def test_fixed_counts_and_names_that_nearly_agree_survive(relaxation, suffix, tmp_path):
+    budgets = [bd.Budget(np.ones(5), 7, name="gpu-h"), bd.Budget(np.eye(5)[2], 1, name="gpu h")]
+    built = bd.builders.pyomo_model(problem("A", *budgets))
+    built.counts[0].fix(2)
+    built.write(path := tmp_path / f"design{suffix}", relaxation=relaxation)
+    allowed = (DESIGNS[:, 0] == 2) & (DESIGNS[:, 2] <= 1) & (DESIGNS.sum(axis=1) <= 7)
+    assert size("A", solve_on_scip(path)[0]) == pytest.approx(SIZES["A"][allowed].min(), rel=3e-4)
+    assert "OBJSENSE" not in path.read_text()  # which GLPK rejects
+
+
+def test_what_a_file_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(bd.InputError, match="relaxation=True"):
+        bd.builders.pyomo_model(problem("E")).write(tmp_path / "design.lp")
+    with pytest.raises(bd.InputError, match=r"\.nl"):
+        bd.builders.write_model(bd.builders.two_level_model(50).model, tmp_path / "design.lp")
+    assert not list(tmp_path.iterdir())
+    bd.builders.write_model(bd.builders.two_level_model(50).model, tmp_path / "design.nl")
+    assert (tmp_path / "design.nl").read_text().startswith("g")

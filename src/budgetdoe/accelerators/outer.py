@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.accelerators.tangents import PAD, GrowingForm, Place, Tangents
-from budgetdoe.accelerators.work import Wait
 from budgetdoe.backends.highs import Answer, Limits
 from budgetdoe.backends.matrix_form import MatrixForm
 from budgetdoe.backends.mixed_integer import chosen_solver, solve_checked
@@ -24,27 +24,16 @@ from budgetdoe.inputs import Array
 from budgetdoe.problem.constraint_set import ConstraintSet
 from budgetdoe.stopping import StopRule
 
-MAX_CANDIDATES = 20_000  # left after removal by reduced cost
 MAX_COUNT = 1e9  # HiGHS can crash on integers with wider ranges, so those keep the relaxation's bound
-SMALL = 80  # candidates up to which cuts at neighbouring designs save more solves than they slow
-NEIGHBOURS = 3  # that get such cuts
-GUARD = 10.0  # seconds for one solve when there is no time limit, since HiGHS has no other limit on its root node
-NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
-LOOSEST_GAP = 0.02  # of one solve
 
 
-def pivot_work(form: MatrixForm) -> float:
-    """Reckoned seconds for one simplex iteration."""
-    return 8e-6 + 1.5e-9 * form.matrix.nnz + 3e-8 * (form.width + len(form.lower))
-
-
-def solve_work(form: MatrixForm, answer: Answer) -> float:
-    """Reckoned seconds for one solve. Solvers by name report no iterations, so theirs are read from the clock."""
-    return answer.seconds or 0.004 + 3e-7 * form.matrix.nnz + pivot_work(form) * answer.pivots
+def master_gap(wanted: float, left: float) -> float:
+    """The gap to solve the master to, in a search that has `left` of its gap to close."""
+    return min(max(wanted / 4, left * work.MASTER_GAP_SHARE), work.LOOSEST_MASTER_GAP)
 
 
 def seconds_for_one_solve(stop: StopRule) -> float:
-    return GUARD * max(stop.effort, 1) if stop.remaining is None else stop.remaining
+    return work.MASTER_GUARD * max(stop.effort, 1) if stop.remaining is None else stop.remaining
 
 
 class Approximation:
@@ -55,7 +44,7 @@ class Approximation:
         self.places = places
         self.tangents = [Tangents(self.master, place) for place in places]
         self.solver = chosen_solver(form, solver)
-        self.nodes = NODES
+        self.nodes = work.MASTER_NODES
         self._seen: set[tuple[int, bytes]] = set()
 
     def learn(self, number: int, counts: Array) -> bool:
@@ -68,10 +57,12 @@ class Approximation:
         if not compiled.integer:
             return True
         leaving = counts.nonzero()[0]
-        if len(leaving) and np.count_nonzero(self.master.form.most[columns]) <= SMALL:
+        if len(leaving) and np.count_nonzero(self.master.form.most[columns]) <= work.NEIGHBOUR_CUT_CANDIDATES:
             changes = tangents.criterion.padded(PAD).exchanges(counts, leaving)[1]
             changes[np.arange(len(leaving)), leaving] = np.inf
-            for source, target in zip(*np.unravel_index(top(-changes.ravel(), NEIGHBOURS), changes.shape), strict=True):
+            for source, target in zip(
+                *np.unravel_index(top(-changes.ravel(), work.CUT_NEIGHBOURS), changes.shape), strict=True
+            ):
                 tangents.cut(counts + np.bincount([leaving[source], target], [-1, 1], len(counts)))
         for single in compiled.criterion.singles():
             if (needed := single.missing(np.bincount(index, counts, compiled.problem.candidate_count))) is not None:
@@ -101,40 +92,42 @@ class Approximation:
         if start is not None:
             start = np.pad(start, (0, form.width - len(start)), constant_values=np.nan)
         started = time.perf_counter()
-        limits = Limits(min(gap, LOOSEST_GAP), seconds, self.nodes, heuristics=not feasible)
+        allowance = min(self.nodes * work.NODE_WORK, max(stop.most_work - stop.work, work.LEAST_MASTER_WORK))
+        limits = Limits(gap, seconds, self.nodes, not feasible, work.checks_within(form, allowance))
         answer = solve_checked(form, limits, start, self.solver)
         if answer.values is None:
             self.nodes *= 2
-        return answer, seconds if time.perf_counter() - started >= seconds else solve_work(form, answer)
+        return answer, seconds if time.perf_counter() - started >= seconds else work.mixed_integer_program(form, answer)
 
 
 def prove(incumbent: Incumbent, relaxation: Relaxation, stop: StopRule, solver: str | None = None) -> Iterator[float]:
     """Outer approximation of one problem, without the candidates that reduced costs rule out. Yields its work."""
     compiled = incumbent.compiled
     least, most = _box(incumbent, relaxation)
-    while np.count_nonzero(most) > MAX_CANDIDATES:
-        yield Wait(0.05)  # a better incumbent may yet remove enough
+    while np.count_nonzero(most) > work.OUTER_CANDIDATES:
+        yield work.Wait(work.RETRY)  # a better incumbent may yet remove enough
         least, most = _box(incumbent, relaxation)
     if most.max() > MAX_COUNT:
         return
     index = np.union1d(most.nonzero()[0], [0])
-    building = 1e-5 * len(index) * compiled.criterion.width
-    yield Wait(building * (incumbent.counts is not None))
+    building = work.pyomo_rules(compiled.criterion, len(index))
+    yield work.Wait(building * (incumbent.counts is not None))
     approximation = _approximation(incumbent, index, least[index], most[index], solver)
     approximation.tangents[0].cut(relaxation.counts[index])
-    yield building + 1e-3
+    yield building
 
     columns = np.arange(len(index))
+    seconds = building
     while True:
         start = None
         if incumbent.counts is not None:
-            yield Wait(pivot_work(approximation.master.form) * min(10 * len(index), 20 * approximation.nodes))
+            yield work.Wait(seconds)  # about as long as the last solve
             start = incumbent.counts[index]
             approximation.learn(0, start)
             approximation.master.narrow(columns, most=_box(incumbent, relaxation)[1][index])
-        gap = min(max(incumbent.gap, (incumbent.loss - incumbent.bound) / 5) / 4, LOOSEST_GAP)
+        gap = master_gap(incumbent.gap, incumbent.loss - incumbent.bound)
         entries = approximation.master.entries
-        answer, work = approximation.solve(gap, stop, start=start, feasible=start is not None)
+        answer, seconds = approximation.solve(gap, stop, start=start, feasible=start is not None)
         if answer.values is not None:
             incumbent.offer_sparse(index, answer.values[columns])
             if not approximation.learn(0, answer.values[columns]):
@@ -144,7 +137,7 @@ def prove(incumbent: Incumbent, relaxation: Relaxation, stop: StopRule, solver: 
                     approximation.nodes *= 2
         if answer.bound > 0:
             incumbent.prove(min(math.log(answer.bound), incumbent.cutoff))
-        yield work + 3e-6 * (approximation.master.entries - entries)
+        yield seconds + work.cuts(approximation.master.entries - entries)
 
 
 def _approximation(incumbent: Incumbent, index: Array, least: Array, most: Array, solver: str | None) -> Approximation:
@@ -172,9 +165,9 @@ def whole_conflict(constraint_set: ConstraintSet, stop: StopRule) -> Infeasible 
         if polytope.most.max(initial=0, where=polytope.most < np.inf) > MAX_COUNT or seconds <= 0:
             return False
         form = rules_as_arrays(some, polytope.least, polytope.most, integer=True)
-        return solve_checked(form, Limits(seconds=seconds, nodes=10 * NODES)).infeasible
+        return solve_checked(form, Limits(seconds=seconds, nodes=work.CONFLICT_NODES)).infeasible
 
-    if constraint_set.size <= MAX_CANDIDATES and impossible(constraint_set):
+    if constraint_set.size <= work.OUTER_CANDIDATES and impossible(constraint_set):
         return diagnosis.conflict(constraint_set, impossible, integer=True)
     return None
 

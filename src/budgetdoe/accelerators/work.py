@@ -7,8 +7,14 @@ bound wrong: a poor value only costs time or leaves a wider gap.
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
+
+if TYPE_CHECKING:
+    from budgetdoe.backends.highs import Answer
+    from budgetdoe.backends.matrix_form import MatrixForm
 
 
 class Wait(float):
@@ -138,6 +144,37 @@ def penalty_table(rows: int, touched: float, leaving: int, candidates: int, indi
         return 0.0
     by_candidate = 6 * ELEMENT * (leaving * (touched + bool(indicators)) + rows * (1 + bool(indicators)) / 2)
     return CALLS / 3 * (1 + bool(indicators)) + candidates * (by_candidate + PRODUCT * rows * (leaving + indicators))
+
+
+def mixed_integer_program(form: MatrixForm, answer: Answer) -> float:
+    """One solve. Solvers by name report no work, so theirs is read from the clock."""
+    entries = form.matrix.nnz
+    setting_up = (
+        2 * LP_START
+        + 300 * ELEMENT * entries
+        + bool(answer.checks) * (CALLS * (form.least < form.most).sum() + LP_CELL * entries) / 2
+    )
+    searching = answer.pivots * (1e-5 + ELEMENT * entries / 2) + answer.checks * (4 * CALLS + 40 * ELEMENT * entries)
+    return answer.seconds or setting_up + searching
+
+
+def checks_within(form: MatrixForm, seconds: float) -> float:
+    """How many checks of its limits HiGHS makes in about this long, if the nodes are hard."""
+    return seconds / (2 * LP_START + 120 * ELEMENT * form.matrix.nnz)
+
+
+def pyomo_rules(criterion: CompiledCriterion, candidates: int) -> float:
+    """Writing a problem's constraints in Pyomo, reading them, and adding the first tangents."""
+    return LP_START + 1e-5 * candidates * criterion.width
+
+
+def cuts(entries: int) -> float:
+    return LP_CELL * entries
+
+
+def projecting(form: MatrixForm, numbers: int) -> float:
+    """Projecting a host onto a design whose regressors are so many `numbers`, and compiling that problem."""
+    return 4 * DECLARE + 200 * ELEMENT * form.matrix.nnz + 20 * ELEMENT * numbers
 
 
 # ---- Relaxed designs by Newton steps
@@ -322,3 +359,39 @@ COVERED_RANGES = 3  # up to which matching the relaxed design on a list ends the
 TIED_ROUNDS = 3  # of solving on a list and polishing, where runs keep apart or have correlated errors
 TIED_LIST_WORK = 0.3  # reckoned seconds for each of those solves
 LOOSENED = 0.85  # the share of a least distance that holds on the list in every other round
+
+# ---- Outer approximation
+
+OUTER_CANDIDATES = 20_000  # left after removal by reduced cost
+CUT_NEIGHBOURS = 3  # designs next to each answer that get cuts too
+NEIGHBOUR_CUT_CANDIDATES = 80  # up to which those save more solves than they slow
+MASTER_NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
+NODE_WORK = 0.005  # reckoned seconds that a solve gets for each node that it is allowed
+LEAST_MASTER_WORK = 0.25  # and that it gets when the search's work is nearly spent
+MASTER_GUARD = 10.0  # seconds by the clock for one solve when there is no time limit
+MASTER_GAP_SHARE = 1 / 20  # of the search's gap so far, to which the master is solved
+LOOSEST_MASTER_GAP = 0.02
+CONFLICT_NODES = 2000  # for showing that some constraints cannot hold together
+
+# ---- Designs inside a host model
+
+HOST_ROOT_ROUNDS = 20  # of tangents on the linear relaxation, before any integer is asked for
+HOST_ROOT_GAIN = 1e-4  # the share of the bound that such a round must add
+HOST_ROOT_WORK = 0.25  # and the reckoned seconds that they may all take, at an effort of 1
+HOST_STALLS = 6  # solves of the master that may teach nothing, where no design can be ruled out by name
+HOST_GRACE = 4.0  # times the usual work, while there is no answer at all
+HOST_GUARD = 20.0  # seconds by the clock for a host without integers, when there is no time limit
+GOOD_GAIN = 0.9  # a step that leaves less than this share of the gap is soon taken again
+GLANCE = 0.05  # reckoned seconds for the first search of a projected problem; doubled at each return to it
+ALONE_SHARE = 0.6  # of the work, for a projected problem whose first design suits the host
+RAISES = 4  # of the amount spent, when a design misses the variance that the host requires
+SPENDING_RANGE = (-0.1, 1.0)  # of the way from the best answer's spending to the relaxation's, for further searches
+BRIEF_WORK = 0.2  # reckoned seconds for one solve that completes a design, or picks switches or a move
+LAST_SECONDS = 0.5  # by the clock, for completing a design that was found at the time limit
+MENU = 240  # moves offered to the host for each design
+MENU_TARGETS = 150  # candidates that a run may move to, besides those that have been in use
+MOST_CUT_ENTRIES = 10_000  # candidates times parameters, up to which the master gets cuts at every design found
+CONIC_ATTEMPTS = 3  # at one conic solve, each with shorter steps and a wider margin
+SUMS_KEPT = 8  # of the rows on the counts that are learnt from the host's duals, the latest
+CEILING_GROWTH = 8  # of the allowance above the least objective, while no answer has been found below it
+CEILING_SHRINKAGE = 4  # a new stage starts when an answer cuts that allowance by this factor, so that its scales fit

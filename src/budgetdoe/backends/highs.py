@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -39,6 +40,7 @@ class Limits(NamedTuple):
     seconds: float = math.inf
     nodes: int | None = None
     heuristics: bool = True
+    checks: float = math.inf  # of its limits, which HiGHS makes at each node and each round of cuts
 
 
 class Answer(NamedTuple):
@@ -49,6 +51,7 @@ class Answer(NamedTuple):
     infeasible: bool = False
     unbounded: bool = False
     pivots: int = 0  # simplex iterations, a measure of work that does not depend on the clock
+    checks: int = 0  # another
     seconds: float = 0.0  # in their place, from a solver that reports none
     duals: Array | None = None  # of the rows of a linear program: positive at a lower limit
 
@@ -59,6 +62,8 @@ def run_highs(form: MatrixForm, start: Array, limits: Limits) -> Answer:
     known = np.flatnonzero(form.integer & (form.least <= start) & (start <= form.most))
     if len(known):
         highs.setSolution(len(known), known, start[known])
+    checks = itertools.count()
+    highs.cbMipInterrupt.subscribe(lambda event: event.interrupt() if next(checks) > limits.checks else None)
     highs.HandleUserInterrupt = True
     apart(highs.run, highs.cancelSolve)
 
@@ -69,8 +74,8 @@ def run_highs(form: MatrixForm, start: Array, limits: Limits) -> Answer:
     values = np.array(solution.col_value) if info.primal_solution_status == highspy.kSolutionStatusFeasible else None
     answer = Answer(values, infeasible=status == statuses.kInfeasible, pivots=max(info.simplex_iteration_count, 0))
     if form.integer.any():
-        stopped = {statuses.kOptimal, statuses.kTimeLimit, statuses.kSolutionLimit}
-        return answer._replace(bound=info.mip_dual_bound if status in stopped else -math.inf)
+        stopped = {statuses.kOptimal, statuses.kTimeLimit, statuses.kSolutionLimit, statuses.kInterrupt}
+        return answer._replace(bound=info.mip_dual_bound if status in stopped else -math.inf, checks=next(checks))
     if values is None or not solution.dual_valid:
         return answer
     duals = np.array(solution.row_dual)

@@ -42,7 +42,7 @@ def read_with_logic(model: Any, skipped: Collection[Any] = ()) -> PyomoReading:
         if id(variable) in copies and least <= most:
             copies[id(variable)].bounds = side(least), side(most)
     try:
-        TransformationFactory("core.logical_to_linear").apply_to(copy)
+        TransformationFactory("contrib.logical_to_disjunctive").apply_to(copy)
         TransformationFactory("gdp.bigm").apply_to(copy)
     except (GDP_Error, ValueError) as error:
         raise InputError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -81,6 +82,7 @@ class _Reader:
         self.column_of: dict[int, int] = {}
         self.rows: list[tuple[str, Array, Array, float, float]] = []  # name, columns, coefficients, lower, upper
         self.curves: list[Curve] = []
+        self.fixed = False  # whether any variable is
 
     def columns(self, variables: Iterable[Any]) -> Array:
         columns = []
@@ -88,6 +90,7 @@ class _Reader:
             columns.append(self.column_of.setdefault(id(variable), len(self.variables)))
             if columns[-1] == len(self.variables):
                 self.variables.append(variable)
+                self.fixed |= variable.fixed
         return np.array(columns, dtype=np.int32)
 
     def add(self, constraint: Any) -> None:
@@ -110,6 +113,11 @@ class _Reader:
     def linear(self, expression: Any, label: str) -> tuple[Array, Array, float] | None:
         """The columns, coefficients and constant of an expression, if it is linear."""
         terms = _terms(expression, label)
+        if (
+            terms.is_linear() and self.fixed
+        ):  # a fixed variable keeps its place, so that limits read as they were written
+            with _unfixed(identify_variables(expression)):
+                terms = free if (free := _terms(expression, label)).is_linear() else terms
         coefficients = np.array(terms.linear_coefs, dtype=float)
         if not (np.isfinite(coefficients).all() and math.isfinite(terms.constant)):
             raise InputError(f"{label} holds a NaN or an infinite coefficient. Give finite numbers.")
@@ -154,6 +162,18 @@ def _above(form: MatrixForm, objective: Curve) -> MatrixForm:
         columns=np.append(objective.columns, height), function=lambda x: objective.function(x[:-1]) - x[-1]
     )
     return replace(form.changed_at(height, costs=1), curves=(*form.curves, below))
+
+
+@contextmanager
+def _unfixed(variables: Iterable[Any]) -> Iterator[None]:
+    fixed = [variable for variable in variables if variable.fixed]
+    try:
+        for variable in fixed:
+            variable.unfix()
+        yield
+    finally:
+        for variable in fixed:
+            variable.fixed = True
 
 
 def _terms(expression: Any, label: str) -> Any:

@@ -90,6 +90,8 @@ def write(form: MatrixForm, column_names: Sequence[str], path: Path) -> None:
                 raise InputError(f"{row.index()} is neither linear nor quadratic. End the file's name in .nl.")
     try:
         model.write(str(path), io_options={"symbolic_solver_labels": True, **FORMATS[path.suffix]})
+        if path.suffix == ".lp":  # SCIP cannot read a square as Pyomo spaces it, and other solvers read both
+            path.write_text(path.read_text().replace(" ^ 2", " ^2"))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
 

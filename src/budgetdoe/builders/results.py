@@ -52,7 +52,7 @@ class ModelResult:
             return [evaluate(part.compiled.problem, standing.x[part.counts]) for part in host.parts]
         (part,) = host.parts
         counts, compiled = standing.x[part.counts], part.compiled
-        with_rows = replace(compiled, problem=rows_on_counts_alone(host.form, part).problem(part, named=True))
+        with_rows = replace(compiled, problem=rows_on_counts_alone(host.form, part).problem(part))
         least = (standing.bound - host.form.offset) / host.form.costs[part.variance]
         bound = math.log(least) if least > 0 else -math.inf
         design = certify(compiled if violations(with_rows, counts) else with_rows, counts, bound, standing.gap)

@@ -34,7 +34,7 @@ from budgetdoe.problem.constraint_set import ConstraintSet
 def define_counts(block: Any, least: Array, most: Array, *, integer: bool) -> None:
     limits = [(side(low), side(high)) for low, high in zip(least.tolist(), most.tolist(), strict=True)]
     domain = pyo.NonNegativeIntegers if integer else pyo.NonNegativeReals
-    block.counts = pyo.Var(range(len(limits)), domain=domain, bounds=lambda _, index: limits[index])
+    block.counts = pyo.Var(range(len(limits)), domain=domain, bounds=dict(enumerate(limits)))
 
 
 def define_rules(block: Any, constraint_set: ConstraintSet, most: Array) -> None:

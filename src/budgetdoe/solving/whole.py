@@ -10,7 +10,6 @@ from functools import partial
 from budgetdoe.accelerators import work
 from budgetdoe.accelerators.bounding import Root
 from budgetdoe.accelerators.branching import Branching
-from budgetdoe.compiled.diagnosis import nothing_found
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.errors import InputError, SolverFailed
 from budgetdoe.problem.design import Design
@@ -20,21 +19,21 @@ from budgetdoe.solving.schedule import search
 from budgetdoe.stopping import WHOLE_GAP
 
 
-def solve_whole(incumbent: Incumbent, options: Options, *, by_model: bool = False, persist: bool = True) -> Design:
-    """With `by_model`, or a solver by name, the proof is left to the Pyomo model.
-
-    Unless asked to `persist`, a search that has found nothing stops on time, and spends none on the reason.
-    """
+def solve_whole(incumbent: Incumbent, options: Options, *, by_model: bool = False) -> Design:
+    """With `by_model`, or a solver by name, the proof is left to the Pyomo model."""
     by_model = by_model or options.solver is not None
-    search(incumbent, partial(_by_model if by_model else _prove, options), options, eager=by_model, persist=persist)
-    if incumbent.counts is None and not persist:
-        raise nothing_found(proved=False)
+    search(incumbent, partial(_by_model if by_model else _prove, options), options, eager=by_model)
     if incumbent.counts is None:
         from budgetdoe.accelerators.outer import no_design
 
         raise no_design(incumbent, options.stop)
     options.reporter.report(incumbent.standing, final=True)
     return incumbent.design()
+
+
+def improve_whole(incumbent: Incumbent, options: Options) -> None:
+    """The search of `solve_whole` as a step of another. It stops on time, even if it has found nothing."""
+    search(incumbent, partial(_prove, options), options, persist=False)
 
 
 def bound_whole(incumbent: Incumbent, options: Options) -> None:

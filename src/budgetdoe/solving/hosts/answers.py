@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.outer import Approximation
 from budgetdoe.accelerators.tangents import Place
 from budgetdoe.backends.highs import Answer
@@ -23,10 +24,6 @@ from budgetdoe.solving.options import Options
 
 if TYPE_CHECKING:
     from budgetdoe.solving.hosts.conic import ConicAnswer
-
-ALL_CANDIDATES = 300  # up to which a conic solve takes them all, as it does under cones, which spread the runs
-MOST_CUT_ENTRIES = 10_000  # candidates times parameters
-ATTEMPTS = 3  # at one conic solve, each with shorter steps and a wider margin
 
 
 class Answers:
@@ -52,7 +49,7 @@ class Answers:
     def learn(self, number: int, counts: Array, *, whole: bool = True) -> None:
         """Note a design, and add its cuts to the master unless they would make that slow."""
         self.seen[number] |= counts > 0
-        if len(counts) * self.parts[number].compiled.criterion.width > MOST_CUT_ENTRIES:
+        if len(counts) * self.parts[number].compiled.criterion.width > work.MOST_CUT_ENTRIES:
             return
         if whole:
             self.approximation.learn(number, counts)
@@ -92,17 +89,17 @@ class Answers:
         form, relaxed = self._with_integers_fixed(x), []
         for number, (part, place) in enumerate(zip(self.parts, self.stage.places, strict=True)):
             if not part.integer:
-                taken = self.seen[number] | (len(part.counts) <= ALL_CANDIDATES or bool(form.cones))
+                taken = self.seen[number] | (len(part.counts) <= work.WHOLE_MODEL or bool(form.cones))
                 form = form.changed_at(part.counts[~taken], most=0)
                 relaxed.append((number, place._replace(candidates=np.flatnonzero(taken))))
         key = form.least.tobytes() + form.most.tobytes()
-        if form.curves or (form.least > form.most).any() or self._attempts[key] >= ATTEMPTS:
+        if form.curves or (form.least > form.most).any() or self._attempts[key] >= work.CONIC_ATTEMPTS:
             return
         self._attempts[key] += 1
         try:
             found = self._solve_conic(form, [place for _, place in relaxed], self._attempts[key] - 1)
         except NoForm:  # the master's tangents must do alone
-            self._attempts[key] = ATTEMPTS
+            self._attempts[key] = work.CONIC_ATTEMPTS
             return
         for (number, _), own, floors in zip(relaxed, found.tangents, found.floors, strict=True):
             for plane in own:
@@ -149,9 +146,7 @@ class Answers:
         from budgetdoe.solving.hosts.conic import solve_conic
 
         found = solve_conic(form, places, self.conic_solver, self.stop.remaining, attempt)
-        self.stop.charge(
-            0.02 + sum(1e-7 * len(place.candidates) * place.compiled.criterion.width**3 for place in places)
-        )
+        self.stop.charge(20 * work.LP_START + sum(work.conic_program(place.compiled.criterion) for place in places))
         cuts = found.cuts[:, : self.stage.form.width]
         self.stage.form = self.stage.form.with_rows(cuts, found.lower)
         self.approximation.master.add_rows(cuts, found.lower)

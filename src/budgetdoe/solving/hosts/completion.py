@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from budgetdoe.accelerators.outer import seconds_for_one_solve, solve_work
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.outer import seconds_for_one_solve
 from budgetdoe.backends.highs import Answer, Limits
 from budgetdoe.backends.matrix_form import MatrixForm, placed
 from budgetdoe.backends.mixed_integer import solve_checked
@@ -18,14 +19,12 @@ from budgetdoe.solving.hosts.host import Part
 from budgetdoe.solving.hosts.stage import Stage
 from budgetdoe.stopping import StopRule
 
-NODES = 200  # for each of these solves
-LAST_SECONDS = 0.5  # that a design found at the time limit gets for its completion
-
 
 def solve_briefly(stage: Stage, form: MatrixForm, stop: StopRule) -> Answer:
-    limits = Limits(stop.gap / 4, max(seconds_for_one_solve(stop), LAST_SECONDS), NODES)
+    seconds, checks = max(seconds_for_one_solve(stop), work.LAST_SECONDS), work.checks_within(form, work.BRIEF_WORK)
+    limits = Limits(stop.gap / 4, seconds, work.MASTER_NODES, heuristics=False, checks=checks)
     answer = solve_checked(form, limits, solver=stage.solver if form.curves or form.integer.any() else None)
-    stop.charge(solve_work(form, answer))
+    stop.charge(work.mixed_integer_program(form, answer))
     return answer
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from budgetdoe.accelerators import work
 from budgetdoe.backends.matrix_form import ROUNDING, MatrixForm, placed
 from budgetdoe.compiled.polytope import top
 from budgetdoe.inputs import Array
@@ -20,8 +21,6 @@ from budgetdoe.solving.hosts.projection import Demands
 from budgetdoe.solving.hosts.stage import Stage
 from budgetdoe.stopping import StopRule
 
-MENU = 240  # moves offered for each design
-TARGETS = 150  # candidates that a run may move to, besides those that have been in use
 WORST = math.log(4)  # the most that a move may add to the loss
 PAD = 1e-9
 
@@ -35,7 +34,7 @@ def better_neighbour(
         form = with_design_fixed(form, part, x)
         if part.integer and (demands := stage.projection.demands(part, cutoff)):
             changes, variances = _menu(part, demands, x[part.counts], likely, random)
-            stop.charge(2e-3 + 2e-8 * len(variances) * part.compiled.criterion.width**2)
+            stop.charge(work.projecting(form, 0) + work.exact_moves(part.compiled.criterion, len(variances)))
             if len(variances):
                 form, any_move = _with_menu(form, stage.form, part, x, changes, variances), True
     return solve_briefly(stage, stage.under(form, cutoff), stop).values if any_move else None
@@ -45,7 +44,7 @@ def _menu(part: Part, demands: Demands, counts: Array, likely: Array, random: np
     """The change in the counts for each move, one a column, and the variance after it."""
     compiled = part.compiled
     scores = compiled.criterion.padded(PAD).tangent(counts).scores * (counts < demands.most)
-    index = np.union1d(np.flatnonzero((counts > 0) | likely), top(scores, TARGETS))
+    index = np.union1d(np.flatnonzero((counts > 0) | likely), top(scores, work.MENU_TARGETS))
     index, here = np.append(index, -1), np.append(counts[index], 1)  # a blank makes adding and dropping moves too
     leaving = np.flatnonzero(np.append(counts > demands.least, True)[index])
     criterion = compiled.criterion.take(index).padded(PAD)
@@ -60,8 +59,10 @@ def _menu(part: Part, demands: Demands, counts: Array, likely: Array, random: np
     allowed = _meets(demands.matrix, demands.lower, demands.upper, counts, changes)
     allowed &= _meets(compiled.polytope.matrix, compiled.polytope.lower, compiled.polytope.upper, counts, changes)
     chosen = np.flatnonzero(allowed & (guide <= cap + 1e-5 if criterion.exact else True))
-    if len(chosen) > MENU:  # the best may all be too dear for the host, so half are drawn at random
-        chosen = np.union1d(chosen[top(-guide[chosen], MENU // 2)], random.choice(chosen, MENU // 2, replace=False))
+    if len(chosen) > work.MENU:  # the best may all be too dear for the host, so half are drawn at random
+        chosen = np.union1d(
+            chosen[top(-guide[chosen], work.MENU // 2)], random.choice(chosen, work.MENU // 2, replace=False)
+        )
     if not len(chosen):
         return changes[:, chosen], np.zeros(0)
     losses = criterion.after(here, sources[chosen], targets[chosen])

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.accelerators.tangents import PAD
 from budgetdoe.backends.highs import Answer
@@ -20,10 +21,8 @@ from budgetdoe.solving.hosts.answers import Answers
 from budgetdoe.solving.hosts.projection import Demands
 from budgetdoe.solving.options import Options
 from budgetdoe.solving.relaxed import bound_relaxed
-from budgetdoe.solving.whole import solve_whole
+from budgetdoe.solving.whole import improve_whole
 
-GLANCE = 0.05  # reckoned seconds for the first search of a projected problem; doubled at each return to it
-RAISES = 4  # of the amount spent, when a design misses the variance that the host requires
 CAP_MARGIN = 1e-6  # a proof must clear the largest variance allowed by this much
 INNER_GAP = 0.9  # of the host's gap, so that a proof for a design closes the host's
 NOTHING = np.arange(0)  # no columns
@@ -71,13 +70,13 @@ class Projected:
         if not exact:
             if not part.integer:
                 return False
-            self._solve(incumbent, self.options.nested(quiet=True, most_work=GLANCE))
+            self._solve(incumbent, self.options.nested(quiet=True, most_work=work.GLANCE))
             if not completes():
                 if incumbent.counts is not None:
                     self.answers.settle(np.bincount(part.counts, incumbent.counts, host.form.width), or_nearest=True)
                 return False
             exact = self.projection.is_exact(part)
-        share, left = 1 if exact else 0.5, self.stop.remaining
+        share, left = 1 if exact else work.ALONE_SHARE, self.stop.remaining
         self._solve(
             incumbent, self.options.nested(time_limit=left and share * left, most_work=share * self.stop.most_work)
         )
@@ -122,7 +121,7 @@ class Projected:
             fixed = np.append(self._others(number), switches)
             if (spent := self.projection.spending(x, fixed)) is not None:
                 spent += more / len(self.parts)
-            for _ in range(RAISES if part.integer else 0):
+            for _ in range(work.RAISES if part.integer else 0):
                 counts, excess = self._search(number, x, fixed, spent, again=False)
                 if counts is not None:
                     x[part.counts], found = counts, True
@@ -152,8 +151,8 @@ class Projected:
         relaxation = Relaxation(compiled.criterion, compiled.polytope)
         if not relaxation.start():
             return None
-        for work in relaxation.improve(self.standing.gap / 10):
-            self.stop.charge(work)
+        for seconds in relaxation.improve(work.ROOT_ENOUGH if compiled.integer else self.standing.gap / 10):
+            self.stop.charge(seconds)
             if self.stop.late:
                 break
         self.approximation.tangents[number].envelop(relaxation.tangent)
@@ -173,7 +172,7 @@ class Projected:
             if compiled := self._compile(number, demands):
                 incumbent = Capped(compiled, INNER_GAP * self.standing.gap)
                 incumbent.cap = demands.cap
-                allowance = min(GLANCE * 2**visits, max(self.stop.most_work - self.stop.work, GLANCE))
+                allowance = min(work.GLANCE * 2**visits, max(self.stop.most_work - self.stop.work, work.GLANCE))
                 options = self.options.nested(quiet=True, most_work=allowance)
                 self._solve(incumbent, replace(options, seed=options.seed + visits, solver=None))
                 least = math.exp(min(incumbent.bound, incumbent.cutoff))
@@ -202,7 +201,7 @@ class Projected:
         try:
             with contextlib.suppress(SolverFailed):
                 if incumbent.compiled.integer:
-                    solve_whole(incumbent, options, persist=False)
+                    improve_whole(incumbent, options)
                 else:
                     bound_relaxed(incumbent, options)
         except (Infeasible, NotEstimable):
@@ -224,7 +223,7 @@ class Projected:
         return before
 
     def _compile(self, number: int, demands: Demands) -> CompiledProblem | None:
-        self.stop.charge(3e-3 + 2e-8 * self.parts[number].compiled.problem.rows.size)
+        self.stop.charge(work.projecting(self.projection.form, self.parts[number].compiled.problem.rows.size))
         try:
             return demands.compiled(self.parts[number])
         except (Infeasible, NotEstimable):

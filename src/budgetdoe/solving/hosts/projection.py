@@ -15,18 +15,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from budgetdoe.accelerators import work
 from budgetdoe.backends.matrix_form import MatrixForm, placed, reach, widened
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
-from budgetdoe.problem.constraints import LinearConstraint
+from budgetdoe.problem.constraints import Constraint, LinearConstraint
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.linear import Bounds, Row
 from budgetdoe.solving.hosts.host import Host, Part
+from budgetdoe.solving.hosts.lifting import variant
 from budgetdoe.solving.hosts.links import rows_with_indicators
 from budgetdoe.solving.preparing import prepare
 
 CHAIN = 3  # equations are followed this far, as from a bill to an amount spent to the counts
-SUMS_KEPT = 8  # of the rows that `add_sum` learns, the latest
 NOISE = 1e-9  # a coefficient of a sum of rows that is this small beside its terms has cancelled
 SUM_SLACK = 1e-7  # of the size of such a sum, by which its limit is loosened to make up for that
 
@@ -43,21 +44,26 @@ class Demands(NamedTuple):
     cap: float
     with_indicators: tuple[Row, ...] = ()
 
-    def problem(self, part: Part, *, named: bool = False) -> Problem:
-        """The part's problem with these constraints too. Unless `named`, the rows share one name."""
-        rows = [LinearConstraint(self.matrix, self.lower, self.upper, name="the model")] if len(self.names) else []
-        if named:
-            limits = zip(self.names, self.lower, self.upper, strict=True)
-            rows = [LinearConstraint(self.matrix[[i]], *sides, name=name) for i, (name, *sides) in enumerate(limits)]
-        own = part.compiled
-        tighter = (self.least > own.polytope.least).any() or (self.most < own.polytope.most).any()
-        others = [*self.with_indicators, *[Bounds(self.least, self.most, "bounds on counts")] * bool(tighter)]
-        added = [*rows, lambda runs: others] if others else rows
-        return replace(own.problem, constraints=[*own.problem.constraints, *added]) if added else own.problem
+    def problem(self, part: Part) -> Problem:
+        """The part's problem with these constraints too, each under its name."""
+        limits = enumerate(zip(self.names, self.lower, self.upper, strict=True))
+        rows = [LinearConstraint(self.matrix[[row]], lower, upper, name=name) for row, (name, lower, upper) in limits]
+        added: list[Constraint] = [*rows, *self._others(part)]
+        own = part.compiled.problem
+        return replace(own, constraints=[*own.constraints, *added]) if added else own
 
-    def compiled(self, part: Part, *, limited: bool = True) -> CompiledProblem:
+    def compiled(self, part: Part) -> CompiledProblem:
         """Raises `Infeasible` or `NotEstimable` if they plainly leave no design."""
-        return prepare(self.problem(part), integer=part.integer, limited=limited, like=part.compiled)
+        rows = [LinearConstraint(self.matrix, self.lower, self.upper)] if len(self.names) else []
+        problem = variant(part.compiled.problem, [*rows, *self._others(part)])
+        return prepare(problem, integer=part.integer, like=part.compiled)
+
+    def _others(self, part: Part) -> list[Constraint]:
+        own = part.compiled.polytope
+        others: list[Row | Bounds] = list(self.with_indicators)
+        if (self.least > own.least).any() or (self.most < own.most).any():
+            others.append(Bounds(self.least, self.most, "bounds on counts"))
+        return [lambda runs: others] if others else []
 
 
 class Projection:
@@ -121,7 +127,7 @@ class Projection:
         for matrix, constants in self._definitions:
             row, limit = row @ matrix, limit - (row @ constants)[0]
         if np.count_nonzero(duals) + self.host.spending.any() > 1:
-            self._sums = [*self._sums, (row, limit + SUM_SLACK * np.abs(sides).sum())][-SUMS_KEPT:]
+            self._sums = [*self._sums, (row, limit + SUM_SLACK * np.abs(sides).sum())][-work.SUMS_KEPT :]
 
     def demands(
         self, part: Part, ceiling: float, fixed: Array | None = None, x: Array | None = None, spent: float | None = None

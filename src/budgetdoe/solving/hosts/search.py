@@ -11,7 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from budgetdoe.accelerators.outer import Approximation
+from budgetdoe.accelerators import work
+from budgetdoe.accelerators.outer import Approximation, master_gap
 from budgetdoe.backends.highs import Answer
 from budgetdoe.backends.matrix_form import MatrixForm, placed
 from budgetdoe.errors import InputError
@@ -23,12 +24,6 @@ from budgetdoe.solving.hosts.neighbours import better_neighbour
 from budgetdoe.solving.hosts.projected import NOTHING, Projected
 from budgetdoe.solving.hosts.stage import Stage
 from budgetdoe.solving.options import Options
-
-ROOT_ROUNDS = 20  # of tangents on the linear relaxation, before any integer is asked for
-ROOT_GAIN = 1e-4  # the share of the bound that such a round must add
-STALLS = 6  # solves of the master that may teach nothing, where no design can be ruled out by name
-GRACE = 4.0  # times the usual work, while there is no answer at all
-GOOD_GAIN = 0.9  # a step that leaves less than this share of the gap is soon taken again
 
 
 class StageSearch:
@@ -53,7 +48,7 @@ class StageSearch:
     def over(self) -> bool:
         if self._done or self.standing.closed or self.standing.bound >= self.stage.ceiling or self.stop.late:
             return True
-        patience = GRACE if self.standing.x is None else 1
+        patience = work.HOST_GRACE if self.standing.x is None else 1
         return bool(self.stage.form.integer.any()) and self.stop.work >= self.stop.most_work * patience
 
     def start(self) -> None:
@@ -63,8 +58,8 @@ class StageSearch:
             return self.answers.bound_cones()
         self.projected.relax_each()
         self.answers.bound_cones()
-        x = None
-        for _ in range(ROOT_ROUNDS):
+        x, began = None, self.stop.work
+        for _ in range(work.HOST_ROOT_ROUNDS):
             before = self.standing.bound
             answer = self._solve_relaxation(self.approximation.master.form.relaxed(), math.inf)
             if answer.values is None or self.over:
@@ -73,11 +68,11 @@ class StageSearch:
                 self.stage.projection.add_sum(answer.duals)
             self._relaxed = answer.values
             x = self.projected.refine(answer, NOTHING)
-            if self.over or answer.bound - before <= ROOT_GAIN * abs(answer.bound):
+            long = self.stop.work - began > work.HOST_ROOT_WORK * self.stop.effort
+            if self.over or long or answer.bound - before <= work.HOST_ROOT_GAIN * abs(answer.bound):
                 break
         if x is not None and not self.over:
             self.projected.search_near(x, NOTHING)
-            self._descend()
         return None
 
     def finish(self) -> None:
@@ -89,13 +84,13 @@ class StageSearch:
                 *steps,
             ]
         spent = dict.fromkeys(steps, 0.0)
-        while not self.over and self._stalls < STALLS:
+        while not self.over and self._stalls < work.HOST_STALLS:
             step = min(spent, key=spent.__getitem__)
-            work, gap, objective = self.stop.work, self.standing.gap_left, self.standing.objective
+            seconds, gap, objective = self.stop.work, self.standing.gap_left, self.standing.objective
             possible = step()
             self._descend()
-            spent[step] += self.stop.work - work + 1e-3
-            if self.standing.objective < objective or self.standing.gap_left < GOOD_GAIN * gap:
+            spent[step] += self.stop.work - seconds + work.DECLARE
+            if self.standing.objective < objective or self.standing.gap_left < work.GOOD_GAIN * gap:
                 spent[step] /= 2
             if not possible:
                 del spent[step]
@@ -104,9 +99,11 @@ class StageSearch:
     def _solve_master(self) -> bool:
         """With whole counts. Learn from its answer, and look for good designs near that."""
         before, ceiling = self.standing.gap_left, self.answers.ceiling
-        gap = max(self.standing.gap, min(before, 1) / 5) / 4
-        answer, work = self.approximation.solve(gap, self.stop, ceiling=ceiling, feasible=self.standing.x is not None)
-        self.stop.charge(work)
+        gap = master_gap(self.standing.gap, before)
+        answer, seconds = self.approximation.solve(
+            gap, self.stop, ceiling=ceiling, feasible=self.standing.x is not None
+        )
+        self.stop.charge(seconds)
         self._take_bound(answer, ceiling)
         taught = answer.values is None and bool(self.stage.form.integer.any())  # it gets more nodes next time
         if answer.values is not None and not self.standing.closed:
@@ -161,12 +158,12 @@ class StageSearch:
     def _undercut(self) -> bool:
         """Look hard near the best answer: with its switches, and with none fixed."""
         if (x := self.standing.x) is None:
-            self.stop.charge(0.01)
+            self.stop.charge(work.DECLARE)
             return True
         if self._relaxed is not None and (spending := self.stage.host.spending).any():
             # Whole runs spend somewhere between what fractions do and what the best answer does, or near there.
             less = spending @ (x - self._relaxed[: len(x)])
-            self.projected.search_near(x, NOTHING, more=-less * self._random.uniform(-0.1, 1))
+            self.projected.search_near(x, NOTHING, more=-less * self._random.uniform(*work.SPENDING_RANGE))
         if len(self.switches):
             self.projected.undercut(x, self.switches)
         self.projected.undercut(x, NOTHING)

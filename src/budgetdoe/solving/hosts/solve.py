@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from budgetdoe.accelerators import work
 from budgetdoe.accelerators.outer import Approximation, whole_conflict
 from budgetdoe.backends.highs import Limits
 from budgetdoe.backends.matrix_form import MatrixForm
@@ -16,17 +17,15 @@ from budgetdoe.compiled import diagnosis
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimable, SolverFailed
 from budgetdoe.inputs import abridged
 from budgetdoe.solving.hosts.host import Host, Standing
+from budgetdoe.solving.hosts.lifting import lifted
 from budgetdoe.solving.hosts.projection import project
-from budgetdoe.solving.hosts.search import GRACE, StageSearch
+from budgetdoe.solving.hosts.search import StageSearch
 from budgetdoe.solving.hosts.stage import Stage, Unlimited, least_objective, with_own_rules
 from budgetdoe.solving.options import Options
 from budgetdoe.solving.preparing import prepare
 from budgetdoe.stopping import StopRule
 
-GROWTH = 8  # of the allowance above the least objective, while no answer has been found below it
 LARGEST_ALLOWANCE = 1e12  # in runs of the dearest candidate
-SHRINKAGE = 4  # a new stage starts when an answer cuts the allowance by this factor, so that its scales fit
-GUARD = 20.0  # seconds for a host without integers, when there is no time limit
 
 
 @one_thread()
@@ -37,7 +36,7 @@ def solve_host(host: Host, options: Options) -> Standing:
             "the objective rewards a large variance, but a variance can only be made small. Change its sign."
         )
     if not host.form.integer.any() and options.stop.time_limit is None:
-        options = options.nested(time_limit=GUARD * max(options.stop.effort, 1))
+        options = options.nested(time_limit=work.HOST_GUARD * max(options.stop.effort, 1))
     standing = Standing(host, options.stop.gap)
     with options.stop.catching_ctrl_c():
         _search(standing, options)
@@ -60,49 +59,54 @@ def linear_relaxation(host: Host, options: Options) -> MatrixForm:
     approximation = Approximation(stage.form, stage.places, None)
     x, stop = standing.x, StopRule(options.stop.gap)
     while not stop.spent and sum(approximation.learn(n, x[part.counts]) for n, part in enumerate(host.parts)):
-        answer, work = approximation.solve(stop.gap, stop, start=standing.x, feasible=True)
+        answer, seconds = approximation.solve(stop.gap, stop, start=standing.x, feasible=True)
         x = x if answer.values is None else answer.values
-        stop.charge(work)
+        stop.charge(seconds)
     return approximation.master.form
 
 
 def _search(standing: Standing, options: Options) -> None:
     """If only the objective limits the runs, search below higher and higher ceilings until one has an answer."""
-    host = standing.host
+    host = lifted(standing.host)
     solver = chosen_solver(host.form, options.solver if host.form.integer.any() or host.form.curves else None)
     linear = with_own_rules(host, host.form).relaxed()
     floor = -math.inf if host.minimises_one_variance else least_objective(linear, solver)
     try:
-        _search_below(math.inf, floor, standing, options, solver)
+        _search_below(host, math.inf, floor, standing, options, solver)
     except Unlimited:
         costs = np.abs(host.spending[host.spending != 0])
         if not len(costs) or floor == -math.inf:
             raise
         allowance = costs.min()
         while standing.x is None and not options.stop.late:
-            if allowance > LARGEST_ALLOWANCE * costs.max() and standing.bound >= floor + allowance / GROWTH:
+            if (
+                allowance > LARGEST_ALLOWANCE * costs.max()
+                and standing.bound >= floor + allowance / work.CEILING_GROWTH
+            ):
                 raise Infeasible(
                     "no answer of the model meets its constraints, however much it spends: none does with "
                     f"{LARGEST_ALLOWANCE:.0e} of the dearest runs. Loosen one, such as a limit on a variance."
                 ) from None
             if (
-                options.stop.work >= GRACE * options.stop.most_work
-                or allowance > GROWTH * LARGEST_ALLOWANCE * costs.max()
+                options.stop.work >= work.HOST_GRACE * options.stop.most_work
+                or allowance > work.CEILING_GROWTH * LARGEST_ALLOWANCE * costs.max()
             ):
                 return
-            _search_below(floor + allowance, floor, standing, options, solver)
-            allowance *= GROWTH
+            _search_below(host, floor + allowance, floor, standing, options, solver)
+            allowance *= work.CEILING_GROWTH
 
 
-def _search_below(ceiling: float, floor: float, standing: Standing, options: Options, solver: str | None) -> None:
+def _search_below(
+    host: Host, ceiling: float, floor: float, standing: Standing, options: Options, solver: str | None
+) -> None:
     while True:
         try:
-            search = StageSearch(Stage(standing.host, ceiling, solver), standing, options)
+            search = StageSearch(Stage(host, ceiling, solver), standing, options)
         except (Infeasible, NotEstimable):
             standing.prove(ceiling if standing.x is None else -math.inf)
             return
         search.start()
-        if search.over or not standing.objective - floor < (ceiling - floor) / SHRINKAGE or not standing.host.parts:
+        if search.over or not standing.objective - floor < (ceiling - floor) / work.CEILING_SHRINKAGE or not host.parts:
             break
         ceiling = standing.objective + standing.gap * (standing.objective - floor)
     search.finish()
@@ -111,7 +115,7 @@ def _search_below(ceiling: float, floor: float, standing: Standing, options: Opt
 def _no_answer(host: Host, bound: float, stop: StopRule) -> BudgetDoeError:
     """A conflict among one design's constraints and the rows of the host that hold its counts, if there is one."""
     for part in host.parts:
-        problem = project(host.form, part).problem(part, named=True)
+        problem = project(host.form, part).problem(part)
         try:
             compiled = prepare(problem, integer=part.integer, limited=False, like=part.compiled)
         except (Infeasible, NotEstimable) as error:
@@ -126,7 +130,7 @@ def _no_answer(host: Host, bound: float, stop: StopRule) -> BudgetDoeError:
     limits_variance = form.matrix[:, host.variances].nnz or (form.most[host.variances] < math.inf).any()
     if not (limits_variance or form.cones or form.curves or any(part.compiled.floors for part in host.parts)):
         rules = replace(with_own_rules(host, form), costs=0 * form.costs)
-        if host.parts and solve_checked(rules, Limits(seconds=GUARD / 4)).values is not None:
+        if host.parts and solve_checked(rules, Limits(seconds=work.HOST_GUARD / 4)).values is not None:
             return diagnosis.nothing_found(proved=True)
     names = [*dict.fromkeys([*form.names, *(curve.name for curve in form.curves)]), "the variables' bounds"]
     names += ["the extra nonlinear constraints"] * bool(form.cones) + ["the designs' own constraints"] * bool(
