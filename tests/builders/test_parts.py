@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from hosts import CvxpyHost, PyomoHost, check_scip
+from random_hosts import CvxpyHost, PyomoHost, check_scip
 
 import budgetdoe as bd
 from budgetdoe import builders

@@ -4,8 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pyomo.environ as pyo
 import pytest
-from hosts import CvxpyHost, PyomoHost, check_solve_model, total
 from pyomo.gdp import Disjunction
+from random_hosts import CvxpyHost, PyomoHost, check_solve_model, total
 
 import budgetdoe as bd
 from budgetdoe import builders

@@ -68,7 +68,7 @@ class MatrixForm:
         return float(self.costs @ x[: self.width] + self.offset)
 
     def rounded(self, x: Array) -> Array:
-        return np.where(self.integer, np.round(x) + 0, np.clip(x, self.least, self.most))
+        return np.where(self.integer, np.round(x), np.clip(x, self.least, self.most)) + 0  # never -0
 
     def relaxed(self) -> MatrixForm:
         """With no variable an integer."""
