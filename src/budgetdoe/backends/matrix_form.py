@@ -112,6 +112,17 @@ class MatrixForm:
         names = tuple(self.names[row] for row in index)
         return replace(self, matrix=self.matrix[index], lower=self.lower[index], upper=self.upper[index], names=names)
 
+    def with_cone_sides(self) -> MatrixForm:
+        """With the rows −t <= xⱼ <= t that each second-order cone ‖x‖ <= t implies."""
+        form = self
+        for cones in (cones for cones in self.cones if cones.kind == "second order"):
+            entries = np.flatnonzero(np.arange(len(cones.offset)) % cones.size)
+            heads = entries - entries % cones.size
+            for sign in (1, -1):
+                lower = -cones.offset[heads] - sign * cones.offset[entries]
+                form = form.with_rows(cones.matrix[heads] + sign * cones.matrix[entries], lower)
+        return form
+
     def with_implied_limits(self) -> MatrixForm:
         """Each variable can at most use what a row has left when all the others use the least that they can."""
         least, most = self.least.copy(), self.most.copy()

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from budgetdoe.accelerators import work
-from budgetdoe.backends.matrix_form import MatrixForm, placed, reach, widened
+from budgetdoe.backends.matrix_form import MatrixForm, placed, reach
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraints import Constraint, LinearConstraint
@@ -170,10 +170,10 @@ class Projection:
         self._definitions.append((matrix, constants))
 
         # In an equation's place stand the bounds of its variable, in the sense in which the counts enter.
-        written, lower, upper = form.matrix.tolil(), form.lower.copy(), form.upper.copy()
-        written[rows] = placed(sparse.eye_array(len(rows)), columns, form.width)
+        lower, upper = form.lower.copy(), form.upper.copy()
         lower[rows], upper[rows] = form.least[columns], form.most[columns]
-        written = widened(written, form.width)
+        others = sparse.diags_array(1.0 * ~np.isin(np.arange(len(lower)), rows)) @ form.matrix
+        written = others + sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=form.matrix.shape)
         shift = written @ constants
         return replace(form, matrix=sparse.csr_array(written @ matrix), lower=lower - shift, upper=upper - shift)
 

@@ -58,6 +58,8 @@ class StageSearch:
             return self.answers.bound_cones()
         self.projected.relax_each()
         self.answers.bound_cones()
+        if self.stage.form.cones and not any(part.integer for part in self.parts):
+            return None  # projections know nothing of cones, so the conic solver must find the designs
         x, began = None, self.stop.work
         for _ in range(work.HOST_ROOT_ROUNDS):
             before = self.standing.bound

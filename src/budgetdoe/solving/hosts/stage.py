@@ -53,7 +53,9 @@ class Stage:
 
     def _limited(self, form: MatrixForm) -> MatrixForm:
         """With the limits that the rows imply: each row alone, and if that is not enough, all of them together."""
-        form = self.under(form, self.ceiling).with_implied_limits()
+        form = self.under(form, self.ceiling)
+        implied = form.with_cone_sides().with_implied_limits()
+        form = replace(form, least=implied.least, most=implied.most)
         if (form.least > form.most).any():
             raise _no_room()
         for part in self.host.parts:
