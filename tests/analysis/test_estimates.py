@@ -92,6 +92,17 @@ def test_blocks_are_estimated_and_left_out(response):
     assert found.df == 33
 
 
+def test_random_blocks_keep_their_ratio_to_the_noise():
+    sheet = pd.DataFrame({"x": X, "day": np.arange(36) // 6}).assign(y=lambda runs: 100 * (X + runs.day % 2 + noise(3)))
+    found = bd.estimate(bd.Problem(sheet[["x", "day"]], bd.Blocks("x", "day", sd=0.5)), sheet)
+    whitening = np.linalg.inv(np.linalg.cholesky(np.eye(36) + np.kron(np.eye(6), np.full((6, 6), 0.25))))
+    best, squares, *_ = np.linalg.lstsq(whitening @ ROWS, whitening @ sheet.y.to_numpy())
+    covariance = squares / 34 * np.linalg.inv((whitening @ ROWS).T @ whitening @ ROWS)
+    np.testing.assert_allclose(found.terms.estimate, best)
+    np.testing.assert_allclose(found.covariance, covariance, atol=1e-6)
+    np.testing.assert_allclose(bd.evaluate(found.problem, np.zeros(36)).covariance, covariance, atol=1e-6)
+
+
 def test_a_matrix_of_regressors_completed_runs_and_blank_results():
     sheet = pd.DataFrame({"x0": 1.0, "x1": X, "y": X + noise(2)})
     whole = bd.estimate(bd.Problem(ROWS[::4]), sheet)

@@ -48,6 +48,13 @@ def test_the_alias_matrix_is_the_textbook_one_in_any_units(table, response):
     np.testing.assert_allclose(found, np.linalg.solve(weighted @ MAIN, weighted @ PAIRS), atol=1e-9)
 
 
+def test_potential_terms_cost_no_degrees_of_freedom_and_are_no_blocks():
+    table = CUBE.assign(c=CUBE.c.map({-1: "rye", 1: "wheat"}))
+    design = bd.evaluate(bd.Problem(table, bd.Potential("a + b + c", "(a + b + c)**2")), [1, 1, 1, 0, 1, 2, 1, 0])
+    np.testing.assert_allclose(bd.diagnose(design, criteria=()).terms.df, 7 - 4)
+    assert len(bd.run_sheet(design)) == 7
+
+
 def test_a_fraction_given_as_its_own_candidates_shows_its_aliases():
     half = CUBE[CUBE.a * CUBE.b == CUBE.c]
     design = bd.evaluate(bd.Problem(half, "a + b + c"), np.ones(4))

@@ -52,7 +52,7 @@ def _variances(design: Design, draw: int) -> tuple[Array, list[tuple[float, Arra
         return members
 
     changes = []
-    errors = prior_rows(set(regressors.errors))  # correlated errors have one unknown scale with the rest of the noise
+    errors = prior_rows({*regressors.errors, *regressors.potential})  # these share one unknown scale with the noise
     unknown = np.flatnonzero(~regressors.has_known_noise)
     for first, second in itertools.combinations_with_replacement(start + unknown, 2):
         change = rows * errors[:, None]

@@ -62,7 +62,7 @@ class Estimates:
 
 @dataclass(frozen=True, eq=False)
 class Updated:
-    """The `declared` response at new `draws` of its parameters, and with its noise times `scale`."""
+    """The `declared` response at new `draws` of its parameters, with its noise and random effects times `scale`."""
 
     declared: object
     draws: Array | None
@@ -74,7 +74,12 @@ class Updated:
     def _linearise(self, declared: Linearise, table: pd.DataFrame, guess: Array | None = None) -> Regressors:
         draws = self.draws if guess is None else guess
         found = declared(table) if draws is None else declared(table, draws)
-        return replace(found, noise_sd=found.noise_sd * self.scale, known_noise=bool(found.has_known_noise[0]))
+        return replace(
+            found,
+            noise_sd=found.noise_sd * self.scale,
+            nuisance_sd=tuple(sd * self.scale for sd in found.nuisance_sd),
+            known_noise=bool(found.has_known_noise[0]),
+        )
 
 
 class NextBatch(NamedTuple):
@@ -207,13 +212,16 @@ def _observations(problem: Problem, runs: pd.DataFrame, name: str) -> Observatio
         centre[: len(problem.parameters)] = per_row(problem.prior.mean, len(problem.parameters), "the prior's mean")
     covariance = problem.noise.covariance_of(runs, found)
     decorrelation = None if covariance is None else precision_root(covariance, len(runs), "noise_covariance", "runs")
+    rows = problem.prior_rows(regressors)
+    prior, effects = np.split(rows, [len(rows) - len(regressors.nuisance_sd)])
     return Observations(
         linearise,
         runs,
         results,
         problem.noise.sd_of(runs, found),
         decorrelation,
-        problem.prior_rows(regressors),
+        prior,
+        effects[effects.any(axis=1)],
         centre,
         regressors.linear,
         bool(regressors.has_known_noise[0]),

@@ -43,7 +43,10 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Runs with their results, and what is believed beforehand: `prior` times (parameters - `centre`) is noise."""
+    """Runs with their results, and what is believed beforehand: `prior` times (parameters - `centre`) is noise.
+
+    `effects` is such a prior on random nuisance effects. It keeps its ratio to the noise, and so counts as runs.
+    """
 
     linearise: Linearise
     table: pd.DataFrame
@@ -51,6 +54,7 @@ class Observations:
     noise_sd: Array
     decorrelation: Array | None
     prior: Array
+    effects: Array
     centre: Array
     is_linear: bool
     has_known_noise: bool
@@ -73,6 +77,7 @@ class Observations:
             sd = self.noise_sd * found.noise_sd[0, :, 0] if noise_sd is None else noise_sd
             both = np.column_stack([gradient, self.results - mean]) / sd[:, None]
             both = both if self.decorrelation is None else self.decorrelation @ both
+            both = np.vstack([both, np.column_stack([self.effects, -self.effects @ values])])
             return Linearised(both[:, :-1], both[:, -1], sd) if np.isfinite((both**2).sum()) else None
 
     def stacked(self, runs: Linearised, values: Array, scale: float) -> tuple[Array, Array]:
@@ -164,6 +169,7 @@ def _is_separated(observations: Observations, runs: Linearised) -> bool:
     if not observations.has_known_noise:
         return False
     doubtful = runs.noise_sd / observations.noise_sd > SURE
-    every = np.vstack([observations.prior, runs.rows / runs.noise_sd[:, None]])
-    rest = np.vstack([observations.prior, runs.rows[doubtful]])
+    rows = runs.rows[: len(doubtful)]
+    every = np.vstack([observations.prior, observations.effects, rows / runs.noise_sd[:, None]])
+    rest = np.vstack([observations.prior, observations.effects, rows[doubtful]])
     return not doubtful.all() and Span(rest).rank < Span(every).rank

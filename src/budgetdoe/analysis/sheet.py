@@ -34,7 +34,7 @@ def run_sheet(
         raise InputError(f"a sheet holds up to {MAX_RUNS:,} runs, not {counts.sum():,.0f}. Work from `design.runs`.")
     random = np.random.default_rng(whole(seed, "seed"))
     groups = problem.regressors.groups
-    nuisance = problem.regressors.names[len(problem.parameters) :]
+    nuisance = set(problem.regressors.names) - {*problem.parameters, *problem.regressors.potential}
     if not (groups or len(by)) and any(name.endswith("]") for name in nuisance):
         raise InputError("the response has block effects but does not say of which columns. Name them with `by=`.")
     table = problem.table
