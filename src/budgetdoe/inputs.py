@@ -117,7 +117,8 @@ def per_row(values: object, size: int, name: str) -> Array:
 
 def check_order(values: object, table: object, name: str) -> None:
     """Refuse a Series with a table's labels in another order: it could be meant by label or by position."""
-    own, theirs = getattr(values, "index", None), getattr(table, "index", None)
+    own = getattr(values, "index", None)
+    theirs = getattr(table, "index", None)
     if not (hasattr(own, "equals") and hasattr(theirs, "equals")) or own is None or theirs is None:
         return
     if len(own) == len(theirs) and not own.equals(theirs) and own.isin(theirs).all():

@@ -58,6 +58,13 @@ def test_a_curve_matches_scipy_from_a_poor_guess(seed, half, mean):
     np.testing.assert_allclose(found.covariance, covariance, rtol=1e-4)
 
 
+def test_a_table_with_its_results_may_be_the_candidates_too():
+    table = pd.DataFrame({"x": [0, 1], "size": [3, 5]})
+    found = bd.estimate(bd.Problem(table, "size ~ x", noise_sd=2), table)
+    np.testing.assert_allclose(found.terms[["estimate", "standard_error"]], [[3, 2], [2, 8**0.5]])
+    assert "taken as declared" in str(found)
+
+
 def test_results_without_noise_give_the_parameters():
     problem = bd.Problem(DOSES, bd.Nonlinear(emax, {"top": 1, "half": 1}))
     np.testing.assert_allclose(bd.estimate(problem, DOSES.assign(y=emax(DOSES.dose, 10, 30))).terms.estimate, [10, 30])

@@ -47,6 +47,19 @@ def test_a_listed_mixture_still_adds_up(seed, parts, total):
     assert (rounded.heat - exact.heat).abs().max() <= total / 200
 
 
+def test_a_table_keeps_its_costs_its_noise_and_its_mixture():
+    table = bd.simplex(list("abc"), 3).assign(cost=lambda mix: 1 + mix.a / 7, sd=0.01, strength=lambda mix: 2 * mix.b)
+    problem = bd.Problem(table, "0 + a + b + c", noise_sd="sd", constraints=[bd.Budget("cost", 20)])
+    design = bd.evaluate(problem, np.ones(10))
+    sheet = bd.run_sheet(design, round_to=0.1)
+    np.testing.assert_allclose(sheet[list("abc")].sum(axis=1), 1)
+    assert sheet[["cost", "sd"]].equals(bd.run_sheet(design)[["cost", "sd"]])
+    with pytest.raises(bd.InputError, match="one step"):
+        bd.run_sheet(design, round_to={"a": 0.1})
+    with pytest.raises(bd.InputError, match="so coarsely"):
+        bd.run_sheet(bd.evaluate(bd.Problem({"x": [0.1, 0.2]}, "x"), [1, 1]), round_to=1)
+
+
 def test_rounding_stays_inside_the_cuts_and_the_budget():
     region = bd.Region(x=(0, 1), z=(0, 1), where="x + z <= 1.38", derived={"cost": "1 + x + z"})
     for limit in (10.9, 11.46):

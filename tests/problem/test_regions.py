@@ -76,7 +76,7 @@ def test_what_needs_a_fixed_list_is_refused(options, message):
 def test_a_mixture_of_at_most_two_parts_has_the_lattice_design():
     region = bd.Region(mixture=list("abcd"), where="(a > 0) + (b > 0) + (c > 0) + (d > 0) <= 2")
     problem = bd.Problem(region, "0 + (a + b + c + d)**2", criterion="D", constraints=[bd.RunCount(10)])
-    assert bd.solve(problem).value == pytest.approx(12 * np.log(1 / 4))
+    assert bd.solve(problem, effort=0.05).value == pytest.approx(12 * np.log(1 / 4))
 
 
 def test_a_region_made_of_its_axes_has_room():

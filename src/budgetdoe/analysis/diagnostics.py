@@ -136,7 +136,8 @@ def relative_efficiency(
             other = _moved(problem, reference.problem.candidates)
         reference = reference.counts
     counts = as_counts(reference, other.candidate_count, "reference")
-    ours, theirs = _loss(problem, design.counts), _loss(other, counts)
+    ours = _loss(problem, design.counts)
+    theirs = _loss(other, counts)
     if ours == theirs == math.inf:
         raise NotEstimable("neither design determines the criterion's targets. Compare them under another criterion.")
     return math.exp(theirs - ours)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -124,8 +125,7 @@ def estimate(problem: Problem, sheet: Any, *, level: float = 0.95, seed: int = 0
     made, unfinished = _made(problem, sheet, name)
     measured = made[made[name].notna()]
     observations = _observations(problem, measured, name)
-    guess = observations.centre[None] if regressors.guess is None else regressors.guess
-    fit = best_fit(observations, guess)
+    fit = best_fit(observations)
     size = len(problem.parameters)
     determined = fit.span.determines(np.eye(size, len(fit.values)))
     if not determined.all():
@@ -174,21 +174,21 @@ def _made(problem: Problem, sheet: Any, name: str) -> tuple[pd.DataFrame, int]:
     if not sum(map(len, finished)):
         raise InputError(f"column {name!r} of the sheet is blank. Fill in the results of the runs made.")
     if problem.completed is not None and len(problem.completed):
-        for part in finished:
-            _refuse_repeat(problem.completed, part, name)
         finished.insert(0, problem.completed)
+    for earlier, later in itertools.combinations(finished, 2):
+        _refuse_repeat(earlier, later, name)
     return pd.concat(finished, ignore_index=True), unfinished
 
 
 def _refuse_repeat(past: pd.DataFrame, sheet: pd.DataFrame, name: str) -> None:
-    """Every run of a sheet, with its result and in its order, being among the completed ones is no coincidence."""
+    """Every run of a sheet, with its result and in its order, being among earlier ones is no coincidence."""
     shared = list(past.columns.intersection(sheet.columns))
     if name not in shared or len(sheet) < 2:
         return
     keys = pd.concat([past[shared], sheet[shared]]).groupby(shared, dropna=False).ngroup().to_numpy()
     theirs, ours = (f",{','.join(map(str, part))}," for part in np.split(keys, [len(past)]))
     if ours in theirs and sheet[name].nunique() > 2:
-        raise InputError("the sheet's runs are already among the problem's completed runs. Give them only once.")
+        raise InputError("a sheet's runs are already on another, or among the completed runs. Give them only once.")
 
 
 def _observations(problem: Problem, runs: pd.DataFrame, name: str) -> Observations:

@@ -91,11 +91,11 @@ class Observations:
         return math.inf if runs is None else float((self.stacked(runs, values, scale)[1] ** 2).sum())
 
 
-def best_fit(observations: Observations, guess: Array) -> Fit:
+def best_fit(observations: Observations) -> Fit:
     """From the first of several starts that settles, or where minima can differ from the best of them."""
     is_convex = observations.is_linear or observations.has_known_noise
     fits = []
-    for start in _starts(guess):
+    for start in _starts(observations.centre):
         fit = None
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):  # a start may be absurd
             fit = _fit(observations, start)
@@ -109,13 +109,11 @@ def best_fit(observations: Observations, guess: Array) -> Fit:
             "dose fail and all above it succeed, or the curve has no bend among the runs. Add runs, or give a prior."
         )
     least = min(fit.misfit for fit in fits)
-    return max(
-        (fit for fit in fits if is_convex or fit.misfit <= least * (1 + 1e-6) + 1e-20), key=lambda fit: fit.span.rank
-    )
+    as_good = [fit for fit in fits if is_convex or fit.misfit <= least * (1 + 1e-6) + 1e-20]
+    return max(as_good, key=lambda fit: fit.span.rank)  # and of those the first, which is the nearest to the guess
 
 
-def _starts(guess: Array) -> Iterator[Array]:
-    centre = np.median(guess, axis=0)
+def _starts(centre: Array) -> Iterator[Array]:
     yield centre
     yield np.zeros(len(centre))
     yield from centre * 10 ** np.random.default_rng(0).uniform(-1.5, 1.5, (RESTARTS, len(centre)))
@@ -133,12 +131,7 @@ def _fit(observations: Observations, values: Array) -> Fit | None:
         if not np.isfinite(basis).all():  # some slope has all but vanished
             return None
         step = np.linalg.lstsq(basis, residuals)[0]
-        own = slice(len(observations.prior), None)
-        df = math.inf if observations.has_known_noise else round(len(runs.rows) - (basis[own] ** 2).sum(), 6)
-        latest = 1.0  # as declared, unless the runs can tell
-        if 0.5 < df < math.inf:
-            floor = EXACT * (np.abs(observations.results / runs.noise_sd).max() or 1)
-            latest = max(scale * float(np.linalg.norm((residuals - basis @ step)[own])) / math.sqrt(df), floor)
+        latest, df = _noise(observations, runs, basis, scale * (residuals - basis @ step))
         distance = np.linalg.norm(step)
         moved = _lower(observations, runs, values, scale, span) if distance > SETTLED else None
         if moved is None and abs(latest / scale - 1) < SETTLED:
@@ -149,6 +142,18 @@ def _fit(observations: Observations, values: Array) -> Fit | None:
         values = values if moved is None else moved
         scale = latest
     return None
+
+
+def _noise(observations: Observations, runs: Linearised, basis: Array, residuals: Array) -> tuple[float, float]:
+    """The noise's scale and its degrees of freedom. It stays as declared if it is known, or no run is left over."""
+    if observations.has_known_noise:
+        return 1.0, math.inf
+    if len(runs.rows) <= Span(runs.rows).rank:
+        return 1.0, 0.0
+    own = slice(len(observations.prior), None)
+    df = round(len(runs.rows) - float((basis[own] ** 2).sum()), 6)
+    floor = EXACT * (np.abs(observations.results / runs.noise_sd).max() or 1)
+    return max(float(np.linalg.norm(residuals[own])) / math.sqrt(df), floor), df
 
 
 def _lower(observations: Observations, runs: Linearised, values: Array, scale: float, span: Span) -> Array | None:

@@ -28,7 +28,8 @@ def sensitivity(design: Design) -> Array:
     Under one budget or run count, a relaxed design is optimal exactly when this is nowhere above 1 (the equivalence
     theorem). Under several, the cost is that of the tightest.
     """
-    problem, counts = as_design(design).problem, design.counts.astype(float)
+    problem = as_design(design).problem
+    counts = design.counts.astype(float)
     compiled = prepare(problem, integer=bool(problem.constraint_set.indicator_count), limited=False)
     if not compiled.criterion.smooth:
         raise InputError(
@@ -36,9 +37,17 @@ def sensitivity(design: Design) -> Array:
             "Read its efficiency_bound, or `evaluate` the counts under A, D or I."
         )
     scores = compiled.criterion.padded(1e-10).tangent(counts).scores
-    rules, cost = problem.constraint_set, np.ones(len(counts))
-    if len(limits := np.flatnonzero((row_minima(rules.matrix) > 0) & (rules.upper > 0) & (rules.upper < np.inf))):
-        cost = row_of(rules.matrix, limits[np.argmax(rules.totals(counts)[0][limits] / rules.upper[limits])])
+    constraint_set = problem.constraint_set
+    cost = np.ones(len(counts))
+    if len(
+        limits := np.flatnonzero(
+            (row_minima(constraint_set.matrix) > 0) & (constraint_set.upper > 0) & (constraint_set.upper < np.inf)
+        )
+    ):
+        cost = row_of(
+            constraint_set.matrix,
+            limits[np.argmax(constraint_set.totals(counts)[0][limits] / constraint_set.upper[limits])],
+        )
     if not scores @ counts > 0:
         raise InputError("the design has no run that informs the criterion. Give it at least one.")
     return scores / cost * (cost @ counts) / (scores @ counts)

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from budgetdoe.criteria.single import flat
 from budgetdoe.errors import BudgetDoeError, InputError
 from budgetdoe.inputs import Array, column, finite, number
 from budgetdoe.posterior import Span
+from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.relisting import relisted
@@ -19,6 +21,8 @@ from budgetdoe.solving.routes import solve
 Steps = float | Mapping[str, float]
 DOUBTFUL = 8  # the settings of one run that are tried both up and down; the rest are nearer to one side
 ON_GRID = 1e-9  # a value this share of a step from a multiple of it is that multiple
+EFFORT = 0.1  # for choosing among the roundings, where the nearest break a constraint
+TOO_COARSE = "the design cannot be rounded so coarsely"
 TOTALS = (1, 100)  # that the parts of a listed mixture are recognised by
 
 
@@ -31,24 +35,31 @@ def rounded_runs(design: Design, round_to: Steps) -> tuple[pd.DataFrame, Array]:
     runs = design.problem.table.iloc[support]
     region = getattr(design, "region", None)
     if region is None:
-        return _relabelled(runs, design.problem.table, round_to), design.counts[support]
+        rounded = _relabelled(runs, design.problem, round_to)
+        if not _tells_as_much(design.problem, rounded, runs):
+            raise InputError(f"{TOO_COARSE}: runs that must differ would be the same. Give a smaller step.")
+        return rounded, design.counts[support]
     steps = _steps(round_to, runs, [name for name in region.names if name not in region.levels])
     options = [_options(region, point, steps) for point in _points(region, runs)]
     nearest, places = np.unique([choices[0] for choices in options], axis=0, return_inverse=True)
     counts = np.bincount(places.ravel(), design.counts[support])
     try:
         problem = relisted(design.problem, region.table(nearest))
-        if not problem.constraint_set.broken(counts) and _loses_no_rank(design, problem.rows, problem.known):
+        if not problem.constraint_set.broken(counts) and _tells_as_much(problem, problem.table, runs):
             return problem.table, counts
-        best = solve(relisted(design.problem, region.table(np.unique(np.vstack(options), axis=0))), effort=0.1)
+        every_way = relisted(design.problem, region.table(np.unique(np.vstack(options), axis=0)))
+        best = solve(every_way, effort=EFFORT)
     except BudgetDoeError as error:
-        raise InputError(f"the design cannot be rounded so coarsely: {error} Or give a smaller step.") from None
+        raise InputError(f"{TOO_COARSE}: {error} Or give a smaller step.") from None
     return best.problem.table, best.counts
 
 
-def _loses_no_rank(design: Design, rows: Array, known: Array) -> bool:
-    free = Span(np.vstack([known[0], rows[0].reshape(-1, rows.shape[-1])])).free
-    return len(free) <= len(design.posterior.span.free)
+def _tells_as_much(problem: Problem, rounded: pd.DataFrame, exact: pd.DataFrame) -> bool:
+    """Whether the rounded runs determine as many parameters."""
+    if rounded.equals(exact):
+        return True
+    after, before = (Span(flat(problem.gradient(runs)[0])).rank for runs in (rounded, exact))
+    return after >= before
 
 
 def _steps(round_to: Steps, runs: pd.DataFrame, names: list[str]) -> dict[str, float]:
@@ -104,24 +115,30 @@ def _roundings(point: Array, steps: Array, mixed: Array, total: float) -> Array:
     return np.where(steps > 0, typed, point)
 
 
-def _relabelled(runs: pd.DataFrame, candidates: pd.DataFrame, round_to: Steps) -> pd.DataFrame:
-    steps = _steps(round_to, runs, list(runs.select_dtypes("float").columns))
+def _relabelled(runs: pd.DataFrame, problem: Problem, round_to: Steps) -> pd.DataFrame:
+    """One step is for every column of fractional numbers but the costs and the noise."""
+    others = [problem.noise_sd, *(getattr(constraint, "cost", None) for constraint in problem.constraints)]
+    settings = runs.drop(columns=[name for name in others if isinstance(name, str)]).select_dtypes("number")
+    steps = _steps(round_to, runs, list(settings.select_dtypes("float")))
+    names = list(dict.fromkeys([*settings, *steps]))
     if not steps:
         return runs
-    mixed, total = _mixture(candidates[list(steps)].to_numpy(float))
-    sizes = np.array(list(steps.values()))
-    rounded = [_roundings(point, sizes, mixed, total)[0] for point in runs[list(steps)].to_numpy(float)]
+    mixed, total = _mixture(problem.table[names].to_numpy(float))
+    sizes = np.array([steps.get(name, 0.0) for name in names])
+    rounded = [_roundings(point, sizes, mixed, total)[0] for point in runs[names].to_numpy(float)]
     runs = runs.copy()
-    runs[list(steps)] = np.array(rounded)
+    runs[list(steps)] = pd.DataFrame(rounded, runs.index, names)[list(steps)].to_numpy()
     return runs
 
 
 def _mixture(values: Array) -> tuple[Array, float]:
-    """Which columns add up to 1 or to 100 in every row, if any do, and to which."""
-    varies = np.ptp(values, axis=0) > 0
-    weights = np.linalg.lstsq(values * varies, np.ones(len(values)))[0]
-    for total in TOTALS:
-        mixed = np.isclose(weights * total, 1, rtol=1e-3)
-        if mixed.sum() > 1 and np.allclose(values[:, mixed].sum(axis=1), total, rtol=1e-6):
-            return mixed, total
-    return np.zeros(len(weights), dtype=bool), 1
+    """The first columns to add up to 1 or to 100 in every row, if any do, and to which."""
+    values = np.where(np.ptp(values, axis=0) > 0, values, 0)  # which leaves out constant columns and those with gaps
+    mixed = np.zeros(values.shape[1], dtype=bool)
+    for count in range(2, values.shape[1] + 1):  # a later column may be a function of the parts
+        weights = np.linalg.lstsq(values[:, :count], np.ones(len(values)))[0]
+        for total in TOTALS:
+            mixed[:count] = np.isclose(weights * total, 1, rtol=1e-3)
+            if mixed.sum() > 1 and np.allclose(values[:, mixed].sum(axis=1), total, rtol=1e-6):
+                return mixed, total
+    return np.zeros_like(mixed), 1

@@ -27,7 +27,8 @@ def run_sheet(
     as do runs that share a set-up cost or a value of the columns `by`, and these come in random order.
     `round_to` is the step that settings are rounded to: one number, or {column: step}.
     """
-    problem, counts = as_design(design).problem, design.counts
+    problem = as_design(design).problem
+    counts = design.counts
     if (counts % 1).any():
         raise InputError("a relaxed design has fractions of runs, which cannot be listed. Solve with integer=True.")
     if counts.sum() > MAX_RUNS:
@@ -48,8 +49,10 @@ def run_sheet(
         return group_numbers(table, [names] if isinstance(names, str) else names)[places]
 
     plots = [levels(group.columns) for group in groups if group.whole_plots]
-    setups = [rule for rule in problem.constraints if isinstance(rule, Budget) and rule.setup is not None]
-    shuffled = plots + [levels(rule.per) if rule.per else places for rule in setups] + ([levels(by)] if len(by) else [])
+    setups = [budget for budget in problem.constraints if isinstance(budget, Budget) and budget.setup is not None]
+    shuffled = (
+        plots + [levels(budget.per) if budget.per else places for budget in setups] + ([levels(by)] if len(by) else [])
+    )
     keys = [levels(group.columns) for group in groups if not group.whole_plots]
     for groupings in (keys, shuffled):
         groupings.sort(key=lambda codes: len(np.unique(codes)))  # larger groups hold the smaller
@@ -67,10 +70,14 @@ def run_sheet(
 
 def result_columns(problem: Problem) -> list[str]:
     """Where a run's results go: the columns that the response's labels name, by default `y`."""
+    regressors = problem.regressors
+    taken = set(problem.table.columns)
+    if regressors.labels and regressors.formulas:  # a column that a formula's label names is for its results
+        taken &= {name for terms in regressors.formulas.values() for name in terms.variables}
     names = []
-    for label in problem.regressors.labels or ["y"]:
+    for label in regressors.labels or ["y"]:
         name = result_expression(label).names[0]
-        while name in problem.table.columns:
+        while name in taken:
             name = f"measured_{name}"
         names.append(name)
     return names

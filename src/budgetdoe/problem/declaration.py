@@ -165,7 +165,8 @@ class Problem:
                 raise InputError(f"{name} must be a table with the candidates' columns. Pass a DataFrame or a dict.")
             return self._linearise(runs)
         if not is_table:
-            names, matrix = tuple(f"x{index}" for index in range(runs.shape[1])), runs
+            names = tuple(f"x{index}" for index in range(runs.shape[1]))
+            matrix = runs
         else:
             # Without a response, every column but the noise is a regressor.
             noise = self.noise_sd if isinstance(self.noise_sd, str) else None

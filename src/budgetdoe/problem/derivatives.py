@@ -20,7 +20,8 @@ def derivative(function: Callable[[complex], Array], at: float) -> Array:
         centre = function(at)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"the model fails at its guess: {error}") from error
-    defined, exact = np.isfinite(centre), np.full(centre.shape, np.nan)
+    defined = np.isfinite(centre)
+    exact = np.full(centre.shape, np.nan)
     with suppress(Exception):  # the function need not take complex numbers at all
         tiny = 1e-30 * (abs(at) or 1e-20)
         exact = np.nan_to_num(function(at + 1j * tiny).imag / tiny)
@@ -31,7 +32,8 @@ def derivative(function: Callable[[complex], Array], at: float) -> Array:
 
 
 def _difference(function: Callable[[complex], Array], at: float, step: float) -> Array:
-    high, low = at + step, at - step
+    high = at + step
+    low = at - step
     return (function(high) - function(low)).astype(float) / (high - low)
 
 
@@ -39,7 +41,8 @@ def _extrapolated(function: Callable[[complex], Array], at: float, centre: Array
     """Richardson's extrapolation of central differences at ever longer steps, until its error stops falling."""
     defined = np.isfinite(centre)
     rounding = np.finfo(np.result_type(centre, 1.0)).eps * np.abs(centre[defined]).max(initial=0)
-    best, least = np.full(centre.shape, np.nan), np.inf
+    best = np.full(centre.shape, np.nan)
+    least = np.inf
     differences: list[Array] = []
     with suppress(ArithmeticError, ValueError):  # a long step has left the function's domain
         for step in (abs(at) * 1e-9 or 1e-24) * 3.0 ** np.arange(80):
@@ -52,7 +55,8 @@ def _extrapolated(function: Callable[[complex], Array], at: float, centre: Array
             estimate = (9 * short - middle) / 8
             error = np.abs(estimate - (9 * middle - long) / 8)[defined].max(initial=0) + 9 * rounding / step
             if error < least:
-                best, least = estimate, error
+                best = estimate
+                least = error
             elif not error < 1000 * least:
                 break
     return best, least

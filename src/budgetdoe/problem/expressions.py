@@ -112,7 +112,8 @@ def _powers(node: Node, exponent: float) -> list[tuple[Node, float]]:
         return []
     if isinstance(node, Applied):
         function = node.operation.apply
-        first, last = node.arguments[0], node.arguments[-1]
+        first = node.arguments[0]
+        last = node.arguments[-1]
         is_shift = function in (np.add, np.subtract) and (_is_constant(first) or _is_constant(last))
         if is_shift or function in (np.multiply, np.negative) or (function is np.divide and _is_constant(last)):
             return [power for argument in node.arguments for power in _powers(argument, exponent)]

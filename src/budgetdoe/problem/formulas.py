@@ -121,9 +121,12 @@ def _keyed(text: str, factors: dict[str, Factor], keys: dict[tuple[str, float], 
         elif word == ".":
             raise InputError("a formula cannot use '.', which would take in costs and labels. Name the factors.")
         elif kind in ("name", "python"):
-            name, source, power = word, f"`{word}`" if kind == "name" else word, 1.0
+            name = word
+            source = f"`{word}`" if kind == "name" else word
+            power = 1.0
             if len(tokens) > 1 and tokens[0][1] in ("**", "^") and re.fullmatch(r"\d+\.?\d*", tokens[1][1]):
-                name, power = f"{word}{tokens[0][1]}{tokens[1][1]}", float(tokens[1][1])
+                name = f"{word}{tokens[0][1]}{tokens[1][1]}"
+                power = float(tokens[1][1])
                 del tokens[:2]
             word = keys.setdefault((source if kind == "name" else "".join(source.split()), power), f"f{len(keys)}")
             factors.setdefault(word, Factor(name, source, power))

@@ -41,10 +41,12 @@ def grid(**levels: Any) -> pd.DataFrame:
 
 def simplex(names: Sequence[str], steps: int) -> pd.DataFrame:
     """Every mixture of the named parts whose shares are multiples of 1/steps."""
-    parts, steps = list(distinct_levels("the mixture", names)), whole(steps, "steps", at_least=1)
+    parts = list(distinct_levels("the mixture", names))
+    steps = whole(steps, "steps", at_least=1)
     if len(parts) < 2 or len(parts) != len(names):
         raise InputError(f"a mixture needs a list of two or more different names, not {names!r}.")
-    slots, bars = steps + len(parts) - 1, len(parts) - 1
+    slots = steps + len(parts) - 1
+    bars = len(parts) - 1
     check_size(math.comb(slots, bars), len(parts), "the simplex", TOO_MANY)
     # Stars and bars: the gaps between the bars are the shares.
     places = np.fromiter(itertools.combinations(range(slots), bars), dtype=np.dtype((int, (bars,))))

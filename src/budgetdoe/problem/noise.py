@@ -30,7 +30,8 @@ class Noise:
         if isinstance(noise, str):
             if not isinstance(runs, pd.DataFrame):
                 raise InputError(f"noise_sd names the column {noise!r}, but a matrix has none. Pass a table.")
-            noise, name = column(runs, noise), f"{name} (column {noise!r})"
+            name = f"{name} (column {noise!r})"
+            noise = column(runs, noise)
         elif np.ndim(noise) and runs is not self.candidates:
             listed = np.asarray(noise, dtype=float)
             remedy = "Put the noise in a column of both tables, and pass its name."

@@ -26,10 +26,10 @@ class RegionDesign(Design):
 def relisted(problem: Problem, candidates: Any, constraints: Any = None) -> Problem:
     """The parameters and the points to predict at stay those of `problem`, as by default do the constraints."""
 
-    def kept(rule: Any) -> Any:
-        if isinstance(rule, MinEfficiency):
-            return replace(rule, criterion=pinned(rule.criterion, problem.candidates))
-        return rule
+    def kept(constraint: Any) -> Any:
+        if isinstance(constraint, MinEfficiency):
+            return replace(constraint, criterion=pinned(constraint.criterion, problem.candidates))
+        return constraint
 
     return replace(
         problem,

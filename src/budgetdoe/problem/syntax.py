@@ -60,7 +60,8 @@ FUNCTIONS = {
     "max": Operation(2, np.maximum, lambda a, b, y: (a >= b, a < b)),
     "where": Operation(3, np.where, lambda test, a, b, y: (0.0, test != 0, test == 0)),
 }
-EQUAL, UNEQUAL = Operation(2, np.equal), Operation(2, np.not_equal)
+EQUAL = Operation(2, np.equal)
+UNEQUAL = Operation(2, np.not_equal)
 _OPERATORS: dict[type, Operation] = {
     ast.Add: Operation(2, np.add, lambda a, b, y: (1.0, 1.0)),
     ast.Sub: Operation(2, np.subtract, lambda a, b, y: (1.0, -1.0)),
@@ -110,7 +111,8 @@ class Parser:
         self.root = self._node(tree, 0)
 
     def _token(self, match: re.Match[str]) -> str:
-        kind, token = match.lastgroup, match.group(match.lastgroup or 0)
+        kind = match.lastgroup
+        token = match.group(match.lastgroup or 0)
         leaf: str | Array
         if kind is None:
             remedy = "Compare with ==." if token == "=" else "Put `backticks` round a column name that has it."

@@ -104,7 +104,8 @@ def compare(
     The prior expects a model's terms together to account for the variance of the response, and is the same for any
     two models with the same span, so neither units nor the way a formula is written affect the result.
     """
-    rivals, table = named(models), _as_table(table)
+    rivals = named(models)
+    table = _as_table(table)
     outcome = Expression(f"`{response}`" if response in table else response)
     table = table[np.logical_and.reduce([column(table, name).notna() for name in outcome.names] or [False])]
     values = outcome.evaluate(table)
@@ -114,7 +115,8 @@ def compare(
         raise InputError(f"{response} must vary over at least 3 runs for models to be compared. Add runs.")
     regressors = {name: _regressors(model, table[sound]) for name, model in rivals.items()}
     kept = ~np.logical_and.reduce([outliers(matrix, y) for matrix in regressors.values()])
-    sound[sound], y = kept, y[kept]
+    sound[sound] = kept
+    y = y[kept]
     costs = None if cost is None else finite(column(table, cost)[sound], cost)
     given = np.zeros(len(y), dtype=bool) if costs is None else cheapest(costs, cheap)
     rows = []
@@ -189,7 +191,9 @@ def _split(regressors: Array) -> tuple[Array, Array]:
     ones = np.ones((len(regressors), 1))
     whole = Span(regressors)
     if whole.rank < Span(np.hstack([ones, regressors])).rank:
-        level, basis = ones[:, :0], regressors @ whole.whitening
+        level = ones[:, :0]
+        basis = regressors @ whole.whitening
     else:
-        level, basis = ones, centred @ Span(centred).whitening
+        level = ones
+        basis = centred @ Span(centred).whitening
     return level, basis * np.sqrt(len(basis) / max(basis.shape[1], 1))

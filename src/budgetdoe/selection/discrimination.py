@@ -69,7 +69,8 @@ class _Extended:
     @classmethod
     def of(cls, name: str, rivals: Mapping[str, Linearise], settings: pd.DataFrame) -> _Extended:
         terms = _all_terms(name, rivals, settings)
-        root, kept = triangle(terms.to_numpy()), list[int]()
+        root = triangle(terms.to_numpy())
+        kept = list[int]()
         for index in range(terms.shape[1]):
             if Span(root[:, [*kept, index]]).rank > len(kept):
                 kept.append(index)
