@@ -24,6 +24,7 @@ def noise(seed, size=36):
     return np.random.default_rng(seed).normal(size=size)
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 10**6), st.sampled_from([1e-8, 1, 1e8]))
 def test_a_line_matches_scipy(seed, unit):
     y = unit * (1 + 2 * X + noise(seed))

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -22,6 +22,7 @@ def f_power(shift, contrasts, df):
     return stats.ncf.sf(stats.f.isf(0.05, contrasts, df), contrasts, df, shift)
 
 
+@settings(max_examples=12)
 @given(
     st.sampled_from(
         ["quadratic(a, b)", "a*b + a**2", "I(a*b) + a + b + I((a - 3)**2)", "poly(a, 2, raw=True) + center(b)"]

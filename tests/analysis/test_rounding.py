@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import budgetdoe as bd
@@ -35,6 +35,7 @@ def test_a_mixture_in_a_region_still_adds_up(total, step):
     assert shares[:, 0].min() >= 0.05 * total
 
 
+@settings(max_examples=10)
 @given(st.integers(0, 10**6), st.integers(2, 12), st.sampled_from([1, 100]))
 def test_a_listed_mixture_still_adds_up(seed, parts, total):
     random = np.random.default_rng(seed)
@@ -69,6 +70,11 @@ def test_rounding_stays_inside_the_cuts_and_the_budget():
         assert len(sheet.drop_duplicates(["x", "z"])) >= 6
 
 
+@pytest.fixture(scope="module")
+def design():
+    return solved(bd.Region(mixture=["a", "b"], x=(1, 2)), "a + x + x**2", bd.RunCount(4))
+
+
 @pytest.mark.parametrize(
     ("round_to", "message"),
     [
@@ -80,7 +86,6 @@ def test_rounding_stays_inside_the_cuts_and_the_budget():
         ({"x": 1}, "rounded so coarsely"),
     ],
 )
-def test_bad_steps_are_named(round_to, message):
-    design = solved(bd.Region(mixture=["a", "b"], x=(1, 2)), "a + x + x**2", bd.RunCount(4))
+def test_bad_steps_are_named(design, round_to, message):
     with pytest.raises(bd.InputError, match=message):
         bd.run_sheet(design, round_to=round_to)

@@ -14,7 +14,7 @@ WARFARIN = bd.Population(ORAL, {"cl": 0.07, "v": 0.02, "ka": 0.6}, additive=0.25
 
 
 def schedules(*times):
-    return pd.DataFrame(times).rename(columns=lambda place: f"t_{place + 1}").assign(dose=70)
+    return pd.DataFrame([{f"t_{number}": t for number, t in enumerate(each, 1)} for each in times]).assign(dose=70)
 
 
 def test_the_initial_warfarin_design_has_its_published_value():
