@@ -188,6 +188,20 @@ def few_runs_case(seed, kinds=LINEAR + INDICATORS):
     return Case(problem, designs, scorer(rows, known, targets, letter), indicators)
 
 
+def branching_case(seed):
+    """Few runs of many similar candidates, where the relaxation is far from any design. Odd seeds count rank."""
+    random = np.random.default_rng([seed, 2])
+    size, runs = (9, 4) if seed % 2 else (4, 5)
+    rows, cost = random.uniform(size=(12, size)), random.uniform(1, 2, 12)
+    letter = ["D", "A", "Ds", "I", "A"][seed % 5]
+    criterion, targets = random_criterion(random, letter, rows, [f"x{index}" for index in range(size)])
+    designs = all_designs(12)
+    designs = designs[(designs.sum(axis=1) == runs) & (designs @ cost <= 1.5 * runs)]
+    limits = [bd.RunCount(runs), bd.Budget(cost, 1.5 * runs)]
+    problem = bd.Problem(rows, criterion=criterion, constraints=limits, prior=bd.Prior(sd=3.0) if seed % 2 else None)
+    return Case(problem, designs, scorer(rows, np.eye(size) / 9 * (seed % 2), targets, letter), indicators=False)
+
+
 def check_whole(case, solve):
     """The answer is feasible and the best, its bound is true, and a refusal is for a true reason."""
     best = case.best()

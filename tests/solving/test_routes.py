@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import LINEAR, check_relaxed, check_whole, random_case
+from oracle import LINEAR, branching_case, check_relaxed, check_whole, random_case, solve_without_walks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import budgetdoe as bd
 from budgetdoe import builders
+from budgetdoe.accelerators.branching import Branching
 
 SEEDS = st.integers(0, 10**6)
 ROUTES = [{}, {"method": "pyomo"}, {"integer": False}, {"integer": False, "method": "cvxpy"}]
@@ -39,18 +40,24 @@ def test_relaxed_routes_agree(seed):
     check_relaxed(random_case(seed, LINEAR))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_provers_find_the_optimum_without_the_exchange(seed, monkeypatch):
+def test_provers_find_the_optimum_without_the_exchange(monkeypatch):
     """The exchange usually has the answer first, which would hide a prover that wrongly prunes."""
-    from budgetdoe.accelerators.tabu import Walk
+    children, branched = Branching._children, set()
 
-    def only_the_start(walk, start, barred_at_first, duals):
-        if walk.incumbent.counts is None:
-            walk.incumbent.offer_sparse(walk.universe, start)
-        yield 0.01
+    def watched(branching, node):
+        if len(found := children(branching, node)) == 2:
+            branched.add(seed)
+        return found
 
-    monkeypatch.setattr(Walk, "run", only_the_start)
-    check_whole(random_case(seed), lambda problem: bd.solve(problem, effort=10))
+    monkeypatch.setattr(Branching, "_children", watched)
+    for seed in range(20):
+        check_whole(branching_case(seed), solve_without_walks)
+    assert len(branched) >= 16
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_every_prover_finds_the_optimum_on_any_constraints(seed):
+    check_whole(random_case(seed), solve_without_walks)
 
 
 @settings(max_examples=8)

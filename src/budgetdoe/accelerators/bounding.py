@@ -11,10 +11,9 @@ import numpy as np
 from budgetdoe.accelerators import work
 from budgetdoe.accelerators.newton import Relaxation, is_large
 from budgetdoe.compiled.incumbent import Incumbent
-from budgetdoe.compiled.lifting import block_effects, lifted
+from budgetdoe.compiled.lifting import block_effects, lifted, with_total
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.compiled.problem import reference_design
-from budgetdoe.compiled.vertices import most_runs
 from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
 
@@ -26,6 +25,7 @@ class Form(NamedTuple):
     polytope: Polytope
     counts_rank: bool = False
     by_omission: bool = False
+    has_indicators: bool = False  # whether they are among the further columns
 
     def within(self, least: Array, most: Array) -> CompiledCriterion:
         """The criterion to relax, for whole counts within these limits."""
@@ -80,15 +80,21 @@ class Root:
     def improve(self) -> Iterator[float]:
         """Yields reckoned seconds, until each relaxation's own gap is small beside the incumbent's."""
         yield from self._solve(self.guide)
-        solved = [self.guide]
+        latest = self.guide.counts
+        size = len(latest)
         for form in self._other_forms():
             relaxation = form.relaxation()
-            alike = (other.counts for other in solved if len(other.counts) == len(relaxation.counts))
-            if not relaxation.start(next(alike, None)):
+            # A form that counts rank starts from the latest design that does not, and may end with its total.
+            near = np.append(latest, latest[:size].sum())[: len(relaxation.counts)] if form.counts_rank else None
+            if not relaxation.start(near):
                 return  # whole runs are impossible, which the prover will explain
-            solved.append(relaxation)
             yield from self._solve(relaxation)
-            if relaxation.bound > self.tightest.bound + self.incumbent.gap / 10:
+            latest = latest if form.counts_rank else relaxation.counts
+            # A form with further columns is the better to branch on, even if it starts no higher.
+            margin = (
+                -work.ROOT_ENOUGH if len(relaxation.counts) > len(self.tightest.counts) else self.incumbent.gap / 10
+            )
+            if relaxation.bound > self.tightest.bound + margin:
                 self.form = form
                 self.tightest = relaxation
 
@@ -129,22 +135,27 @@ class Root:
         counts_rank = _rank_binds(criterion, moves)
         indicators = compiled.problem.constraint_set.indicator_count
         blocks = len(block_effects(compiled)[0])
+        form = Form(criterion, polytope)
         if (blocks or indicators) and len(polytope.lower) + 2 * (blocks + indicators) <= work.LIFTED_ROWS:
-            yield Form(*lifted(compiled, criterion))
-            if counts_rank:
-                yield Form(*lifted(compiled, criterion), counts_rank)
-        if counts_rank:
-            runs = most_runs(polytope)
-            if self.guide.counts.sum() > runs + 1e-6:
-                yield Form(criterion, polytope.with_row(np.ones(len(moves)), -np.inf, runs), counts_rank)
-            elif not (self.guide.exact.smooth and self.guide.tangent.convexity):
-                yield Form(criterion, polytope, counts_rank)
+            form = Form(*lifted(compiled, criterion), has_indicators=True)
+            yield form
+        if counts_rank and not self.guide.is_large and not _fixes_count(polytope):
+            totalled = with_total(form.criterion, form.polytope, len(moves))
+            yield Form(*totalled, counts_rank=True, has_indicators=form.has_indicators)
+        elif counts_rank and (form.has_indicators or not self.guide.tangent.convexity):
+            yield form._replace(counts_rank=True)
         room = polytope.most - polytope.least
         most_are_run = moves.sum() > work.OMISSION_SHARE * room.sum() and len(room) <= work.OMISSION_CANDIDATES
-        if most_are_run and not self.guide.is_large and _rank_binds(criterion, room - moves):
+        if most_are_run and not (self.guide.is_large or form.has_indicators) and _rank_binds(criterion, room - moves):
             form = Form(criterion, polytope, counts_rank=True, by_omission=True)
             if form.within(polytope.least, polytope.most).tangent(polytope.most).convexity:
                 yield form
+
+
+def _fixes_count(polytope: Polytope) -> bool:
+    """Whether the exact rows, or one of them, add up to the number of runs."""
+    exact = polytope.matrix[np.flatnonzero(polytope.lower == polytope.upper)]
+    return bool((exact.sum(axis=0) == 1).all() or ((exact == 1).sum(axis=1) == len(polytope.most)).any())
 
 
 def _rank_binds(criterion: CompiledCriterion, moves: Array) -> bool:

@@ -56,6 +56,7 @@ class Branching:
                 break
             yield work.Wait(work.RETRY)
         index = self.index = np.union1d(most.nonzero()[0], [0])
+        self.further = np.flatnonzero(index >= incumbent.compiled.problem.candidate_count)  # indicators and the total
         criterion = self.root.form.criterion.take(index)
         criterion = criterion.guarded(work.SINGULAR_NODE_PAD if criterion.partial else work.NODE_PAD)
         self.form = self.root.form._replace(criterion=criterion, polytope=relaxation.polytope.take(index))
@@ -126,16 +127,16 @@ class Branching:
 
     def _offer(self, counts: Array) -> None:
         size = self.incumbent.compiled.problem.candidate_count
-        runs = self.index < size  # the rest are indicators
+        runs = self.index < size  # the rest are indicators and the total
         self.incumbent.offer_sparse(self.index[runs], counts[runs])
         self.seconds += work.rescoring(self.form.criterion, size)
 
     def _damage(self, fractional: Array, counts: Array, tangent: Tangent) -> Array:
         """What rounding each count would cost by the quadratic model, once the others have adapted to it."""
         part = counts[fractional] % 1
-        is_indicator = self.index[fractional] >= self.incumbent.compiled.problem.candidate_count
-        if is_indicator.any():  # runs can adapt to any share of an indicator, so those come first
-            return is_indicator * part * (1 - part)
+        is_further = self.index[fractional] >= self.incumbent.compiled.problem.candidate_count
+        if is_further.any():  # runs can adapt to any share of an indicator, or to any total, so those come first
+            return is_further * part * (1 - part)
         hessian = tangent.hessian(fractional)
         hessian.flat[:: len(fractional) + 1] = (1 + work.DAMAGE_RIDGE) * np.abs(hessian.diagonal()) + 1e-30
         give = np.linalg.inv(hessian)
@@ -151,6 +152,8 @@ class Branching:
     ) -> tuple[Array, Array] | None:
         """Where a Newton step leads, or failing that the best vertex, with the duals. None if the node is empty."""
         moving = moving_candidates(polytope, counts, tangent.scores, duals, self.extra, -np.inf)
+        if len(self.further):  # they may have no appeal of their own, and yet hold the runs back
+            moving = np.union1d(moving, self.further[polytope.least[self.further] < polytope.most[self.further]])
         self.seconds += work.newton_step(criterion, len(counts), len(moving))
         if len(moving) and (step := newton_step(tangent, polytope, counts, moving, work.NODE_RIDGE)):
             return step

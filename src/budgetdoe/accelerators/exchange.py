@@ -53,7 +53,7 @@ class Exchange:
             best = None if self.random.random() < work.FRESH else incumbent.counts
             fresh = best is None or best[universe].sum() < best.sum()
             if best is None or fresh:
-                start = self._rounding(disturber, universe)
+                start = self._rounding(disturber, universe, walk.penalties.fixed_count)
                 barred = np.zeros(len(start), dtype=bool)
             else:
                 start, barred = disturber.disturbed(best[universe], walk.criterion, self.relaxation.prices.duals)
@@ -83,14 +83,14 @@ class Exchange:
         self.walk = walk
         return walk.run(start, barred, self.relaxation.prices.duals)
 
-    def _rounding(self, disturber: Disturber, universe: Array) -> Array:
+    def _rounding(self, disturber: Disturber, universe: Array, keep_count: bool) -> Array:
         polytope = disturber.polytope
         counts = self.relaxation.counts[universe]
         if len(polytope.lower) > work.ROUNDED_ROWS:
             counts = nearly_whole(polytope, counts, self.random)
             disturber.seconds += work.linear_program(polytope)
-        disturber.seconds += work.CALLS + work.USER_CALL / 5 * np.count_nonzero(counts % 1)
-        return rounded(polytope, counts, self.random)
+        disturber.seconds += work.CALLS + work.ROUNDING_ONE * np.count_nonzero(counts % 1)
+        return rounded(polytope, counts, self.random, keep_count=keep_count)
 
     def _universe(self, size: int) -> Array:
         """The candidates that reduced costs do not rule out, or the most promising of them."""

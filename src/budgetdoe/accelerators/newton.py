@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dgeqp3
 from budgetdoe.accelerators import work
 from budgetdoe.accelerators.barrier import Barrier
 from budgetdoe.accelerators.multiplicative import multiplicative_steps
-from budgetdoe.accelerators.steps import TINY, Iterate, appeal, moving_candidates, narrowed, newton_step
+from budgetdoe.accelerators.steps import TINY, Iterate, moving_candidates, narrowed, newton_step
 from budgetdoe.compiled.polytope import Polytope, top
 from budgetdoe.compiled.problem import reference_design
 from budgetdoe.compiled.vertices import best_vertex
@@ -188,10 +188,14 @@ class Relaxation:
         count = max(work.WORKING_SET * self.criterion.width, 4 * self.extra, work.SMALLEST_WORKING_SET)
         if len(self.counts) <= 2 * count:
             return np.arange(len(self.counts))
-        wish = appeal(self.polytope, self.tangent.scores, self.prices.duals)
-        wish[self.polytope.most == 0] = -np.inf
+        wish = self.tangent.scores + TINY
+        np.divide(self.prices.reduced, wish, out=wish)  # in the order of their appeal, in fewer passes
+        if not self.polytope.most.min():
+            wish[self.polytope.most == 0] = -np.inf
         support = (self.counts > 0).nonzero()[0]
         wish[support] = np.inf
+        if not len(support):  # the scores of the reference design favour the outside, where few designs lie wholly
+            wish[np.random.default_rng(0).integers(len(wish), size=int(work.SAMPLED * count))] += 1e9
         return np.sort(top(wish, count + len(support)))
 
     def _descend(self, working: Array, tolerance: float, gap: float) -> Iterator[float]:

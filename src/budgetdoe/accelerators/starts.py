@@ -18,14 +18,17 @@ from budgetdoe.problem.matrices import Matrix, compact, row_of
 WHOLE = 1e-9  # a count this near a whole number is one
 
 
-def rounded(polytope: Polytope, counts: Array, random: np.random.Generator) -> Array:
-    """Round at random from the dearest candidate down, each making up for the rounding so far in the main row."""
+def rounded(polytope: Polytope, counts: Array, random: np.random.Generator, *, keep_count: bool) -> Array:
+    """Round at random from the dearest candidate down, each making up for the rounding so far in the main row.
+
+    With `keep_count` they make up for it in the number of runs instead.
+    """
     result = np.floor(counts + WHOLE)
     support = random.permutation(np.flatnonzero((counts > polytope.least) & (counts < polytope.most)))
-    cost = polytope.cost[support]
+    cost = np.ones(len(support)) if keep_count else polytope.cost[support]
     order = np.argsort(-cost, kind="stable")
     dithers = random.random(len(order))
-    dithers[-1:] = 1e-6  # the last may not overspend
+    dithers[-1:] = 0.5 if keep_count else 1e-6  # the last may not overspend
     carry = 0.0
     for index, price, dither in zip(support[order].tolist(), cost[order].tolist(), dithers.tolist(), strict=True):
         wanted = counts[index] + (carry / price if price else 0)

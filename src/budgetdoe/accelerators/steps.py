@@ -14,6 +14,7 @@ from budgetdoe.problem.matrices import dense
 
 EQUALITY = 5  # DAQP's flag for a row that must hold exactly
 LEAST_CURVATURE = 1e-4  # the square root of what is assumed over a count's whole range, where the loss is flat
+BLANK_CURVATURE = 0.3  # the same for a column that measures nothing, so that it does not dwarf the others in a row
 QP_OPTIONS = {"primal_tol": 1e-11, "eps_prox": 0, "cycle_tol": 1000}
 TINY = 1e-200  # added to a divisor that may be zero
 
@@ -38,7 +39,8 @@ def newton_step(
     here = counts[moving]
     least = polytope.least[moving]
     most = polytope.most[moving]
-    unit = np.maximum(np.sqrt(np.abs(hessian.diagonal())), LEAST_CURVATURE / np.maximum(most, here))
+    unit = np.sqrt(np.abs(hessian.diagonal()))
+    unit = np.maximum(unit, np.where(unit, LEAST_CURVATURE, BLANK_CURVATURE) / np.maximum(most, here))
     hessian /= unit
     hessian /= unit[:, None]
     hessian.flat[:: len(moving) + 1] += ridge

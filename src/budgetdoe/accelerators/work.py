@@ -30,6 +30,7 @@ EIGEN = 8e-10  # times the cube of the order, for an eigendecomposition
 EIGEN_SQUARE = 4e-8  # and times its square, which is the larger part below order 50
 ACTIVE_SET = 3e-10  # times the cube of the variables, for a QP on DAQP or a step of SLSQP
 USER_CALL = 1e-5  # one call to a user's criterion
+ROUNDING_ONE = 2e-6  # one fractional count
 LP_START = 1e-3  # setting up HiGHS
 LP_CELL = 3e-6  # each row or column of a linear program
 DECLARE = 1e-3  # evaluating a response and the constraints at new points
@@ -57,7 +58,12 @@ def hessian(criterion: CompiledCriterion, candidates: int) -> float:
     for single in criterion.singles():
         rows = candidates * single.rows.shape[1]
         depth = 2 * single.rows.shape[2] + single.judged_at / 2
-        total += CALLS / 3 + rows**2 * (6 * ELEMENT + PRODUCT * depth) + single.calls_user * 5 * USER_CALL * rows
+        total += (
+            CALLS / 3
+            + rows**2 * (6 * ELEMENT + PRODUCT * depth)
+            + 3 * ELEMENT * rows * single.judged_at
+            + single.calls_user * 5 * USER_CALL * rows
+        )
     return total
 
 
@@ -133,7 +139,7 @@ def exact_moves(criterion: CompiledCriterion, moves: int) -> float:
         + 50 * ELEMENT * len(single.base) ** 2
         + EIGEN * len(single.base) ** 3 / 4
         + single.calls_user * USER_CALL
-        + ELEMENT * single.judged_at * len(single.base) / 2
+        + ELEMENT * min(single.judged_at, 3000) * len(single.base) / 2
         for single in criterion.singles()
     )
 
@@ -181,13 +187,14 @@ def projecting(form: MatrixForm, numbers: int) -> float:
 
 WORKING_SET = 100  # candidates kept for each parameter
 SMALLEST_WORKING_SET = 1000
+SAMPLED = 0.3  # the share of the first working set that is drawn at random
 MAX_PASSES = 200  # over all the candidates, each followed by steps on a new working set
 MAX_STEPS = 100  # on one working set
 FIRST_TOLERANCE = 0.05  # on the first working set, which is only a guess
 STALLED_PASSES = 3  # in a row, after which more are taken to be no use
 FEWEST_ENTERING = 16  # candidates at each step; otherwise two for each parameter
 MOST_SWAPPED = 30  # under tight caps, the entering candidates grow up to this to match those that change places
-LEAST_APPEAL = -0.05  # of an entering candidate
+LEAST_APPEAL = -0.005  # of an entering candidate
 FIRST_PAD = 0.1  # on the information, once there is a feasible design
 FIRST_RIDGE = 1e-3
 RIDGE_SHARE = 1 / 30  # of the gap: what damps a step, within the two limits below
@@ -201,7 +208,7 @@ MOST_DAMPING = 1e6  # by which failed steps may multiply the ridge
 
 MANY_ROWS = 150  # of constraints, past which no dense QP or Newton system is formed
 MANY_PARAMETERS = 100  # past which designs have too many points for the QP
-QP_VARIABLES = 700  # past which a barrier takes over from the QP, and no branching is tried
+QP_VARIABLES = 1000  # past which a barrier takes over from the QP, and no branching is tried
 MULTIPLICATIVE_STEPS = 400
 STEP_GROWTH = 1.3  # after each step that lowers the loss
 LONGEST_STEP = 200.0

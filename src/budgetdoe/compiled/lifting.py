@@ -13,6 +13,7 @@ import numpy as np
 
 from budgetdoe.compiled.polytope import Polytope, capacities, row_limits, with_main_row
 from budgetdoe.compiled.problem import CompiledProblem
+from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
 from budgetdoe.inputs import Array
 from budgetdoe.problem.matrices import dense, joined
@@ -58,6 +59,23 @@ def lifted(compiled: CompiledProblem, criterion: CompiledCriterion) -> tuple[Com
     return criterion.changed(
         lambda single: _buying(single, len(masks), buyers.astype(int), effects[first])
     ), with_main_row(polytope)
+
+
+def with_total(criterion: CompiledCriterion, polytope: Polytope, candidates: int) -> tuple[CompiledCriterion, Polytope]:
+    """With a last column for the number of runs. That is whole too, and bounds the rank, so it pays to branch on."""
+    runs = 1.0 * (np.arange(len(polytope.most)) < candidates)
+    vertex = best_vertex(polytope, runs)
+    most = np.floor(vertex.prices.ceiling + 1e-6) if vertex else 0.0
+    blank = np.zeros((len(polytope.lower), 1))
+    totalled = Polytope(
+        joined([[polytope.matrix, blank], [runs[None], -np.ones((1, 1))]]),
+        np.append(polytope.lower, 0),
+        np.append(polytope.upper, 0),
+        np.append(polytope.least, 0),
+        np.append(polytope.most, most),
+        polytope.main,
+    )
+    return criterion.take(np.append(np.arange(len(runs)), -1)), totalled
 
 
 def _buying(single: SingleCriterion, indicators: int, buyers: Array, effects: Array) -> SingleCriterion:

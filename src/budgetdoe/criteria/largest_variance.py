@@ -17,6 +17,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
 
 SHARPNESS = 4  # the guide to moves weights each point by this power of its variance
+NEGLIGIBLE = 1e-4  # a point with less than this share of the largest weight adds its square to the curvature
 WATCHING_PAD = 1e-6  # so that a singular design has worst points too
 SAMPLE = 1500  # moves are judged on this many of the farthest points, and as many of the rest
 
@@ -63,7 +64,7 @@ class LargestVariance(SingleCriterion):
 
     @property
     def judged_at(self) -> int:
-        return len(self.sample)
+        return len(self.points)
 
     def watching(self, counts: Array, batch: int) -> SingleCriterion:
         if len(self.all_points) <= 3 * batch:
@@ -110,9 +111,10 @@ class SoftLargestVariance(LargestVariance):
         def hessian(index: Array) -> Array:
             rows = flat(self.white(index))
             projected = rows @ factor
-            slopes = (rows @ gain) @ (self.points.T * np.sqrt(soft.rates))
+            felt = np.flatnonzero(soft.rates > NEGLIGIBLE * soft.rates.max())
+            slopes = (rows @ gain) @ (self.points[felt].T * np.sqrt(soft.rates[felt]))
             matrix = trace_curvature(inverse_root, rows, projected @ projected.T)
-            matrix += soft.curvature(np.square(slopes, out=slopes))
+            matrix += soft.curvature(np.square(slopes, out=slopes), among=felt)
             return self.over_outputs(matrix)
 
         return self.plane(soft.loss, factor, hessian)._replace(softening=soft.softening)

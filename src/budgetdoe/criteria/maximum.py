@@ -40,13 +40,14 @@ class SoftMaximum:
         self.loss = math.log(mean) - self.softening
         self._stiffness = self.rates @ self.rates - self.barrier * (1 + softness) / (largest * (1 + excess)) ** 2
 
-    def curvature(self, slopes: Array, products: Array | None = None) -> Array:
+    def curvature(self, slopes: Array, products: Array | None = None, among: Array | slice = slice(None)) -> Array:
         """What the Hessian has besides Σ rateⱼ × (the Hessian of aⱼ). Column j of `slopes` is rateⱼ × ∇aⱼ.
 
         `products` replaces slopes @ slopesᵀ where the sizes are eigenvalues, whose directions turn. It is overwritten.
+        `among` says which sizes the columns stand for, if not all.
         """
         hessian = slopes @ slopes.T if products is None else products
-        pull = slopes @ self.rates
+        pull = slopes @ self.rates[among]
         hessian -= np.outer(pull, pull / self._stiffness)
         hessian /= self.barrier
         return hessian

@@ -103,7 +103,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
 
     @property
     def judged_at(self) -> int:
-        """The number of points at which `sizes` looks at each covariance."""
+        """The number of points over which the size is a maximum."""
         return 0
 
     def singles(self) -> Iterator[SingleCriterion]:
@@ -122,7 +122,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         return single
 
     def white(self, index: Array) -> Array:
-        rows = self.rows[index]
+        rows = self.rows.take(index, axis=0)
         return rows if self.whitened else (flat(rows) @ self.whitening).reshape(*rows.shape[:2], len(self.base))
 
     def take(self, index: Array) -> SingleCriterion:

@@ -53,8 +53,10 @@ class _Schedule:
     def run(self) -> None:
         self.root.start()
         relaxing = self.root.improve()
-        while self.stop.work < self.root.head_start and not self.stop.spent and (seconds := next(relaxing, 0.0)):
+        for seconds in relaxing:  # one step in any case, since the start may be a poor design to round
             self._charge(seconds)
+            if self.stop.work >= min(self.root.head_start, self.stop.most_work / 2) or self.stop.late:
+                break
         try:
             self._take_turns(self.exchange.walks(), self._proving(relaxing))
         finally:

@@ -51,32 +51,31 @@ def bound_whole(incumbent: Incumbent, options: Options) -> None:
 def _by_model(options: Options, root: Root) -> Iterator[float]:
     from budgetdoe.accelerators import outer
 
-    return outer.prove(root.incumbent, root.guide, options.stop, options.solver)
+    yield from outer.prove(root.incumbent, root.guide, options.stop, options.solver)
 
 
 def _prove(options: Options, root: Root) -> Iterator[float]:
     incumbent = root.incumbent
-    has_design = incumbent.counts is not None
-    if has_design and _can_branch(root):  # HiGHS is the better at finding a first feasible design
-        yield from Branching(incumbent, root).search()
-        return
-    if has_design and root.tightest.is_large and not root.tightest.has_many_rows:
-        return  # with so many parameters, tangents would never add up to a better bound
-    yield work.Wait(work.MODEL_WAIT * has_design)
-    if _needs_cones(root):
-        seconds = work.conic_program(incumbent.compiled.criterion)
-        yield work.Wait(seconds * has_design)
-        _bound_by_cones(incumbent, options)
+    proof = _by_model(options, root)
+    # HiGHS is the better at finding a first feasible design.
+    while incumbent.counts is None and (seconds := next(proof, None)) is not None:
         yield seconds
-    yield from _by_model(options, root)
+    if _can_branch(root):
+        yield from Branching(incumbent, root).search()
+    elif root.tightest.has_many_rows or not root.tightest.is_large:  # tangents never add up for many parameters
+        yield work.Wait(work.MODEL_WAIT)
+        if _needs_cones(root):
+            seconds = work.conic_program(incumbent.compiled.criterion)
+            yield work.Wait(seconds)
+            _bound_by_cones(incumbent, options)
+            yield seconds
+        yield from proof
 
 
 def _can_branch(root: Root) -> bool:
     """Whether the tightest relaxation is smooth, has all the constraints, and is small enough for a dense QP."""
     compiled = root.incumbent.compiled
-    polytope = root.form.polytope
-    has_indicators = len(polytope.most) > compiled.problem.candidate_count
-    is_whole = not compiled.floors and (has_indicators or not compiled.problem.constraint_set.indicator_count)
+    is_whole = not compiled.floors and (root.form.has_indicators or not compiled.problem.constraint_set.indicator_count)
     return compiled.criterion.smooth and is_whole and not root.tightest.is_large
 
 
