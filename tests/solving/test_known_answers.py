@@ -60,7 +60,7 @@ def test_completed_runs_that_need_one_more():
 @RELAXED
 def test_a_optimal_weights_on_a_cube(method):
     cube = bd.grid(**dict.fromkeys("abc", np.linspace(-1, 1, 11)))
-    problem = bd.Problem(cube, "quadratic(a, b, c)", constraints=[bd.RunCount(1)])
+    problem = bd.Problem(cube, "quadratic(a, b, c)", criterion="A", constraints=[bd.RunCount(1)])
     assert bd.solve(problem, integer=False, method=method).value == pytest.approx(29.925476, rel=1e-6)
 
 
@@ -141,7 +141,7 @@ def test_one_seed_gives_one_design_in_two_processes():
 
 def test_a_longer_search_is_never_worse():
     table = bd.grid(**dict.fromkeys("abcde", (-1, 0, 1)))
-    problem = bd.Problem(table, "quadratic(a, b, c, d, e)", constraints=[bd.RunCount(24)])
+    problem = bd.Problem(table, "quadratic(a, b, c, d, e)", criterion="A", constraints=[bd.RunCount(24)])
     designs = [bd.solve(problem, effort=effort) for effort in (0.005, 0.02, 0.1, 0.2)]
     assert all(later.value <= earlier.value for earlier, later in itertools.pairwise(designs))
     assert designs[-1].value < designs[0].value

@@ -128,7 +128,7 @@ def test_gain_is_what_one_more_unit_buys(criterion, method):
 
 def test_a_limit_of_zero_claims_no_gain():
     limits = [bd.RunCount(8), bd.Quota("x == 1", at_most=0, name="top")]
-    design = bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=limits), integer=False)
+    design = bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", criterion="A", constraints=limits), integer=False)
     assert design.usage["top"].gain is None
     assert design.usage["runs"].gain == pytest.approx(-design.value / 8)
 
@@ -198,13 +198,15 @@ def test_evaluate_scores_and_names_what_is_broken():
 
 
 def test_evaluate_scores_a_design_under_impossible_constraints():
-    problem = bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(6), bd.MaxRepeats(1)])
+    problem = bd.Problem({"x": [-1, 0, 1]}, "x", criterion="A", constraints=[bd.RunCount(6), bd.MaxRepeats(1)])
     design = bd.evaluate(problem, [1, 1, 1])
     assert (design.violations, design.value) == (("runs",), pytest.approx(1 / 3 + 1 / 2))
 
 
 def test_evaluate_scores_a_design_that_uses_forbidden_candidates():
-    problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", constraints=[bd.RunCount(8), bd.MaxRepeats([9, 0, 9])])
+    problem = bd.Problem(
+        {"x": [-1, 0, 1]}, "x + x**2", criterion="A", constraints=[bd.RunCount(8), bd.MaxRepeats([9, 0, 9])]
+    )
     design = bd.evaluate(problem, [2, 4, 2])
     assert (design.violations, design.value) == (("MaxRepeats",), pytest.approx(1))
 

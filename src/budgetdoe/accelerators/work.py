@@ -267,6 +267,7 @@ SETTLED = 20  # a node is split once its own gap is within this multiple of the 
 DAMAGE_RIDGE = 0.02  # on the Hessian that picks the count to split
 ROOT_CONIC_WORK = 0.2  # reckoned seconds of a conic relaxation that a search always gets round to
 LOADING_CVXPY = 1.0  # seconds that must be left by the clock before cvxpy is loaded
+LOADING_PYOMO = 0.3  # reckoned seconds; a search with no more work than this does not load Pyomo for a proof
 MODEL_WAIT = 0.02  # reckoned seconds of walks that may close the gap before Pyomo is loaded
 RETRY = 0.05  # reckoned seconds for which a prover waits for a better incumbent to rule out more candidates
 
@@ -333,7 +334,7 @@ POLISH_VARIABLES = 400  # a step costs their cube
 POLISH_STEPS = 100
 POLISH_SOFTNESS = (3.0, 0.3, 0.03, 0.003, 0.0003)  # of a maximum, in turn
 POLISH_TOLERANCE = 1e-4  # times the softness
-MAXIMUM_WORK = 1.3  # the multiple of the usual work that E and G get, whose local optima are many
+MAXIMUM_WORK = 1.0  # the multiple of the usual work that E and G get, whose local optima are many
 REGION_ROUNDS = 12  # of listing a relaxed design's neighbours
 ROUND_STEP = 0.3  # the share of a range by which the neighbours differ, to the power of the round
 FINEST_STEP = 1e-4

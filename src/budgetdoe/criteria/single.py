@@ -171,7 +171,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         scaled = root / self.frame.scale
         if len(root) == root.shape[1] and dtrcon(scaled)[0] > CLEARLY_REGULAR:  # which saves a slow SVD
             return self.size(((self.wanted / self.frame.scale) @ dtrtri(scaled)[0]).T) + self.shift
-        span = Span(root, self.frame.scale)
+        span = Span(root, self.frame.scale, leading=self.frame.known)
         if not span.determines(self.wanted).all():
             return math.inf
         return self.size((self.wanted @ span.whitening).T) + self.shift

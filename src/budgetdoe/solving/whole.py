@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -63,7 +64,7 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
     if _can_branch(root):
         yield from Branching(incumbent, root).search()
     elif root.tightest.has_many_rows or not root.tightest.is_large:  # tangents never add up for many parameters
-        yield work.Wait(work.MODEL_WAIT)
+        yield work.Wait(work.MODEL_WAIT if options.stop.most_work > work.LOADING_PYOMO else math.inf)
         if _needs_cones(root):
             seconds = work.conic_program(incumbent.compiled.criterion)
             yield work.Wait(seconds)
@@ -82,9 +83,8 @@ def _can_branch(root: Root) -> bool:
 def _needs_cones(root: Root) -> bool:
     """Whether the relaxations have left out a least efficiency, or the corners of the criterion."""
     compiled = root.incumbent.compiled
-    return (
-        bool(compiled.floors) or not root.guide.can_be_exact
-    ) and not compiled.problem.constraint_set.indicator_count
+    is_loose = bool(compiled.floors) or not root.guide.can_be_exact
+    return is_loose and not compiled.problem.constraint_set.indicator_count
 
 
 def _bound_by_cones(incumbent: Incumbent, options: Options) -> None:
