@@ -35,7 +35,7 @@ def test_a_cubic_in_years_under_a_tight_budget(criterion):
     assert bd.solve(problem, effort=0.01).runs["year"].tolist() == [2010, 2013, 2017, 2020]
 
 
-@pytest.mark.parametrize("sd", [10**6])
+@pytest.mark.parametrize("sd", [10**6, 10**12])
 @pytest.mark.parametrize(("levels", "runs"), [([-1, 1], 6), ([-1, -0.5, 0, 0.5, 1], 2)])
 def test_a_very_weak_prior_still_counts(levels, runs, sd):
     rows = np.vander(levels, 3)
