@@ -3,6 +3,7 @@ from . import classical as classical
 from . import columns as columns
 from . import files as files
 from . import plots as plots
+from . import reports as reports
 from . import scaling as scaling
 from . import selection as selection
 from .analysis.cheapest import cheapest as cheapest

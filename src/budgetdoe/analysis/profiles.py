@@ -11,9 +11,9 @@ from budgetdoe.problem.matrices import row_minima, row_of
 from budgetdoe.solving.preparing import prepare
 
 
-def prediction_variance(design: Design) -> Array:
-    """At each candidate: summed over any outputs, averaged over any draws, and infinite where not estimable."""
-    gradients = as_design(design).problem.gradient()
+def prediction_variance(design: Design, points: object = None) -> Array:
+    """At `points` or each candidate: summed over outputs, averaged over draws, and infinite where not estimable."""
+    gradients = as_design(design).problem.gradient(points)
     total = np.zeros(gradients.shape[1])
     for gradient, posterior in zip(gradients, design.posteriors, strict=True):
         rows = np.pad(gradient.reshape(-1, gradient.shape[-1]), ((0, 0), (0, posterior.size - gradient.shape[-1])))

@@ -32,8 +32,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     declared = solve.read(arguments)
     chosen = solve.search_options(arguments, declared)
-    if arguments.estimates_only and (arguments.sheet or arguments.out):
-        raise InputError("--estimates-only designs no batch to write. Leave it out, or leave out --sheet and --out.")
+    if arguments.estimates_only and (arguments.sheet or arguments.out or arguments.plot or arguments.report):
+        raise InputError("--estimates-only designs no batch to write. Leave it out, or ask for no files.")
     paths = [os.path.realpath(path) for path in (*declared.inputs, *arguments.filled)]
     sheets = []
     for path in arguments.filled:

@@ -37,6 +37,11 @@ def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
     parser.add_argument("--plot", type=Destination, metavar="FILE", help=f"draw {what} in a .png, .svg or .pdf file")
 
 
+def add_report(parser: argparse.ArgumentParser) -> None:
+    text = "write one page for a reader who does not code: the question, the answer, figures and tables"
+    parser.add_argument("--report", type=Destination, metavar="FILE.html", help=text)
+
+
 def add_seed(parser: argparse.ArgumentParser, default: int | None = 0) -> None:
     parser.add_argument("--seed", type=int, default=default, metavar="N", help="the same seed gives the same answer")
 

@@ -8,9 +8,10 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from budgetdoe import files, plots
+from budgetdoe import files, plots, reports
 from budgetdoe.disk import write_bytes
 
 if TYPE_CHECKING:
@@ -38,6 +39,12 @@ def write_table(arguments: argparse.Namespace, table: pd.DataFrame, path: str) -
 
 def write_figure(arguments: argparse.Namespace, figure: Figure, path: str) -> None:
     plots.save(figure, path, inputs=arguments.inputs, overwrite=arguments.overwrite)
+
+
+def write_report(arguments: argparse.Namespace, report: reports.Report) -> None:
+    """Write to `--report`, adding how each input was read."""
+    whole = replace(report, readings=arguments.readings)
+    reports.save(whole, arguments.report, inputs=arguments.inputs, overwrite=arguments.overwrite)
 
 
 def write_json(arguments: argparse.Namespace, data: Mapping[str, Any], path: str, *, kind: str) -> None:

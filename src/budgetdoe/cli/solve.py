@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import budgetdoe
-from budgetdoe import files
+from budgetdoe import files, plots, reports
 from budgetdoe.cli import options, output, reading
 from budgetdoe.errors import InputError
 
@@ -40,6 +40,8 @@ def add_design_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sheet", type=options.Destination, metavar="FILE", help=sheet)
     steps = "round the sheet's settings to multiples of STEP: all its ranges, or one column; may be repeated"
     parser.add_argument("--round-to", action="append", type=_step, metavar="[COLUMN=]STEP", help=steps)
+    options.add_plot(parser, "the runs")
+    options.add_report(parser)
     options.add_json(parser)
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--relaxed", dest="integer", action="store_const", const=False, help="allow fractions of runs")
@@ -103,10 +105,15 @@ def solve_and_report(
     try:
         if arguments.out:
             output.write_table(arguments, design.runs, arguments.out)
+        sheet = None
         if arguments.sheet:
             steps = dict(arguments.round_to or ())
             sheet = budgetdoe.run_sheet(design, seed=chosen.get("seed", 0), round_to=steps.get("", steps or None))
             output.write_table(arguments, sheet, arguments.sheet)
+        if arguments.plot:
+            output.write_figure(arguments, plots.designs.design(design), arguments.plot)
+        if arguments.report:
+            output.write_report(arguments, reports.of_design(design, sheet=sheet, estimates=estimates))
     finally:  # a long solve is not lost to a file that cannot be written
         if estimates is None:
             output.report(arguments, design.summary(), design)

@@ -21,6 +21,8 @@ from budgetdoe.inputs import unknown
 
 SHEET = 1_048_575, 16_384  # Excel's rows under a header, and its columns
 SHEET_DIGITS = 15  # of a whole number; Excel turns any more into zeros
+FITTED_ROWS = 1000  # that a column's width is fitted to
+WIDTHS = 10, 60  # of a column, in characters: room to type a result, and no more than a screen can show
 INFINITIES = {math.inf: "Infinity", -math.inf: "-Infinity"}
 
 
@@ -101,8 +103,22 @@ def _workbook(table: pd.DataFrame) -> bytes:
         for cell in row:
             if isinstance(cell.value, str):
                 cell.data_type = "s"  # text, even if it starts with "="
+    _lay_out(book.active)
     book.save(content)
     return content.getvalue()
+
+
+def _lay_out(sheet: Any) -> None:
+    """A bold header that stays in view and heads each printed page, over columns as wide as their contents."""
+    from openpyxl.styles import Font
+
+    sheet.freeze_panes = "A2"
+    sheet.print_title_rows = "1:1"
+    for cells in sheet.iter_cols(max_row=min(sheet.max_row, FITTED_ROWS)):
+        cells[0].font = Font(bold=True)
+        texts = [f"{cell.value:.10g}" if isinstance(cell.value, float) else str(cell.value or "") for cell in cells]
+        width = max(map(len, texts)) + 3  # with room for bold letters and a margin
+        sheet.column_dimensions[cells[0].column_letter].width = min(max(width, WIDTHS[0]), WIDTHS[1])
 
 
 def _is_long(cell: object) -> bool:

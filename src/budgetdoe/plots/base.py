@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from budgetdoe.disk import FilePath, write_bytes
 from budgetdoe.inputs import unknown
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 # For each format, the metadata that makes the same figure the same bytes.
 UNDATED: dict[str, dict[str, None]] = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
+MAX_LABELLED = 60  # rows or columns of a heat map whose names can be read
+MAX_WRITTEN = (40, 16)  # its rows and columns, up to which a value fits in each cell
 
 
 def panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.2, 3.9)) -> tuple[Figure, list[Axes]]:
@@ -34,6 +38,25 @@ def panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.2, 3.
     return figure, axes
 
 
+def heat_map(shades: pd.DataFrame, texts: pd.DataFrame, meaning: str) -> Figure:
+    """A cell for each of `shades`, from white at 0 to blue at 1, which holds its text if there is room."""
+    rows, columns = shades.shape
+    is_written = rows <= MAX_WRITTEN[0] and columns <= MAX_WRITTEN[1]
+    width = 3 + (0.5 if is_written else 0.15) * min(columns, MAX_LABELLED)
+    figure, (panel,) = panels(size=(max(width, 5.2), 1.8 + 0.17 * min(rows, MAX_LABELLED)))
+    panel.grid(visible=False)
+    image = panel.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    figure.colorbar(image, label=meaning)
+    if rows <= MAX_LABELLED:
+        panel.set_yticks(range(rows), list(map(label, shades.index)), fontsize="small")
+    if columns <= MAX_LABELLED:
+        panel.set_xticks(range(columns), list(map(label, shades.columns)), fontsize="small", rotation=90)
+    for row, column in itertools.product(range(rows), range(columns)) if is_written else ():
+        colour = "white" if shades.iat[row, column] > 0.6 else "black"
+        panel.text(column, row, label(texts.iat[row, column]), ha="center", va="center", size="x-small", color=colour)
+    return figure
+
+
 def label(text: object) -> str:
     """Users' text, to be drawn as it is: Matplotlib reads $...$ as mathematics and hides labels that start with _."""
     shown = str(text).replace("$", r"\$")
@@ -45,12 +68,17 @@ def save(figure: Figure, path: FilePath, *, inputs: Iterable[FilePath] = (), ove
 
     An existing file is replaced only if it is our own untouched output, or with `overwrite`; never one of `inputs`.
     """
-    import matplotlib
-
     suffix = Path(path).suffix.lower()
     if suffix not in UNDATED:
         raise unknown(f"figure format for {path}:", suffix, UNDATED)
+    write_bytes(encoded(figure, suffix), path, inputs=inputs, overwrite=overwrite)
+
+
+def encoded(figure: Figure, suffix: str) -> bytes:
+    """`figure` in the format of this file extension."""
+    import matplotlib
+
     content = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "budgetdoe"}):
         figure.savefig(content, format=suffix[1:], dpi=150, metadata=UNDATED[suffix])
-    write_bytes(content.getvalue(), path, inputs=inputs, overwrite=overwrite)
+    return content.getvalue()

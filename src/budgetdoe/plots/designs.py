@@ -1,65 +1,143 @@
-"""Figures of a design. Each takes the names of one or two factors, by default the first that vary."""
+"""Figures of a design: its runs, how well it predicts, and what could bias it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.analysis import profiles
+from budgetdoe.analysis.aliases import alias_matrix
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, column
-from budgetdoe.plots.base import COLOURS, label, panels
+from budgetdoe.plots import runs
+from budgetdoe.plots.base import COLOURS, heat_map, label, panels
+from budgetdoe.plots.canvas import Canvas
+from budgetdoe.plots.factors import factors as all_factors
+from budgetdoe.plots.factors import lattice, mixture, region_of
 from budgetdoe.problem.design import Design, as_design
+from budgetdoe.problem.relisting import relisted
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.collections import Collection
+    from matplotlib.cm import ScalarMappable
     from matplotlib.figure import Figure
 
     from budgetdoe.analysis.curve import PrecisionCurve
 
-NUMBERED = 60  # points up to which each shows its count
+# Along each range of a region, for a line and for a map. Runs that err together cost a parameter for each point.
+STEPS = {1: 200, 2: 40}
+TIED_STEPS = {1: 120, 2: 14}
+HELD_RUNS = 12  # whose settings of the other factors a region's profile is the largest over
 
 
 def design(design: Design, *factors: str) -> Figure:
-    """The runs among the candidates, summed over the other factors."""
-    figure, panel, points = _canvas(design, factors)
-    counts = points.assign(count=design.counts).groupby(list(points.columns))["count"].sum()
-    chosen = counts[counts > 0].reset_index()
-    if "y" in points:
-        places = counts.index.to_frame().to_numpy().T
-        panel.plot(*places, ".", color="0.75", markersize=3, rasterized=len(counts) > 5000)
-        panel.scatter(chosen.x, chosen.y, 20 + 380 * chosen["count"] / counts.max(), alpha=0.45, linewidths=0, zorder=3)
-        panel.margins(0.09)
-    else:
-        panel.plot(counts.index, np.zeros(len(counts)), "|", color="0.75", rasterized=len(counts) > 5000)
-        panel.vlines(chosen.x, 0, chosen["count"], color=COLOURS[0])
-        panel.plot(chosen.x, chosen["count"], "o")
-        panel.set_ylabel("runs")
-        panel.margins(y=0.12)
-    for row in chosen.to_dict("records") if len(chosen) <= NUMBERED else ():
-        text = f"{row['count']:.0f}" if row["count"] >= 100 else f"{row['count']:.3g}"
-        place, offset = (row["x"], row.get("y", row["count"])), (0, 0 if "y" in points else 10)
-        panel.annotate(text, place, offset, textcoords="offset points", ha="center", va="center", fontsize="small")
-    panel.set_title(f"{design.counts.sum():,.6g} runs")
-    return figure
+    """Draw the runs among the candidates, with every factor visible.
+
+    Three parts of a mixture make a triangle. Further factors get a panel for each of their settings, or else each pair
+    of factors gets one. Beyond ten panels, the figure is a map with a row for each setting that is run.
+
+    Args:
+        design: From `solve` or `evaluate`.
+        *factors: The columns to show, summed over the others. By default all, except those such as a cost.
+
+    Returns:
+        A Matplotlib figure.
+
+    Example:
+        ```python
+        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "1 + x", constraints=[bd.RunCount(4)])
+        bd.plots.save(bd.plots.designs.design(bd.solve(problem)), "design.png")
+        ```
+    """
+    return runs.draw(design, _named(design, factors))
 
 
 def sensitivity(design: Design, *factors: str) -> Figure:
-    """Where more runs would help: above 1, spending there gains more than it does on the design's own runs."""
-    return _profile(design, factors, profiles.sensitivity(design), "sensitivity", level=1)
+    """Draw where more runs would help: above 1, spending there gains more than it does on the design's own runs.
+
+    Args:
+        design: From `solve` or `evaluate`.
+        *factors: One or two columns, or three parts of a mixture; by default the first. The figure shows the largest
+            value over the others, which in a continuous region are set as in up to 12 of the design's runs.
+
+    Returns:
+        A Matplotlib figure.
+    """
+    return _profile(design, factors, profiles.sensitivity, "sensitivity", level=1)
 
 
 def prediction_variance(design: Design, *factors: str) -> Figure:
-    """The variance of the predicted mean at each candidate."""
-    return _profile(design, factors, profiles.prediction_variance(design), "prediction variance")
+    """Draw the variance of the predicted mean at each candidate.
+
+    Args:
+        design: From `solve` or `evaluate`.
+        *factors: As for `sensitivity`.
+
+    Returns:
+        A Matplotlib figure.
+    """
+    return _profile(design, factors, profiles.prediction_variance, "prediction variance")
+
+
+def fraction_of_space(designs: Design | Mapping[str, Design]) -> Figure:
+    """Draw the share of the candidates, or of a region's volume, that is predicted within each variance.
+
+    Args:
+        designs: One design, or several by name. A lower and flatter curve is better.
+
+    Returns:
+        A Matplotlib figure.
+    """
+    figure, (panel,) = panels()
+    for name, each in designs.items() if isinstance(designs, Mapping) else [("", designs)]:
+        if region := region_of(as_design(each)):
+            points, weights = region.spread()
+            variances = profiles.prediction_variance(each, region.table(points))
+        else:
+            variances = profiles.prediction_variance(each)
+            weights = np.ones(len(variances))
+        order = np.argsort(variances)
+        shares = np.append(0, np.cumsum(weights[order]) / weights.sum())
+        panel.plot(shares, variances[[order[0], *order]], drawstyle="steps-pre", label=label(name))
+    panel.set(xlabel="fraction of the design space", ylabel="prediction variance, at most", xlim=(0, 1))
+    panel.set_ylim(0, 1.05 * panel.get_ylim()[1])
+    if isinstance(designs, Mapping):
+        panel.legend(frameon=False)
+    return figure
+
+
+def aliases(design: Design, terms: str | None = None) -> Figure:
+    """Draw how far each term that the model leaves out would bias each estimate, in coded units.
+
+    Args:
+        design: From `solve` or `evaluate`, for one response with a formula.
+        terms: A formula of the terms that may be missing. By default they are the response's potential terms, or else
+            the interactions of two of its factors.
+
+    Returns:
+        A Matplotlib figure.
+    """
+    bias = alias_matrix(as_design(design), terms)
+    if not bias.size:
+        raise InputError('the model leaves out none of these terms. Name some that it does, as in terms="a:b:c".')
+    texts = bias.round(2).map(lambda value: f"{value:.2g}" if value else "")
+    figure = heat_map(bias.abs(), texts, "size of the bias")
+    figure.axes[0].set(xlabel="term left out", ylabel="estimate")
+    return figure
 
 
 def precision_curve(curve: PrecisionCurve) -> Figure:
-    """The criterion against the budget."""
+    """Draw the criterion against the budget.
+
+    Args:
+        curve: From `budgetdoe.precision_curve`.
+
+    Returns:
+        A Matplotlib figure.
+    """
     figure, (panel,) = panels()
     table = curve.table.dropna()
     panel.plot(table["budget"], table["value"], marker="o")
@@ -70,30 +148,66 @@ def precision_curve(curve: PrecisionCurve) -> Figure:
     return figure
 
 
-def _profile(design: Design, factors: Sequence[str], values: Array, name: str, level: float | None = None) -> Figure:
-    """A line or a map of the largest value over the other factors, with the design's points ringed."""
-    figure, panel, points = _canvas(design, factors)
-    shown = points.assign(value=values, count=design.counts).groupby(list(points.columns)).max().reset_index()
-    shown["value"] = shown["value"].where(np.isfinite(shown["value"]))
-    chosen = shown[shown["count"] > 0]
-    name = name if len(shown) == len(points) else f"largest {name}"
-    if "y" not in points:
-        panel.plot(shown.x, shown["value"], "." if points.attrs["categorical"] else ".-" if len(shown) < 30 else "-")
+def _named(design: Design, factors: Sequence[str]) -> list[str]:
+    table = as_design(design).problem.table
+    for name in factors:
+        column(table, name)
+    return list(dict.fromkeys(factors)) or all_factors(design)
+
+
+def _profile(
+    design: Design, factors: Sequence[str], measure: Callable[[Design], Array], name: str, level: float | None = None
+) -> Figure:
+    """A line or a map of the largest value over the other factors, with the design's runs marked."""
+    names = _named(design, factors)
+    parts = mixture(design.problem.table, names)
+    shown = parts if len(parts) == 3 else names[:2]
+    if len(factors) > len(shown):
+        raise InputError(f"this figure shows one or two factors, not {len(factors)}. Draw one for each pair.")
+    figure, (panel,) = panels()
+    canvas = Canvas(panel, design.problem.table, shown, is_region=bool(region_of(design)))
+    listed, is_drawn = _on_lattice(design, shown)
+    values = measure(listed)
+    points = canvas.places(listed.problem.table).assign(value=np.where(np.isfinite(values), values, np.nan))
+    place = list(points.columns.drop("value"))
+    largest = points[is_drawn].groupby(place, as_index=False).max()
+    chosen = points.groupby(place, as_index=False).max().merge(points.loc[listed.counts > 0, place].drop_duplicates())
+    name = name if len(largest) == is_drawn.sum() else f"largest {name}"
+    if "y" in place:
+        figure.colorbar(_shade(canvas, largest), label=name)
+        panel.plot(chosen.x, chosen.y, "o", color=COLOURS[1], markeredgecolor="white", label="runs", clip_on=False)
+    else:
+        panel.plot(largest.x, largest["value"], "." if canvas.levels else ".-" if len(largest) < 30 else "-")
         panel.plot(chosen.x, chosen["value"], "o", color=COLOURS[1], fillstyle="none", label="runs")
         if level:
             panel.axhline(level, color="0.3", linestyle=":")
         panel.set_ylabel(name)
-    else:
-        if shown.x.nunique() * shown.y.nunique() <= 3 * len(shown) and min(shown.x.nunique(), shown.y.nunique()) > 1:
-            cells = shown.pivot(index="y", columns="x", values="value")
-            edges = _edges(cells.columns, panel.get_xscale()), _edges(cells.index, panel.get_yscale())
-            colours: Collection = panel.pcolormesh(*edges, cells, cmap="Blues", rasterized=True)
-        else:
-            colours = panel.scatter(shown.x, shown.y, 30, shown["value"], cmap="Blues", rasterized=True)
-        panel.plot(chosen.x, chosen.y, "o", color=COLOURS[1], markeredgecolor="white", label="runs", clip_on=False)
-        figure.colorbar(colours, label=name)
     figure.legend(loc="outside upper right", frameon=False)
     return figure
+
+
+def _on_lattice(design: Design, names: Sequence[str]) -> tuple[Design, Array]:
+    """The design among regular points of its region, if it has one, and which candidates are to be drawn."""
+    region, problem = region_of(design), design.problem
+    if not region or not set(names) <= set(region.names):
+        return design, np.ones(problem.candidate_count, bool)
+    chosen = problem.table.iloc[np.flatnonzero(design.counts)]
+    steps = (TIED_STEPS if problem.ties_runs else STEPS)[len(names[:2])]
+    held = chosen.drop_duplicates([name for name in region.names if name not in names] or None)
+    points = lattice(region, names[:2], held.sample(frac=1, random_state=0).head(HELD_RUNS), steps)
+    listed = relisted(problem, pd.concat([chosen, points], ignore_index=True), problem.untied_constraints)
+    counts = np.pad(design.counts[design.counts > 0], (0, len(points)))
+    return replace(design, problem=listed, counts=counts), counts == 0
+
+
+def _shade(canvas: Canvas, points: pd.DataFrame) -> ScalarMappable:
+    """Cells if the points fill enough of a grid, and otherwise a disc for each."""
+    panel, widths = canvas.panel, (points.x.nunique(), points.y.nunique())
+    if len(canvas.names) == 2 and min(widths) > 1 and widths[0] * widths[1] <= 3 * len(points):
+        cells = points.pivot(index="y", columns="x", values="value")
+        edges = _edges(cells.columns, panel.get_xscale()), _edges(cells.index, panel.get_yscale())
+        return panel.pcolormesh(*edges, cells, cmap="Blues", rasterized=True)
+    return panel.scatter(points.x, points.y, 40, points["value"], cmap="Blues", linewidths=0, rasterized=True)
 
 
 def _edges(centres: pd.Index, scale: str) -> Array:
@@ -102,38 +216,3 @@ def _edges(centres: pd.Index, scale: str) -> Array:
     padded = np.pad(values, 1, "reflect", reflect_type="odd")
     edges = (padded[1:] + padded[:-1]) / 2
     return np.exp(edges) if scale == "log" else edges
-
-
-def _canvas(design: Design, factors: Sequence[str]) -> tuple[Figure, Axes, pd.DataFrame]:
-    """Labelled axes, and each candidate's place on them as the columns x and, with two factors, y."""
-    table = as_design(design).problem.table
-    if len(factors) > 2:
-        raise InputError(f"a figure shows one or two factors, not {len(factors)}. Draw one for each pair.")
-    figure, (panel,) = panels()
-    points = pd.DataFrame()
-    points.attrs["categorical"] = False
-    for name, key, axis in zip(factors or _leading(table), "xy", (panel.xaxis, panel.yaxis), strict=False):
-        values = column(table, name)
-        axis.set_label_text(label(name))
-        if values.dtype.kind in "iuf":
-            points[key] = values.to_numpy(float)
-            if values.min() > 0 and values.max() > 30 * values.min() and np.median(values.unique()) < values.max() / 4:
-                panel.set(**{f"{key}scale": "log"})
-        else:
-            codes, levels = pd.factorize(values, use_na_sentinel=False)
-            points[key], points.attrs["categorical"] = codes.astype(float), True
-            axis.set_ticks(range(len(levels)), [label(level) for level in levels])
-    return figure, panel, points
-
-
-def _leading(table: pd.DataFrame) -> list[str]:
-    """The first column that varies, and the next that does not simply follow from it, as a cost would."""
-    first = next((name for name in table if table[name].nunique() > 1), table.columns[0])
-    for name in table.columns.drop(first):
-        levels = table.groupby(first, observed=True)[name]
-        if levels.nunique().max() > 1:
-            return [first, name]
-        # Scattered points never share a value, but there the second column jumps about as the first rises.
-        if table[name].dtype.kind == "f" and levels.first().diff().abs().sum() > 4 * np.ptp(table[name]):
-            return [first, name]
-    return [first]
