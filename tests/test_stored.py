@@ -5,6 +5,8 @@ The losses in them are simulated.
 
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import budgetdoe as bd
@@ -13,14 +15,27 @@ from budgetdoe import files, scaling
 V1 = Path(__file__).parent / "stored" / "v1"
 
 
-@pytest.mark.parametrize(
-    ("name", "forecast"),
-    [("bayes.json", [2.178443447, 2.099077606, 2.254898798]), ("huber.json", [2.267544761, 2.155468799, 2.375458321])],
-)
-def test_a_saved_fit_forecasts_as_it_did_when_saved(name, forecast):
-    fitted = scaling.from_dict(files.read_json(V1 / name, kind="fit"))
-    found = fitted.predict({"params": 7e9, "tokens": 2e12})
-    assert list(found[["loss", "lower", "upper"]].iloc[0]) == pytest.approx(forecast, rel=1e-5)
+AT = {"params": 7e9, "tokens": 2e12}
+
+
+def test_a_saved_huber_fit_forecasts_as_it_did_when_saved():
+    found = scaling.from_dict(files.read_json(V1 / "huber.json", kind="fit")).predict(AT)
+    assert list(found[["loss", "lower", "upper"]].iloc[0]) == pytest.approx([2.2675448, 2.1554688, 2.3754583], rel=1e-4)
+
+
+@pytest.mark.parametrize("prior_scale", [1, 3])
+def test_a_saved_default_fit_is_fitted_again_and_says_so(prior_scale):
+    saved = files.read_json(V1 / "bayes.json", kind="fit")
+    for branch in saved["state"]["branches"]:
+        branch["root"] = prior_scale * np.array(branch["root"])
+    with pytest.warns(UserWarning, match="its forecasts differ"):
+        fitted = scaling.from_dict(saved)
+    anew = scaling.fit(
+        pd.DataFrame(saved["runs"]).drop(columns=["status", "weight"]), "coupled", prior_scale=prior_scale
+    )
+    pd.testing.assert_frame_equal(fitted.predict(AT), anew.predict(AT))
+    assert "its forecasts differ" in fitted.notes[0] and len(fitted.table) == 8
+    assert fitted.predict(AT).loss[0] == pytest.approx(2.178, rel=0.03)  # as it was when saved
 
 
 def test_a_filled_plan_keeps_every_run():

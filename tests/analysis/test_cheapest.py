@@ -34,7 +34,7 @@ RULES = [
 
 
 def quadratic(*constraints, **options):
-    return bd.Problem(TABLE, "1 + x + x**2", constraints=constraints, **options)
+    return bd.Problem(TABLE, "1 + x + x**2", constraints=constraints, **{"criterion": "A", **options})
 
 
 @settings(max_examples=12)
@@ -174,7 +174,7 @@ def test_the_curve_never_worsens_though_short_searches_do():
 
 @pytest.mark.parametrize("known", [{}, {"prior": np.eye(3)}, {"constraints": [bd.MaxRepeats(4000)]}])
 def test_one_relaxed_budget_bounds_the_cost_of_far_more_precision(known, monkeypatch):
-    problem = bd.Problem(TABLE, "1 + x + x**2", **known)
+    problem = bd.Problem(TABLE, "1 + x + x**2", criterion="A", **known)
     relaxed = bd.cheapest(problem, 0.001, cost="cost", integer=False)
     monkeypatch.setattr("budgetdoe.analysis.cost_search.CostSearch._past", lambda self, share: True)
     hurried = bd.cheapest(problem, 0.001, cost="cost")

@@ -55,3 +55,13 @@ def test_the_budget_for_an_error_is_found(capsys):
 def test_bad_requests_name_their_cause(capsys, line, message):
     assert main(["plan", *line.split()]) != 0
     assert message in capsys.readouterr().err
+
+
+def test_plans_for_decisions_say_how_to_fit_them(capsys):
+    assert main(["plan", "--budget", "1e20", "--target", "1e22", "--recipes", "A,B", "--out", "recipes.csv"]) == 0
+    printed = capsys.readouterr()
+    assert "It should detect a gap of" in printed.out and "fit recipes.csv --by recipe" in printed.err
+    options = "--tune lr=1e-4:1e-2 --throughput 400T --shapes context=1024 --out tuned.csv --plot tuned.png"
+    assert answer(capsys, f"plan --budget 100 --target 1B,20B {options}")["cost"] <= 100
+    runs = pd.read_csv("tuned.csv")
+    assert (runs.steps * runs.batch * 1024 == runs.tokens).all() and runs.lr.between(1e-4, 1e-2).all()

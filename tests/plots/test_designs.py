@@ -42,7 +42,7 @@ def test_labels_stay_text(draw, tmp_path):
 
 
 def test_the_curve_leaves_out_budgets_that_are_too_small():
-    curve = bd.precision_curve(bd.Problem({"x": [-1, 1]}, "1 + x"), [1, 2, 4])
+    curve = bd.precision_curve(bd.Problem({"x": [-1, 1]}, "1 + x", criterion="A"), [1, 2, 4])
     np.testing.assert_allclose(designs.precision_curve(curve).axes[0].lines[0].get_xydata(), [[2, 1], [4, 0.5]])
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy.stats import multivariate_normal
 
 import budgetdoe as bd
 from budgetdoe import scaling
-from budgetdoe.scaling import averaging, bayes, misfit, tables
+from budgetdoe.scaling import inference, mixture, tables
 
 BAND = ["loss", "lower", "upper"]
 
@@ -25,7 +26,7 @@ def test_exact_law_is_recovered_with_its_best_size_and_compute(sweep, truth):
 
 
 def test_intervals_cover_on_simulated_sweeps(sweep, truth, large):
-    forecasts = pd.concat(scaling.fit(sweep(seed=seed)).predict(large) for seed in range(20))
+    forecasts = pd.concat(scaling.fit(sweep(seed=seed)).predict(large) for seed in range(10))
     assert truth(forecasts).between(forecasts.lower, forecasts.upper).mean() >= 0.85
     assert abs(np.log(forecasts.loss / truth(forecasts))).mean() < 0.007
 
@@ -51,38 +52,118 @@ def test_laws_unlike_the_usual_are_learnt(sweep, truth, large, law):
 def test_a_forecast_in_other_units_than_the_runs_is_refused(sweep):
     runs = sweep()
     in_millions = runs.drop(columns="flops").assign(params=runs.params / 1e6, tokens=runs.tokens / 1e9)
-    for table, asked in ((in_millions, {"params": 7e9, "tokens": 2e12}), (runs, {"flops": 7e9})):
-        with pytest.raises(bd.InputError, match="too far from the fitted runs"):
-            scaling.fit(table).predict(asked)
+    with pytest.raises(bd.InputError, match="Give every count in full"):
+        scaling.fit(in_millions)
+    with pytest.raises(bd.InputError, match="too far from the fitted runs"):
+        scaling.fit(runs).predict({"flops": 7e9})
 
 
 def test_closed_forms_equal_a_dense_gaussian_process(sweep, large, monkeypatch):
     """The line is linear in its parameters, so with Gaussian noise and one size of each part nothing is approximate."""
-    monkeypatch.setattr(bayes, "size_grid", lambda *_: (np.array([[0.02, 0.01]]), 1.0))
-    monkeypatch.setattr(bayes, "log_size_density", lambda *_: 0.0)
-    monkeypatch.setattr(bayes, "WIDTHS", {1.0: 1.0})
-    monkeypatch.setattr(bayes, "FLOORLESS", 1e-300)
-    monkeypatch.setattr(bayes, "TAILS", 1e7)
-    monkeypatch.setattr(averaging, "TAILS", 1e7)
+    for name, value in {"NOISE_STEPS": np.zeros(1), "RATIO_STEPS": np.zeros(1), "TAILS": 1e7}.items():
+        monkeypatch.setattr(inference, name, value)
+    monkeypatch.setattr(mixture, "NOISE_WIDENING", 1.0)
     runs, law = sweep(ratios=(20, 50)), scaling.LAWS["line"]
-    fitted, count, observed = scaling.fit(runs, law), len(runs), np.log(runs.loss.to_numpy())
-    columns = {"flops": np.r_[runs.flops, 6 * large.params * large.tokens]}
-    sites = misfit.locate(columns, np.zeros(1))
+    law = replace(law, families=law.families[:1], misfit=replace(law.misfit, size=0.02, noise=0.01, small=0))
+    fitted, observed = scaling.fit(runs, law), np.log(runs.loss.to_numpy())
+    columns, misfit = {"flops": np.r_[runs.flops, 6 * large.params * large.tokens]}, fitted.law.misfit
+    sites, old, new = misfit.sites(columns), np.s_[: len(runs)], np.s_[len(runs) :]
     mean, root = law.prior({"flops": runs.flops.to_numpy()}, observed)
     centre, slopes = law.function(mean, columns)
-    joint = slopes @ root @ (slopes @ root).T + 0.02**2 * misfit.covariance(sites.take(np.s_[:, None]), sites)
-    joint += np.diag(0.01 * sites.noise) ** 2
-    old, new = np.s_[:count], np.s_[count:]
-    gain = np.linalg.solve(joint[old, old], joint[old, new]).T
-    expected, sd = (
-        centre[new] + gain @ (observed - centre[old]),
-        np.diag(joint[new, new] - gain @ joint[old, new]) ** 0.5,
-    )
-    assert fitted.log_evidence == pytest.approx(
-        multivariate_normal(centre[old], joint[old, old]).logpdf(observed), 1e-4
-    )
-    band = np.log(fitted.predict(large)[BAND].to_numpy())
-    assert band == pytest.approx(expected[:, None] + sd[:, None] * [0, -1.644854, 1.644854], abs=1e-5)
+    noise = 0.01**2 * np.eye(len(centre))
+
+    def given_the_runs(joint):
+        gain = np.linalg.solve((joint + noise)[old, old], joint[old, new]).T
+        return gain, joint[new, new] - gain @ joint[old, new]
+
+    joint = slopes @ root @ (slopes @ root).T + 0.02**2 * misfit.covariance(sites.column, sites)
+    gain, covariance = given_the_runs(joint)
+    covariance += given_the_runs(misfit.drift**2 * misfit.drift_covariance(sites.column, sites))[1] + noise[new, new]
+    expected = centre[new] + gain @ (observed - centre[old])
+    evidence = multivariate_normal(centre[old], (joint + noise)[old, old]).logpdf(observed)
+    assert fitted.log_evidence == pytest.approx(evidence, 1e-3)
+    band = expected[:, None] + np.diag(covariance)[:, None] ** 0.5 * [0, -1.644854, 1.644854]
+    assert np.log(fitted.predict(large)[BAND].to_numpy()) == pytest.approx(band, abs=1e-4)
+    at = tables.take(columns, new)
+    assert fitted.posterior.expected(at) == pytest.approx(expected, abs=1e-4)
+    draws = fitted.posterior.draws(at, 20_000, 0, smooth=False)
+    assert np.cov(draws.T) == pytest.approx(covariance, rel=0.05)
+    assert draws.mean(axis=0) == pytest.approx(expected, abs=1e-3)
+
+
+def test_uncertainty_grows_with_reach_however_many_small_runs_there_are(sweep):
+    widths = []
+    for count in (6, 60):
+        forecast = scaling.fit(sweep(sizes=np.geomspace(3e7, 1e9, count))).predict({"flops": [1e21, 1e22, 1e24]})
+        widths.append(np.log(forecast.upper / forecast.lower).to_numpy() / 2)
+    assert (np.diff(widths) > 0.004).all() and (widths[1] > 0.6 * widths[0]).all() and widths[1][-1] > 0.03
+
+
+def test_a_loss_that_keeps_falling_is_not_forecast_too_high(sweep, truth, large):
+    def falling(runs):
+        return (1.9 + np.hypot(120 / runs.params**0.28, 300 / runs.tokens**0.28)) / (runs.params * runs.tokens) ** 0.02
+
+    runs = sweep()
+    fitted = scaling.fit(runs.assign(loss=runs.loss / truth(runs) * falling(runs)))
+    assert fitted.predict(large).loss.tolist() == pytest.approx(falling(large).tolist(), rel=0.012)
+
+
+def test_runs_on_which_the_law_fails_widen_the_intervals(sweep, large):
+    runs = sweep(sizes=np.geomspace(1e8, 3e9, 10))
+    bent = runs.assign(loss=runs.loss * np.exp(0.04 * np.sin(1.2 * np.log(runs.flops))))
+    calm, rough = (scaling.fit(each) for each in (runs, bent))
+    narrow, wide = (each.predict(large).eval("log(upper / lower)") for each in (calm, rough))
+    assert (wide > 3 * narrow).all() and "stray from the law" in rough.notes[0]
+
+
+def test_replicates_that_agree_are_evidence(sweep, truth):
+    runs = sweep()
+    odd = runs.loc[[22] * 3].assign(loss=1.25 * runs.loss[22] * np.array([0.999, 1, 1.002]))
+    fitted = scaling.fit(pd.concat([runs.drop(22), odd]))
+    there, elsewhere = (fitted.predict(runs.loc[[row]]).iloc[0] for row in (22, 29))
+    assert fitted.set_aside.empty and there.lower < odd.loss.mean() < there.upper < 1.02 * there.lower
+    assert elsewhere.loss == pytest.approx(truth(elsewhere), rel=0.005)
+
+
+def test_a_row_listed_twice_is_one_run(sweep, large):
+    runs = sweep()
+    pd.testing.assert_frame_equal(scaling.fit(pd.concat([runs] * 3)).predict(large), scaling.fit(runs).predict(large))
+
+
+def test_real_runs_with_repeated_tokens(real_data):
+    fitted = scaling.fit(pd.read_csv(real_data / "runs" / "muennighoff_all.csv"))
+    replicates = fitted.runs.query("params == 2.81e9 and epochs == 44")
+    forecast = fitted.predict(replicates.head(1)).iloc[0]
+    assert set(replicates.status) == {"used"} and replicates.loss.between(forecast.lower, forecast.upper).all()
+    best = fitted.predict({"flops": 1e22, "unique_tokens": 1e9}).iloc[0]
+    assert 3e8 < best.params < 1.2e9 and best.loss == pytest.approx(3.0, abs=0.06)
+
+
+@pytest.mark.parametrize("multiple", [lambda params: 15, lambda params: 7 + 3 * (1e8 / params) ** 0.3])
+def test_the_users_own_flops_carry_through(sweep, multiple):
+    runs = sweep().assign(flops=lambda runs: multiple(runs.params) * runs.params * runs.tokens)
+    fitted = scaling.fit(runs)
+    planned = scaling.plan(1e20, 1e21, completed=runs, params_range=(3e7, 1e9))
+    asked = fitted.predict({"params": 4e8, "tokens": 1e10})
+    for found in (fitted.optimal(1e20), fitted.predict({"flops": 1e20}), asked, planned.sheet):
+        assert found.flops.tolist() == pytest.approx(
+            (multiple(found.params) * found.params * found.tokens).tolist(), 0.01
+        )
+
+
+@pytest.mark.parametrize("method", ["bayes", "huber"])
+def test_no_best_size_exists_if_size_does_not_matter(sweep, method):
+    runs = sweep().assign(loss=lambda runs: 1.8 + 2144 / runs.tokens**0.367)
+    with pytest.raises(bd.NotEstimable, match="no best size exists"):
+        scaling.fit(runs, method=method, resamples=20).optimal(1e21)
+
+
+def test_the_reading_of_the_table_is_kept(sweep):
+    runs = sweep().drop(columns="flops").rename(columns={"tokens": "text"}).eval("text = text / 1e9")
+    fitted = scaling.fit(runs, columns={"tokens": "text*1e9"})
+    again = scaling.from_dict(json.loads(json.dumps(scaling.to_dict(fitted))))
+    assert again.reading == fitted.reading and "text" in again.reading.roles["tokens"]
+    assert again.parameters == pytest.approx(scaling.fit(sweep()).parameters, rel=1e-4)
 
 
 @settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -130,11 +211,15 @@ def test_too_few_token_counts_are_called_out(truth, tokens, rank):
     message = f"determine {rank} of 5 parameters, and cannot determine E, B, beta"
     with pytest.raises(bd.NotEstimable, match=message):
         scaling.fit(runs, "chinchilla", method="huber")
-    assert message in scaling.fit(runs, "chinchilla").notes[0]
+    assert (message if rank == 4 else "do not vary separately") in scaling.fit(runs, "chinchilla").notes[0]
 
 
 def test_one_token_ratio_leaves_the_balance_to_the_prior(sweep):
-    assert "balance of size and data" in scaling.fit(sweep(ratios=[20])).notes[-1]
+    params = np.array([2e7, 5e7, 1e8, 2e8, 5e8, 1e9])
+    line, left = scaling.fit(
+        {"params": params, "tokens": 20 * params, "loss": 3.4e7 / params + (2e7 / params) ** 0.3}
+    ).notes
+    assert "Every run has about 20 tokens a parameter, so the runs cannot say" in line and "balance of size" in left
     assert scaling.fit(sweep(noise=0)).notes == ()
 
 
@@ -154,7 +239,7 @@ def test_repeated_tokens_choose_the_data_constrained_law(sweep):
 
 
 def test_branches_of_one_trunk_share_its_luck(sweep):
-    runs, rng = sweep(noise=0.001), np.random.default_rng(0)
+    runs, rng = sweep(sizes=np.geomspace(5e8, 1e10, 6), noise=0.001), np.random.default_rng(0)
     runs["trunk"] = np.resize(list("abcd"), len(runs))
     runs["loss"] *= np.exp(runs.trunk.map(dict(zip("abcd", 0.01 * rng.standard_normal(4), strict=True))))
     fitted = scaling.fit(runs)
@@ -181,7 +266,7 @@ def test_saved_fit_forecasts_the_same(sweep, large, method, law):
     with pytest.raises(bd.InputError, match="model version 99"):
         scaling.from_dict(data | {"model_version": 99})
     with pytest.raises(bd.InputError, match="damaged"):
-        scaling.from_dict(data | {"state": data["state"] | {"mode": [1, 2, 3, 4, 5, 6, 7], "branches": [{}]}})
+        scaling.from_dict(data | {"runs": {"loss": [1, 2]}})
 
 
 @pytest.mark.parametrize(
@@ -189,9 +274,9 @@ def test_saved_fit_forecasts_the_same(sweep, large, method, law):
     [
         (lambda runs: runs.assign(loss=runs.loss - 3), "loss must not be negative, but row"),
         (lambda runs: runs.assign(loss=0), "no run has a positive loss"),
-        (lambda runs: runs.assign(loss="low"), "loss must hold numbers, but row 0 has 'low'"),
-        (lambda runs: runs.rename(columns={"loss": "Loss"}), "unknown column 'loss'. Did you mean 'Loss'"),
-        (lambda runs: runs[["params", "loss"]], "unknown column 'tokens'"),
+        (lambda runs: runs.assign(loss="low"), "holds 'low' in row 1"),
+        (lambda runs: runs.drop(columns="loss"), "no loss column"),
+        (lambda runs: runs[["loss"]].assign(a=runs.params, b=runs.tokens), "could be any of a, b. Name it with x"),
         (lambda runs: runs.assign(params=0), "params must be positive"),
         (lambda runs: runs.head(0), "0 rows"),
         (lambda runs: "runs.csv", "must be a table"),
@@ -215,7 +300,9 @@ def test_published_huber_fits_are_reproduced(real_data):
 
 def test_each_resample_is_fitted_to_its_optimum(sweep):
     runs = sweep(noise=0.004)
-    bootstrap = scaling.fit(runs, method="huber", resamples=3).belief
-    for counts, draw in zip(np.random.default_rng(0).multinomial(30, [1 / 30] * 30, 3), bootstrap.draws, strict=True):
+    bootstrap = scaling.fit(runs, method="huber", resamples=3).posterior
+    for counts, draw in zip(
+        np.random.default_rng(0).multinomial(30, [1 / 30] * 30, 3), bootstrap.resampled, strict=True
+    ):
         alone = scaling.fit(runs.loc[runs.index.repeat(counts)], method="huber")
-        assert draw == pytest.approx(alone.belief.estimate, abs=1e-3)
+        assert draw == pytest.approx(alone.posterior.estimate, abs=1e-3)

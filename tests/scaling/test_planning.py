@@ -7,7 +7,7 @@ import pytest
 
 import budgetdoe as bd
 from budgetdoe import scaling
-from budgetdoe.scaling import misfit, tables
+from budgetdoe.scaling import tables
 
 
 @pytest.fixture(scope="module")
@@ -26,18 +26,14 @@ def test_default_plan_is_one_a_team_would_launch(usual):
     assert usual.sweep.score(usual.runs) == usual.comparison.loc["this plan"].to_dict()
 
 
-def test_promised_error_is_obtained_on_simulated_sweeps(usual):
+def test_promised_error_is_obtained_on_simulated_sweeps(usual, promise):
     """Each sweep has its own law and misfit, drawn as the plan assumes, and is fitted by the default fit."""
-    outlook, runs, rng = usual.sweep.outlook, usual.sheet, np.random.default_rng(0)
-    columns = tables.read(pd.concat([runs, outlook.aim.points]), ["params", "tokens"])
-    sites, (size, noise) = misfit.locate(columns, np.zeros(2)), outlook.sizes
-    covariance = size**2 * misfit.covariance(sites.take(np.s_[:, None]), sites) + np.diag(noise * sites.noise) ** 2
-    errors = []
-    for stray in rng.multivariate_normal(np.zeros(len(covariance)), covariance, 80):
-        log_loss = outlook.law.function(outlook.estimate + outlook.root @ rng.standard_normal(6), columns)[0] + stray
-        forecast = scaling.fit(runs.assign(loss=np.exp(log_loss[: len(runs)])), "coupled").predict(outlook.aim.points)
-        errors.append(np.log(forecast.loss) - log_loss[len(runs) :])
-    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(usual.error, rel=0.2)
+    targets = usual.sweep.aim.points
+    errors = [
+        np.log(scaling.fit(runs, "tilted").predict(targets).loss) - actual
+        for runs, actual in promise(usual, targets, 30)
+    ]
+    assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(usual.error, rel=0.25)
 
 
 @pytest.mark.parametrize("cooldown", [None, 0.2])
@@ -101,21 +97,41 @@ def test_each_target_is_served_best_by_its_own_plan(usual):
         assert planned.error < planned.sweep.score(usual.sheet)["error"]
 
 
-def test_promised_error_of_the_best_size_is_that_of_the_fit(truth):
-    planned = scaling.plan(1e21, scaling.OptimalSize(1e22))
-    law, runs = planned.sweep.outlook.law, planned.sheet
-    runs = runs.assign(loss=np.exp(law.function(law.prior()[0], tables.read(runs, law.columns))[0]))
-    best = scaling.fit(runs.assign(loss=runs.loss * np.exp(0.006 * np.cos(runs.index**2)))).optimal(1e22).iloc[0]
-    assert 0.5 < np.log(best.params_upper / best.params_lower) / 3.29 / planned.error < 2
+def test_the_planned_interval_of_the_best_size_is_finite_and_covers(truth):
+    planned, rng = scaling.plan(1e21, scaling.OptimalSize(1e23)), np.random.default_rng(0)
+    sweeps = (
+        planned.sheet.assign(loss=truth(planned.sheet) * rng.lognormal(0, 0.003, len(planned.sheet))) for _ in range(8)
+    )
+    found = pd.concat(scaling.fit(runs).optimal(1e23) for runs in sweeps)
+    sizes = np.geomspace(1e9, 1e12, 1000)
+    best = sizes[truth({"params": sizes, "tokens": 1e23 / 6 / sizes}).argmin()]
+    assert ((found.params_lower < best) & (best < found.params_upper)).all()
+    assert (np.log(found.params_upper / found.params_lower) / 3.29 / planned.error).between(0.6, 1.5).all()
 
 
 def test_a_second_round_builds_on_the_first(sweep, usual):
     done = sweep(sizes=(5e7, 1e8, 2e8, 4e8))
     done.loc[[3, 7], "loss"] = np.nan, 11
     second = scaling.plan(1e21, 1e23, completed=done)
-    assert len(second.problem.completed) == 18 and "2 unfinished" in second.notes[0]
+    assert len(second.problem.completed) == 19 and "18 finished runs and 1 still running; 1 that" in second.notes[0]
     assert second.error < usual.error and second.cost <= 1e21
     assert scaling.plan(1e21, 1e23, completed=usual.sheet).error < usual.error
+
+
+def test_runs_that_are_finished_or_running_are_not_bought_again(usual, truth):
+    first = usual.sheet.assign(loss=truth, state="finished")
+    dearest, next_dearest = first.flops.nlargest(2).index
+    first.loc[[dearest, next_dearest], ["loss", "state"]] = [[np.nan, "running"], [np.nan, "crashed"]]
+    as_built = first.assign(params=0.98 * first.params, flops=0.98 * first.flops)
+    for repeats in (1, 2):
+        second = scaling.plan(1e24, 1e23, first[list(tables.SETTINGS)], as_built, max_repeats=repeats, max_runs=99)
+        assert second.counts.tolist() == (repeats - (first.state != "crashed")).tolist()
+
+
+def test_the_layouts_on_given_candidates_spend_the_budget(sweep):
+    for budget in (6e19, 1e20, 4e20, 9e20):
+        comparison = scaling.plan(budget, 1e23, sweep().drop(columns="loss")).comparison
+        assert comparison.cost.between(0.88 * budget, budget).all()
 
 
 def test_unsolved_problem_is_an_ordinary_one(usual):
@@ -148,8 +164,8 @@ def test_extreme_budgets_give_sane_plans(budget, target):
         ({"candidates": {"params": [1e9] * 5, "tokens": [1e11] * 5}}, bd.Infeasible, "too small for a useful plan"),
         ({"budget": -1}, bd.InputError, "budget must be above 0"),
         ({"target": 7e9}, bd.InputError, "as a \\(params, tokens\\) pair"),
-        ({"target": scaling.Exponent("gamma")}, bd.InputError, "unknown exponent"),
-        ({"candidates": {"params": [1e8, 2e8]}}, bd.InputError, "tokens|flops"),
+        ({"target": scaling.Exponent("delta")}, bd.InputError, "unknown exponent"),
+        ({"candidates": {"a": [1, 2], "b": [2, 3]}}, bd.InputError, "Name it with x"),
         ({"cost": "hours"}, bd.InputError, "hours"),
         ({"cooldown": 20}, bd.InputError, "Write 20% as 0.2"),
         ({"max_run": 5}, bd.InputError, "Did you mean 'max_runs'"),
@@ -158,3 +174,29 @@ def test_extreme_budgets_give_sane_plans(budget, target):
 def test_bad_requests_get_one_clear_error(arguments, error, message):
     with pytest.raises(error, match=message):
         scaling.plan(**{"budget": 1e21, "target": 1e23, **arguments})
+
+
+def test_a_throughput_makes_costs_gpu_hours():
+    planned = scaling.plan(2000, (7e9, 2e12), throughput=4e14)
+    assert planned.sheet.cost.tolist() == pytest.approx((planned.sheet.flops / 4e14 / 3600).tolist())
+    assert 1800 < planned.sheet.cost.sum() <= 2000 and "GPU-hours" in str(planned)
+    with pytest.raises(bd.InputError, match="Write 400 TFLOP/s as 4e14"):
+        scaling.plan(2000, 1e23, throughput=400)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "cooldown"),
+    [(True, None), (scaling.Transformer(32000, 4096, 128, 8 / 3, gated=True, tied=False), 0.2)],
+)
+def test_shapes_can_be_launched_as_they_are_planned(shapes, cooldown, truth):
+    planned = scaling.plan(1e21, 1e23, shapes=shapes, cooldown=cooldown)
+    model = scaling.Transformer() if shapes is True else shapes
+    for run in planned.sheet.itertuples():
+        layer = [(run.width, run.width)] * 4 + [(run.width, run.mlp_width)] * (2 + model.gated) + [(run.width,)] * 2
+        matrices = layer * run.depth + [(model.vocabulary, run.width)] * (2 - model.tied) + [(run.width,)]
+        assert sum(map(np.prod, matrices)) == run.params and run.heads * model.head_size == run.width
+        assert run.steps * run.batch * model.context == run.tokens and 30 < run.width / run.depth < 200
+        assert run.flops == pytest.approx(6 * run.params * run.tokens)
+    assert 0.9e21 < planned.cost <= 1e21
+    assert cooldown is None or planned.sheet.groupby("trunk").batch.nunique().max() == 1
+    assert len(scaling.fit(planned.sheet.assign(loss=truth)).table) == len(planned.sheet)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+from abc import ABC, abstractmethod
 from functools import cache
 
 import numpy as np
@@ -23,10 +24,11 @@ from budgetdoe.solving.options import Options
 from budgetdoe.solving.preparing import prepare
 from budgetdoe.solving.relaxed import bound_relaxed, solve_relaxed
 from budgetdoe.solving.whole import solve_whole
-from budgetdoe.stopping import DEFAULT_WORK, StopRule
+from budgetdoe.stopping import DEFAULT_WORK
 
 TIE = 1e-11  # a loss this far above the target differs from it by rounding only
 MARGIN = 1e-8  # and a bound must clear the target by this much to prove anything
+RELAXED_SHARE = 0.25  # of the time that is left, for each relaxed solve
 GLANCE = 0.06  # the share of a solve's work that each budget gets while the range is being narrowed
 
 
@@ -44,28 +46,76 @@ class Decision(Incumbent):
         return self.loss <= self.target + TIE or super().closed
 
 
-class CostSearch:
-    """`counts` meet the target at `cost`, and nothing that costs less than `bound` does."""
+class BudgetSearch(ABC):
+    """The least budget that `reaches` a target, to within the share `gap`. Designs and scaling plans share it.
+
+    The cheapest answer so far has this `cost`, and nothing that costs less than `bound` meets the target.
+    Costs are multiples of any `grain`. `failure` is why the last budget did not do.
+    """
+
+    def __init__(self, gap: float, grain: float = 0.0) -> None:
+        self.gap = gap
+        self.grain = grain
+        self.cost = math.inf
+        self.bound = 0.0
+        self.failure: BudgetDoeError = SolverFailed("the search found no design. Give it a longer time_limit.")
+
+    @abstractmethod
+    def reaches(self, limit: float) -> bool:
+        """Whether a search within `limit` meets the target. If it does, `cost` is at most `limit` afterwards."""
+
+    def narrow(self, limit: float, stride: float, ceiling: float) -> None:
+        """Stride up from `limit` until the target is met, then halve the range that is left, on a log scale."""
+        low = self.bound
+        while not self.reaches(limit):
+            if limit >= ceiling:
+                raise self.failure
+            low, limit = limit, min(self._on_grain(limit + stride), ceiling)
+            stride *= 3
+        while self._open and low < (middle := self._between(low)) < self._just_below:
+            if not self.reaches(middle):
+                low = middle
+                if not self.reaches(self._just_below):  # often the answer in hand is the cheapest
+                    break
+
+    def _between(self, low: float) -> float:
+        return self._on_grain(math.sqrt(low * self.cost) if low else self.cost / 4)
+
+    @property
+    def _open(self) -> bool:
+        return self.bound < self.cost * (1 - self.gap)
+
+    @property
+    def _just_below(self) -> float:
+        return self._on_grain(self.cost * (1 - 0.999 * self.gap))
+
+    def _on_grain(self, limit: float) -> float:
+        return self.grain * math.floor(limit / self.grain * (1 + 1e-13)) if self.grain else limit
+
+
+class CostSearch(BudgetSearch):
+    """The search for one problem, whose relaxation gives a start and a proof. `counts` meet the target at `cost`."""
 
     def __init__(self, spending: Spending, target: float, options: Options, *, integer: bool) -> None:
-        self.spending, self.options, self.integer = spending, options, integer
+        super().__init__(options.stop.gap, spending.grain if integer else 0.0)
+        self.spending = spending
+        self.options = options
+        self.integer = integer
         self.stop = options.stop
         self.target = target if integer else target - TIE  # fractions can always afford to be clear of rounding
         self.counts: Array | None = None
-        self.proportions = np.zeros(
-            spending.problem.candidate_count
-        )  # the latest relaxed design, for each unit of cost
-        self.cost, self.bound, self.work = math.inf, 0.0, 0.0
-        self.grain = spending.grain if integer else 0.0
+        # The latest relaxed design, for each unit of cost.
+        self.proportions = np.zeros(spending.problem.candidate_count)
+        self.work = 0.0
         self.glance = GLANCE * DEFAULT_WORK * options.stop.effort
-        self.failure: BudgetDoeError = SolverFailed("the search found no design. Give it a longer time_limit.")
         self.surplus = cache(self._surplus)
 
     def run(self) -> Design:
         with self.stop.catching_ctrl_c():
             root = self._relaxed_root()
             if self.integer:
-                self._narrow(root)
+                first = min(max(self._on_grain(root * 1.003), self.bound), self.spending.ceiling)
+                self.narrow(first, max(0.01 * root, self.grain) or self.spending.prices[0], self.spending.ceiling)
                 self._undercut()
             return self._best_at_cost()
         if self.counts is None:
@@ -120,7 +170,8 @@ class CostSearch:
                 loss = bound = relaxation.bound - MARGIN
             else:
                 compiled = prepare(problem, integer=False)
-                bound_relaxed(found := Incumbent(compiled, gap), Options(StopRule(gap)))
+                share = None if (left := self.stop.remaining) is None else RELAXED_SHARE * left
+                bound_relaxed(found := Incumbent(compiled, gap), Options(self.stop.nested(gap=gap, time_limit=share)))
                 loss, bound = found.loss, found.bound
                 if found.counts is not None and limit:
                     self.proportions = found.counts / limit
@@ -135,7 +186,10 @@ class CostSearch:
             self._too_little(min(limit * math.exp(min(bound - self.target - MARGIN, 50)), self.spending.ceiling))
         return math.expm1(min(self.target - loss, 50))
 
-    def _reaches(self, limit: float, allowance: float) -> bool:
+    def reaches(self, limit: float) -> bool:
+        return self._decide(limit, self.glance if limit < self.spending.ceiling else DEFAULT_WORK * self.stop.effort)
+
+    def _decide(self, limit: float, allowance: float) -> bool:
         """Whether a search for whole runs within `limit` meets the target."""
         options = self.options.nested(most_work=allowance)
         try:
@@ -156,34 +210,15 @@ class CostSearch:
         self.stop.raise_if_interrupted()
         return False
 
-    def _narrow(self, start: float) -> None:
-        """Stride up from the relaxed cost until whole runs meet the target, then halve the range that is left."""
-        ceiling = self.spending.ceiling
-        low, limit = self.bound, min(max(self._on_grain(start * 1.003), self.bound), ceiling)
-        stride = max(0.01 * start, self.grain) or self.spending.prices[0]
-        while not self._reaches(limit, self.glance if limit < ceiling else DEFAULT_WORK * self.stop.effort):
-            if limit >= ceiling:
-                raise self.failure
-            low, limit, stride = limit, min(self._on_grain(limit + stride), ceiling), 3 * stride
-        while self._open and low < (middle := self._on_grain((low + self.cost) / 2)) < self._just_below:
-            if not self._reaches(middle, self.glance):
-                low = middle
-                if not self._reaches(self._just_below, self.glance):  # often the design in hand is the cheapest
-                    break
-
     def _undercut(self) -> None:
         """Look hard for anything cheaper. Proving that there is nothing closes the gap."""
         end = math.inf if self.stop.time_limit else self.work + DEFAULT_WORK * self.stop.effort / 2
-        while self._open and self.work < end and self._reaches(self._just_below, end - self.work):
+        while self._open and self.work < end and self._decide(self._just_below, end - self.work):
             pass
 
     @property
     def _open(self) -> bool:
-        return self.bound < self.cost * (1 - self.stop.gap) and not self._past(0.98)
-
-    @property
-    def _just_below(self) -> float:
-        return self._on_grain(self.cost * (1 - 0.999 * self.stop.gap))
+        return super()._open and not self._past(0.98)
 
     def _best_at_cost(self) -> Design:
         """The cheapest counts, or more precise ones for the same money."""
@@ -191,9 +226,6 @@ class CostSearch:
         found = Incumbent(prepare(self.spending.within(self.cost), integer=self.integer), self.stop.gap)
         found.offer(self.counts)
         return (solve_whole if self.integer else solve_relaxed)(found, self.options.nested(most_work=self.glance))
-
-    def _on_grain(self, limit: float) -> float:
-        return self.grain * math.floor(limit / self.grain * (1 + 1e-13)) if self.grain else limit
 
     def _keep(self, counts: Array | None) -> None:
         if counts is not None and (cost := self.spending.cost(counts)) < self.cost:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,11 +15,22 @@ from numpy.typing import ArrayLike
 from budgetdoe.analysis.spending import Spending, open_limit
 from budgetdoe.errors import Infeasible, InputError, NotEstimable
 from budgetdoe.inputs import cases_of, positive
+from budgetdoe.parallel import in_parallel
 from budgetdoe.problem.constraints import Budget
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
 from budgetdoe.problem.linear import Values
 from budgetdoe.solving.routes import solve
+
+Found = TypeVar("Found", bound=Design)
+
+
+class Point(NamedTuple, Generic[Found]):
+    """A budget's `own` design, or why it has none; and the `best` design of this budget and the smaller ones."""
+
+    budget: float
+    own: Found | Exception
+    best: Found | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,37 +58,51 @@ def precision_curve(
 
     `cost` is as in `cheapest`. The solves are independent, and run in parallel under `joblib.parallel_config`.
     """
-    from joblib import Parallel, delayed
-
     spending = open_limit(problem, cost)
     problem.resolved.loss(1)
+
+    def loss(design: Design) -> float:
+        return problem.resolved.loss(design.value)
+
+    points = along_budgets(partial(_solve, spending, {"effort": 0.2} | options), budgets, loss)
+    if isinstance(points[-1].own, Exception):
+        raise points[-1].own
+    rows = []
+    for limit, own, best in points:
+        row = {"budget": limit}
+        if isinstance(own, Design) and best is not None:
+            row |= {"cost": best.usage[spending.name].used, "runs": best.counts.sum(), "value": best.value}
+            row |= {"efficiency_bound": min(own.efficiency_bound * math.exp(loss(own) - loss(best)), 1)}
+        rows.append(row)
+    designs = tuple(point.best for point in points)
+    return PrecisionCurve(pd.DataFrame(rows), designs, spending.name, problem.resolved.criterion.meaning)
+
+
+def along_budgets(
+    solve_within: Callable[[float], Found],
+    budgets: ArrayLike,
+    loss: Callable[[Found], float],
+    progress: Callable[[int, int], None] | None = None,
+) -> list[Point[Found]]:
+    """A point for each distinct budget, in rising order. Designs and scaling plans share it."""
     limits = np.unique(positive(cases_of(budgets, "budgets"), "budgets", or_zero=True))
     if not len(limits):
         raise InputError("budgets is empty. Give one or more.")
-    options = {"effort": 0.2} | options
-    solved = Parallel()(delayed(_attempt)(spending, limit, options) for limit in limits)
-    if isinstance(solved[-1], Exception):
-        raise solved[-1]
-    designs: list[Design | None] = []
-    rows, best, least = [], None, math.inf
-    for limit, design in zip(limits, solved, strict=True):
-        row = {"budget": limit}
-        if isinstance(design, Design):
-            if (
-                loss := problem.resolved.loss(design.value)
-            ) <= least:  # else a smaller budget's design is still the best
-                best, least = design, loss
-            assert best is not None
-            bound = min(design.efficiency_bound * math.exp(loss - least), 1)
-            row |= {"cost": best.usage[spending.name].used, "runs": best.counts.sum(), "value": best.value}
-            row |= {"efficiency_bound": bound}
-        rows.append(row)
-        designs.append(best if isinstance(design, Design) else None)
-    return PrecisionCurve(pd.DataFrame(rows), tuple(designs), spending.name, problem.resolved.criterion.meaning)
+    solved = in_parallel(_attempt, [(solve_within, limit) for limit in limits], progress)
+    points, best = [], None
+    for limit, own in zip(limits, solved, strict=True):
+        if not isinstance(own, Exception) and (best is None or loss(own) <= loss(best)):
+            best = own
+        points.append(Point(limit, own, None if isinstance(own, Exception) else best))
+    return points
 
 
-def _attempt(spending: Spending, limit: float, options: dict[str, Any]) -> Design | Exception:
+def _solve(spending: Spending, options: dict[str, Any], limit: float) -> Design:
+    return solve(spending.within(limit), **options)
+
+
+def _attempt(solve_within: Callable[[float], Found], limit: float) -> Found | Exception:
     try:
-        return solve(spending.within(limit), **options)
+        return solve_within(limit)
     except (Infeasible, NotEstimable) as error:
         return error

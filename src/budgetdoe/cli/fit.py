@@ -3,59 +3,142 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from budgetdoe import files, plots, scaling
-from budgetdoe.cli import options, sweeps
-from budgetdoe.cli.output import report
+from budgetdoe.cli import options, output, reading, sweeps
 from budgetdoe.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LIMITS = ("unique_tokens", "max_params", "max_tokens", "served_tokens", "cost", "given")
+OF_CHOICES = ("ranges", "within")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    add, number = parser.add_argument, options.quantity
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("runs", nargs="?", help="a table with loss, and with flops or params and tokens")
+    source.add_argument(
+        "runs", nargs="*", default=[], help="tables with loss, and with flops, params and tokens, or --x"
+    )
     source.add_argument("--load", metavar="FILE", help="a fit written by --save, in place of the runs")
-    add("--at", type=sweeps.quantities, action="append", default=[], metavar="N,D|FLOPS", help="forecast this run")
+    add("--at", type=sweeps.run_values, action="append", default=[], metavar="N,D|AMOUNT", help="forecast this run")
     add("--at-file", metavar="FILE", help="forecast each row of this table")
-    add("--optimal", type=options.quantity, action="append", metavar="FLOPS", help="the best size for this compute")
-    add("--loss", type=options.quantity, action="append", help="the compute that reaches this loss")
+    add("--optimal", type=number, action="append", metavar="FLOPS", help="the best size for this compute")
+    add("--loss", type=number, action="append", help="the compute that reaches this loss")
     sweeps.add_level(parser)
     add("--method", choices=("bayes", "huber"), help="huber is the published fit, with a bootstrap")
     add("--save", type=options.Destination, metavar="FILE", help="write the fit to a .json file")
-    sweeps.add_shared(parser, out="the forecasts", plot="the fit, its forecast band and the residuals")
+    add("--draws", type=options.Destination, metavar="FILE", help="write 1,000 joint draws of the forecasts to a table")
+    add = parser.add_argument_group("recipes, settings and scores").add_argument
+    add("--by", metavar="COLUMN", help="the column of recipes, each of which is compared with the first")
+    add("--contrast", type=sweeps.names, action="append", metavar="NEW,OLD", help="compare these two instead")
+    add("--tune", type=sweeps.names, metavar="lr,batch", help="columns that have a best value")
+    add("--metric", type=sweeps.names, metavar="NAME,...", help="benchmark scores to forecast")
+    add("--chance", type=sweeps.quantities, metavar="X,...", help="the score of a guesser, for all or for each")
+    add("--losses", type=sweeps.names, metavar="NAME,...", help="further losses to forecast")
+    add = parser.add_argument_group("limits on --optimal").add_argument
+    add("--unique-tokens", type=number, metavar="U", help="the data that exists")
+    add("--max-params", type=number, metavar="N", help="the largest model")
+    add("--max-tokens", type=number, metavar="D", help="the longest run")
+    add("--served-tokens", type=number, metavar="T", help="tokens to be served, which the budget also pays for")
+    add("--cost", metavar="FORMULA", help="what a run costs, in the unit of --optimal")
+    add("--given", type=sweeps.assignments, metavar="NAME=X,...", help="hold these columns of the law")
+    add("--ranges", type=sweeps.ranges, metavar="NAME=LOW:HIGH,...", help="seek the others' best values within these")
+    add("--within", type=number, metavar="0.25%", help="how near the best loss counts as nearly as good")
+    sweeps.add_shared(parser, out="the forecasts", plot="the fit, its decisions and the residuals")
 
 
 def run(arguments: argparse.Namespace) -> None:
     import pandas as pd
 
     fitted, level = _fit(arguments), arguments.level
-    asked: list[Any] = [sweeps.setting(values, "--at") for values in arguments.at]
+    asked: list[Any] = [sweeps.setting(values, "--at", fitted.law.amount or "flops") for values in arguments.at]
     if arguments.at_file:
-        asked.append(sweeps.read_more(arguments.at_file, arguments).rename(columns={"loss": "actual"}))
-    if arguments.out and not asked:
-        raise InputError("--out writes forecasts. Ask for some with --at or --at-file, or keep the fit with --save.")
-    forecasts = pd.concat([pd.DataFrame(), *(fitted.predict(rows, level) for rows in asked)], ignore_index=True)
-    answers = {
-        "forecasts": ("Forecasts", forecasts),
-        "optimal": ("Best size", fitted.optimal(arguments.optimal, level) if arguments.optimal else []),
-        "compute": ("Compute needed", fitted.compute_for(arguments.loss, level) if arguments.loss else []),
-    }
-    if arguments.save:
-        files.write_json(scaling.to_dict(fitted), arguments.save, kind="fit")
-    if arguments.out:
-        files.write_table(forecasts.rename(columns={"loss": "forecast"}), arguments.out)
-    if arguments.plot:
-        plots.save(plots.scaling.fit(fitted, forecasts if asked else None, level), arguments.plot)
-    texts = [f"{title} ({level:.0%} intervals)\n{sweeps.text(rows)}" for title, rows in answers.values() if len(rows)]
-    data = {key: rows for key, (_, rows) in answers.items()} | fitted.summary(level)
-    report(arguments, data, "\n\n".join([fitted.describe(level), *texts]))
+        rows = reading.more_runs(arguments, arguments.at_file, **fitted.options.table_rules())
+        asked.append(
+            rows.rename(columns={"loss": "actual"} | {name: f"actual_{name}" for name in fitted.options.outcomes})
+        )
+    if not asked and (arguments.out or arguments.draws or arguments.contrast):
+        raise InputError("--out, --draws and --contrast need runs to forecast. Ask for some with --at or --at-file.")
+    if not arguments.optimal and _given(arguments, LIMITS):
+        raise InputError("limits apply to the best size. Ask for one with --optimal.")
+
+    def each(question: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat([pd.DataFrame(), *map(question, asked)], ignore_index=True)
+
+    of_loss = partial(_of_loss, fitted)
+    choices = _given(arguments, OF_CHOICES)
+    is_open = bool(asked) and any(all(name not in rows for rows in asked) for name in fitted.law.choices)
+    found = {"best": each(lambda rows: of_loss().best(rows, level, **choices)) if is_open else pd.DataFrame()}
+    if is_open:
+        asked = [fitted.law.runs(found["best"])]
+    found["forecasts"] = each(partial(fitted.predict, level=level))
+    pairs = _pairs(arguments, fitted) if asked else []
+    found["contrasts"] = pd.concat(
+        [pd.DataFrame(), *(each(partial(_contrast, of_loss(), pair, level)) for pair in pairs)], ignore_index=True
+    ).drop_duplicates()
+    limits = _given(arguments, LIMITS) | choices
+    found["optimal"] = of_loss().optimal(arguments.optimal, level, **limits) if arguments.optimal else pd.DataFrame()
+    found["compute"] = of_loss().compute_for(arguments.loss, level) if arguments.loss else pd.DataFrame()
+    _write(arguments, fitted, found)
+
+    from budgetdoe.scaling import answers
+
+    texts = answers.texts(found, level, choices.get("within"))
+    output.report(arguments, found | fitted.summary(level), fitted.describe(level, texts))
 
 
-def _fit(arguments: argparse.Namespace) -> scaling.Fit:
-    law = sweeps.law(arguments)
+def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def _fit(arguments: argparse.Namespace) -> scaling.Fit | scaling.Outcomes:
+    asked = sweeps.asked(arguments)
     if arguments.runs:
-        return scaling.fit(sweeps.read_results(arguments), law, method=arguments.method or "bayes", seed=arguments.seed)
-    if law or arguments.method:
-        raise InputError("a saved fit keeps its law and method. To change them, give the runs in place of --load.")
-    return scaling.from_dict(files.read_json(arguments.load, kind="fit"))
+        return scaling.fit(sweeps.results(arguments), method=arguments.method or "bayes", seed=arguments.seed, **asked)
+    if any(asked.values()) or arguments.method:
+        raise InputError("a saved fit keeps its law, columns and method. To change them, give the runs, not --load.")
+    fitted = scaling.from_dict(files.read_json(arguments.load, kind="fit"))
+    reading.tell(arguments, fitted.reading)
+    return fitted
+
+
+def _of_loss(fitted: scaling.Fit | scaling.Outcomes) -> scaling.Fit:
+    found = fitted.loss if isinstance(fitted, scaling.Outcomes) else fitted
+    if found is None:
+        raise InputError("that question is about the loss, and these runs have only scores. Add the loss column.")
+    return found
+
+
+def _pairs(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes) -> list[list[str]]:
+    """The recipes to be contrasted: those asked for, or else each with the first."""
+    if any(len(pair) != 2 for pair in arguments.contrast or []):
+        raise InputError("--contrast takes two recipes, as in NEW,OLD. Repeat it for further pairs.")
+    labels = fitted.law.recipes.labels if fitted.law.recipes else ()
+    return arguments.contrast or [[new, labels[0]] for new in labels[1:]]
+
+
+def _contrast(fitted: scaling.Fit, pair: list[str], level: float, rows: Any) -> pd.DataFrame:
+    new, old = pair
+    return fitted.contrast(rows, new, old, level).assign(new=new, old=old)
+
+
+def _write(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes, found: dict[str, Any]) -> None:
+    forecasts = found["forecasts"]
+    if arguments.save:
+        output.write_json(arguments, scaling.to_dict(fitted), arguments.save, kind="fit")
+    if arguments.out:
+        output.write_table(arguments, forecasts.rename(columns={"loss": "forecast"}), arguments.out)
+    if arguments.draws:
+        runs = fitted.law.runs(forecasts)
+        draws = _of_loss(fitted).draws(runs, seed=arguments.seed)
+        rows = runs.iloc[list(range(len(runs))) * len(draws)]
+        table = rows.assign(draw=[i for i in range(len(draws)) for _ in runs.index], drawn_loss=draws.ravel())
+        output.write_table(arguments, table, arguments.draws)
+    if arguments.plot:
+        marked = {name: found[name] if len(found[name]) else None for name in ("forecasts", "optimal", "best")}
+        output.write_figure(arguments, plots.scaling.fit(fitted, level=arguments.level, **marked), arguments.plot)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from budgetdoe import files, scaling
-from budgetdoe.cli import options
+from budgetdoe import scaling
+from budgetdoe.cli import options, reading
 from budgetdoe.cli.options import quantity
 from budgetdoe.errors import InputError
 
@@ -28,16 +28,36 @@ def assignments(text: str) -> dict[str, float]:
     return {name.strip(): quantity(value) for name, _, value in pairs}
 
 
-def setting(values: list[float], option: str) -> dict[str, float]:
+def names(text: str) -> list[str]:
+    """The argument type of names separated by commas."""
+    return [name.strip() for name in text.split(",")]
+
+
+def ranges(text: str) -> dict[str, tuple[float, ...] | None]:
+    """The argument type of names separated by commas, each with an optional =LOW:HIGH."""
+    pairs = [part.partition("=") for part in names(text)]
+    return {name.strip(): tuple(map(quantity, ends.split(":"))) if ends else None for name, _, ends in pairs}
+
+
+def run_values(text: str) -> list[float] | dict[str, float]:
+    """The argument type of one run: an amount, a size and tokens, or NAME=NUMBER pairs."""
+    return assignments(text) if "=" in text else quantities(text)
+
+
+def setting(values: list[float] | dict[str, float], option: str, amount: str = "flops") -> dict[str, float]:
+    """The run that `run_values` gave, by column. A single number is so much of `amount`."""
+    if isinstance(values, dict):
+        return values
     if len(values) > 2:
         raise InputError(f"{option} takes FLOPs, or a size and tokens such as 7B,2T. Repeat it for further runs.")
-    return dict(zip(["flops"] if len(values) == 1 else ["params", "tokens"], values, strict=True))
+    return dict(zip([amount] if len(values) == 1 else ["params", "tokens"], values, strict=True))
 
 
 def add_shared(parser: argparse.ArgumentParser, *, out: str, plot: str) -> None:
     """The law, and the usual options. `out` and `plot` say what the command writes and draws."""
     add = parser.add_argument_group("the law").add_argument
-    add("--law", help="coupled (default), chinchilla, tied, data_constrained, power, line, or a formula with --guess")
+    add("--law", help="tilted (default), coupled, chinchilla, tied, power, ..., or a formula with --guess")
+    add("--x", metavar="COLUMN", help="the one amount that any error falls with, in place of size and tokens")
     add("--guess", type=assignments, metavar="NAME=X,...", help="the parameters of a formula, with starting values")
     add("--fix", type=assignments, metavar="NAME=X,...", help="hold parameters of the --law at these values")
     options.add_columns(parser)
@@ -63,20 +83,23 @@ def law(arguments: argparse.Namespace) -> scaling.Law | None:
     return chosen.fix(**(arguments.fix or {}))
 
 
-def read_results(arguments: argparse.Namespace) -> pd.DataFrame:
-    return files.read_runs(
-        arguments.runs, arguments.columns, required=("loss",) if arguments.guess else ("flops", "loss")
-    )
+def asked(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options that say what is fitted, as `scaling.fit` names them. A command may lack some."""
+    given = {name: getattr(arguments, name, None) for name in ("x", "by", "tune", "metric", "chance", "losses")}
+    return {"law": law(arguments)} | {name: value for name, value in given.items() if value is not None}
 
 
-def read_more(path: str, arguments: argparse.Namespace) -> pd.DataFrame:
-    """A table that need not have losses. One `--column` serves all of a command's files, so it may lack that one."""
-    from budgetdoe.columns.names import spelling
+def table_rules(arguments: argparse.Namespace, *kept: str) -> dict[str, Any]:
+    """How the command's files are to be read, given what it fits."""
+    from budgetdoe.scaling.options import Options
 
-    columns = dict(arguments.columns)
-    if "loss" in columns and not spelling(files.read_table(path).columns, columns["loss"]):
-        del columns["loss"]
-    return files.read_runs(path, columns, required=())
+    return Options.of(**asked(arguments)).table_rules(*kept)
+
+
+def results(arguments: argparse.Namespace) -> pd.DataFrame:
+    """The runs to be fitted, which need a loss unless other outcomes are named."""
+    required = () if asked(arguments).keys() & {"metric", "losses"} else ("loss",)
+    return reading.runs(arguments, arguments.runs, required=required, **table_rules(arguments))
 
 
 def counter(show: Callable[[str], None], what: str) -> Callable[[int, int], None]:

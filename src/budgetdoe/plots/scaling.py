@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from budgetdoe.plots.base import COLOURS, label, panels
-from budgetdoe.scaling.display import short
+from budgetdoe.errors import NotEstimable
+from budgetdoe.plots import scaling_panels as draw
+from budgetdoe.plots.base import label, panels
+from budgetdoe.plots.scaling_panels import BLUE, GREEN, ORANGE
+from budgetdoe.scaling.outcomes import Outcomes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,108 +24,123 @@ if TYPE_CHECKING:
     from budgetdoe.scaling.forecast import Fit
     from budgetdoe.scaling.planning import Plan
 
-BLUE, ORANGE, GREEN = COLOURS[:3]
-TITLES = {"params": "parameters", "tokens": "tokens", "flops": "compute (FLOPs)"}
+SIZE = (4.8, 4.2)  # of a panel with its legend below, in inches
+MOST_COLUMNS, MOST_PANELS = 3, 12
 
 
 def plan(planned: Plan, curve: pd.DataFrame | None = None) -> Figure:
-    """The runs in the plane of size and data; and, given a `budget_curve`, the error against the budget."""
-    figure, axes = panels(1 if curve is None else 2)
-    outlook, panel = planned.sweep.outlook, axes[0]
-    x, y = (*outlook.law.columns, *outlook.law.columns)[:2]
-    if "params" in planned.sheet and "tokens" in planned.sheet and x in TITLES:
-        x, y = "params", "tokens"
-    cost = planned.sweep.pricing.alone(planned.sheet)
-    layers = (
-        ("candidates", planned.problem.table, {"s": 8, "color": "0.75"}),
-        ("completed", outlook.done, {"s": 25, "color": GREEN, "marker": "s"}),
-        (
-            "planned (area: cost)",
-            planned.sheet,
-            {"s": 20 + 300 * cost / (cost.max() or 1), "color": BLUE, "alpha": 0.75},
-        ),
-        ("target", outlook.aim.points, {"s": 110, "color": ORANGE, "marker": "*"}),
-    )
-    for name, runs, style in layers:
-        if runs is not None and x in runs and y in runs:
-            panel.scatter(runs[x], runs[y], label=name, linewidths=0, **style)
-    _axes(panel, planned.problem.table, x, y)
-    panel.set_title(label(f"{len(planned.sheet)} runs for the {outlook.aim.meaning}"), fontsize="medium")
-    panel.legend(frameon=False, fontsize="small", loc="upper left", labelspacing=0.9)
+    """The runs in the plane of size and data, and in that of any tuned columns.
+
+    Given a `budget_curve`, a further panel has the error against the budget.
+    """
+    law = planned.sweep.fitted_law
+    sized = "params" in planned.sheet and "tokens" in planned.sheet and law.columns[0] in draw.TITLES
+    x, y = ("params", "tokens") if sized else (*law.columns, *law.columns)[:2]
+    drawers = [partial(_runs, planned=planned, x=x, y=y)]
+    if law.tuned:
+        drawers.append(partial(_runs, planned=planned, x=(x, *law.tuned)[-2], y=law.tuned[-1]))
     if curve is not None:
-        unit = 100 if outlook.aim.relative else 1
-        for column, name in (("error", "plan"), ("ladder_error", "ladder"), ("isoflop_error", "isoFLOP grid")):
-            if column in curve:
-                axes[1].plot(curve["budget"], unit * curve[column], "o-", markersize=4, label=name)
-        axes[1].axvline(planned.sweep.budget, color="0.5", linestyle=":")
-        axes[1].set(xscale="log", xlabel="budget", ylabel="expected error" + " (%)" * outlook.aim.relative, ylim=0)
-        axes[1].legend(frameon=False)
+        drawers.append(partial(_budgets, planned=planned, curve=curve))
+    figure = _figure(drawers)
+    figure.suptitle(
+        label(f"{len(planned.sheet)} runs for the {planned.sweep.aim.meaning}"), fontsize="medium", wrap=True
+    )
     return figure
 
 
-def fit(fitted: Fit, forecasts: pd.DataFrame | None = None, level: float = 0.9) -> Figure:
-    """The runs with the band of the best loss at each compute, any `forecasts` from `predict`, and the residuals."""
-    figure, (panel, lower) = panels(2)
-    runs = fitted.runs
-    banded = fitted.law.splits_compute or fitted.law.columns == ("flops",)
-    x = "flops" if banded else fitted.law.columns[0]
-    kept, diverged = runs[runs["status"].isin(["used", "outlier"])], runs[runs["status"] == "diverged"]
-    colours = {"c": kept["tokens"] / kept["params"], "norm": "log"} if fitted.law.splits_compute else {}
-    dots = panel.scatter(kept[x], kept["loss"], s=16, label="runs", zorder=3, **colours)
-    lower.scatter(kept[x], 100 * kept["residual"], s=16, **colours)
-    if colours:
-        ticks = 20 * 4.0 ** np.arange(-6, 8)
-        figure.colorbar(dots, ax=lower, label="tokens a parameter", ticks=ticks, format="%g").minorticks_off()
-    if banded:
-        end = max(30 * kept[x].max(), 0 if forecasts is None else 2 * forecasts[x].max())
-        band = fitted.predict({"flops": np.geomspace(kept[x].min(), end, 40)}, level)
-        panel.plot(band["flops"], band["loss"], color=BLUE, label="at the best size" if colours else "fit")
-        panel.fill_between(
-            band["flops"], band["lower"], band["upper"], color=BLUE, alpha=0.2, label=f"{level:.0%} band"
-        )
-    if forecasts is not None:
-        reach = abs(forecasts[["lower", "upper"]].to_numpy().T - forecasts["loss"].to_numpy())
-        panel.errorbar(forecasts[x], forecasts["loss"], reach, fmt="*", color=ORANGE, label="forecast", zorder=4)
-    if len(diverged):  # at the top edge, so that they do not flatten the rest
-        edge = panel.get_xaxis_transform()
-        panel.scatter(
-            diverged[x], np.full(len(diverged), 0.98), marker="^", color="k", label="diverged", transform=edge
-        )
-    _axes(panel, kept, x)
-    _axes(lower, kept, x)
-    panel.set_ylabel("loss")
-    panel.set_title(label(f"{fitted.law.name} law"), fontsize="medium")
-    panel.legend(frameon=False, fontsize="small")
-    lower.axhline(0, color="0.5", linewidth=1)
-    lower.set_ylabel("residual (%)")
-    return figure
+def fit(
+    fitted: Fit | Outcomes,
+    forecasts: pd.DataFrame | None = None,
+    level: float = 0.9,
+    *,
+    optimal: pd.DataFrame | None = None,
+    best: pd.DataFrame | None = None,
+) -> Figure:
+    """The runs with the fitted curve and its band, the isoFLOP curves, any gaps between recipes, and the residuals.
+
+    `forecasts`, `optimal` and `best` are results of `predict` and of the methods of those names, to be marked.
+    `Outcomes` get a panel for each score and each loss.
+    """
+    asked = [table for table in (forecasts, optimal, best) if table is not None and len(table)]
+    if isinstance(fitted, Outcomes):
+        curve = fitted.predict(draw.line(fitted.law, fitted.table, asked), level)
+        each = partial(draw.outcome, fitted=fitted, curve=curve, forecasts=forecasts)
+        return _figure([partial(each, name=name) for name in (*fitted.scores, *fitted.fits)])
+    drawers = [partial(draw.losses, fitted=fitted, asked=asked, level=level)]
+    if fitted.law.recipes:
+        drawers.append(partial(draw.gaps, fitted=fitted, asked=asked, level=level))
+    elif optimal is None and best is None and fitted.law.splits_compute:
+        with contextlib.suppress(NotEstimable):
+            optimal = fitted.optimal(max(table["flops"].max() for table in (fitted.questions.runs, *asked)), level)
+    if optimal is not None:
+        drawers.append(partial(draw.isoflops, fitted=fitted, optimal=optimal, level=level))
+    if best is not None:
+        chosen = [name for name in fitted.law.inputs if f"{name}_from" in best]
+        drawers += [partial(draw.setting, fitted=fitted, best=best, name=name, level=level) for name in chosen]
+    return _figure([*drawers[: MOST_PANELS - 1], partial(draw.residuals, fitted=fitted)])
 
 
 def backtest(result: Backtest) -> Figure:
     """Each hidden run's error, beside the mean interval, against the reach; and the replayed plans."""
-    figure, axes = panels(2 if len(result.plans) else 1)
+    figure, axes = panels(2 if len(result.plans) else 1, size=SIZE)
     rows, means = result.forecasts, result.by_reach
     width = 100 * means["half_width"]
     axes[0].fill_between(means["reach"], -width, width, alpha=0.2, label=f"{result.level:.0%} interval")
     axes[0].scatter(rows["reach"], 100 * np.log(rows["actual"] / rows["loss"]), s=16, color=ORANGE, label="hidden runs")
-    axes[0].set(xscale="log", xlabel="reach (times the compute of the runs used)", ylabel="actual above forecast (%)")
+    draw.axes_for(axes[0], rows, "reach")
+    axes[0].set(xlabel="reach (times the largest run used)", ylabel="actual above forecast (%)")
     if len(result.plans):
         names = {"plan_error": "our plan", "ladder_error": "ladder", "ladder_huber_error": "ladder, Huber fit"}
         places = np.arange(len(result.plans))
         for shift, (column, name) in enumerate(names.items(), -1):
-            axes[1].bar(places + 0.28 * shift, 100 * result.plans[column], 0.28, label=name)
-        cases = [f"{row.reach:g}×\n{row.budget:.0e}" for row in result.plans.itertuples()]
-        axes[1].set_xticks(places, cases, fontsize="x-small")
-        axes[1].set(xlabel="reach and budget", ylabel="mean error (%)")
+            axes[1].barh(places + 0.28 * shift, 100 * result.plans[column], 0.28, label=name)
+        cases = [f"{row.reach:g}×, {row.budget:.1e}" for row in result.plans.itertuples()]
+        axes[1].set_yticks(places, cases, fontsize="x-small")
+        axes[1].set(ylabel="reach and budget", xlabel="mean error (%)")
     for panel in axes:
-        panel.legend(frameon=False)
+        draw.legend(panel)
     return figure
 
 
-def _axes(panel: Axes, table: pd.DataFrame, *names: str) -> None:
-    for letter, axis, name in zip("xy", (panel.xaxis, panel.yaxis), names, strict=False):
-        panel.set(**{f"{letter}label": label(TITLES.get(name, name))})
-        if (table[name] > 0).all():
-            panel.set(**{f"{letter}scale": "log"})
-        if name in ("params", "tokens"):
-            axis.set_major_formatter(lambda value, _: short(value))
+def _figure(drawers: Sequence[Callable[[Axes], None]]) -> Figure:
+    drawers = drawers[:MOST_PANELS]
+    columns = 2 if len(drawers) == 4 else min(len(drawers), MOST_COLUMNS)
+    figure, axes = panels(columns, -(-len(drawers) // columns), SIZE)
+    for drawer, panel in zip(drawers, axes, strict=False):
+        drawer(panel)
+    for panel in axes[len(drawers) :]:
+        panel.remove()
+    return figure
+
+
+def _runs(panel: Axes, planned: Plan, x: str, y: str) -> None:
+    sweep, cost = planned.sweep, planned.sweep.pricing.alone(planned.sheet)
+    layers = (
+        ("candidates", planned.problem.table, {"s": 8, "color": "0.75"}),
+        ("completed", sweep.done, {"s": 25, "color": GREEN, "marker": "s"}),
+        (
+            "planned (area: cost)",
+            planned.sheet,
+            {"s": 20 + 300 * cost / (cost.max() or 1), "color": BLUE, "alpha": 0.6},
+        ),
+        (
+            "target",
+            None if y in sweep.fitted_law.tuned else sweep.aim.points,
+            {"s": 110, "color": ORANGE, "marker": "*"},
+        ),
+    )
+    for name, runs, style in layers:
+        if runs is not None and x in runs and y in runs:
+            panel.scatter(runs[x], runs[y], label=name, linewidths=0, **style)
+    draw.axes_for(panel, planned.problem.table, x, y)
+    draw.legend(panel)
+
+
+def _budgets(panel: Axes, planned: Plan, curve: pd.DataFrame) -> None:
+    relative = planned.sweep.aim.relative
+    for column, name in zip(curve.filter(like="error"), planned.comparison.index, strict=False):
+        panel.plot(curve["budget"], (100 if relative else 1) * curve[column], "o-", markersize=4, label=name)
+    panel.axvline(planned.sweep.budget, color="0.5", linestyle=":")
+    draw.axes_for(panel, curve, "budget")
+    panel.set(ylabel="expected error" + " (%)" * relative, ylim=0)
+    draw.legend(panel)

@@ -6,12 +6,15 @@ from .forecast import Fit as Fit
 from .laws import LAWS as LAWS
 from .laws import Law as Law
 from .laws import expression_law as expression_law
+from .outcomes import Outcomes as Outcomes
 from .planning import Plan as Plan
 from .planning import budget_curve as budget_curve
 from .planning import plan as plan
 from .planning import plan_for_error as plan_for_error
+from .planning import plan_for_gap as plan_for_gap
 from .saving import from_dict as from_dict
 from .saving import to_dict as to_dict
+from .shapes import Transformer as Transformer
 from .sweep import Sweep as Sweep
 from .targets import Exponent as Exponent
 from .targets import OptimalSize as OptimalSize

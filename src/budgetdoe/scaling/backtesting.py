@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,16 +13,18 @@ from numpy.typing import ArrayLike
 
 from budgetdoe.errors import Infeasible, InputError, NotEstimable
 from budgetdoe.inputs import cases_of
+from budgetdoe.parallel import in_parallel
 from budgetdoe.scaling import display, layouts, tables
-from budgetdoe.scaling.fitting import default_law, fit
-from budgetdoe.scaling.laws import Law, as_law
+from budgetdoe.scaling.candidates import FEWEST_RUNS
+from budgetdoe.scaling.fitting import fit_table
+from budgetdoe.scaling.laws import DEFAULT, LAWS, Law
+from budgetdoe.scaling.options import Options
 from budgetdoe.scaling.planning import Plan
-from budgetdoe.scaling.repeats import repeat
-from budgetdoe.scaling.sweep import FEWEST_RUNS, Sweep
+from budgetdoe.scaling.sweep import Sweep
 
 REACHES = (3.0, 10.0, 30.0, 100.0, 300.0)
 BUDGETS = (1.0, 3.0, 10.0)  # of a replayed plan, in multiples of the most that one of its candidates may cost
-LADDER = partial(layouts.isoflop, ratios=(20, 5, 80))  # its rungs differ in ratio, as a fit without priors needs
+RUNGS = (20, 5, 80)  # tokens a parameter of the ladder: they differ, as a fit without priors needs
 USUAL_RATIOS = (5, 700)  # tokens a parameter of runs that anyone would want forecast
 
 
@@ -57,38 +59,42 @@ def backtest(
     runs: Any,
     law: str | Law | None = None,
     *,
+    x: str | None = None,
+    columns: Mapping[str, str] | None = None,
     reaches: ArrayLike = REACHES,
     level: float = 0.9,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Backtest:
-    """Hide the runs within a factor of two of the largest, and forecast them from each of `reaches` below it."""
+    """Hide the runs within a factor of two of the largest, and forecast them from each of `reaches` below it.
+
+    `law`, `x` and `columns` are as for `fit`. `progress` hears how many replays are done, and of how many.
+    """
     reaches = np.unique(cases_of(reaches, "reaches"))
     if not len(reaches) or reaches[0] < 2.01:
         raise InputError("each reach must be above 2, so that hidden runs stay hidden. Try 10.")
-    table = tables.as_table(runs, "runs")
-    law = default_law(table) if law is None else as_law(law)
-    status = fit(table, law).table["status"].to_numpy()
-    flops = tables.read(table, ["flops"], tables.finished(table))["flops"]
-    table, status = table[tables.finished(table)], status[tables.finished(table)]
-    table = table.assign(flops=flops, loss=tables.numbers(table, "loss"))
-    wanted = status != "diverged"
-    if "params" in table and (usual := (table["tokens"] / table["params"]).between(*USUAL_RATIOS) & wanted).any():
-        wanted = usual.to_numpy()
-    top = flops[wanted].max()
-    hidden = table[wanted & (flops >= top / 2)]
-    pools = {reach: pool for reach in reaches if len(pool := table[flops <= 1.001 * top / reach]) >= FEWEST_RUNS}
+    table, _, options = Options.of(law, x=x, seed=seed).read(runs, columns)
+    amount, done = options.x or "flops", tables.finished(table)
+    healthy = (fit_table(table, options).table["status"] != "diverged").to_numpy()[done]
+    amounts = tables.read(table, [amount], done)[amount]
+    table = table[done].assign(**{amount: amounts, "loss": tables.numbers(table, "loss")[done]})
+    if options.x is None and "params" in table and "tokens" in table:
+        usual = healthy & (table["tokens"] / table["params"]).between(*USUAL_RATIOS).to_numpy()
+        healthy = usual if usual.any() else healthy
+    top = amounts[healthy].max()
+    hidden = table[healthy & (amounts >= top / 2)]
+    pools = {reach: pool for reach in reaches if len(pool := table[amounts <= 1.001 * top / reach]) >= FEWEST_RUNS}
     if not pools:
         raise InputError(
             f"fewer than {FEWEST_RUNS} runs are {reaches[0]:g} times cheaper than the largest. Add smaller runs."
         )
     cases = [
-        (law, pool, hidden, reach, level, budget, seed)
+        (options, pool, hidden, reach, level, budget)
         for reach, pool in pools.items()
         for budget in (None, *(times * top / reach for times in BUDGETS))
-        if budget is None or leaves_a_choice(pool["flops"], budget)
+        if budget is None or leaves_a_choice(pool[amount], budget)
     ]
-    results = list(zip(cases, repeat(replay, cases, progress), strict=True))
+    results = list(zip(cases, in_parallel(replay, cases, progress), strict=True))
     forecasts, plans = ([rows for case, rows in results if (case[5] is None) == whole] for whole in (True, False))
     return Backtest(
         pd.concat(forecasts, ignore_index=True), pd.concat([pd.DataFrame(), *plans], ignore_index=True), level
@@ -101,31 +107,39 @@ def leaves_a_choice(costs: pd.Series, budget: float) -> bool:
 
 
 def replay(
-    law: Law, pool: pd.DataFrame, hidden: pd.DataFrame, reach: float, level: float, budget: float | None, seed: int
+    options: Options, pool: pd.DataFrame, hidden: pd.DataFrame, reach: float, level: float, budget: float | None
 ) -> pd.DataFrame:
     """Forecasts from the whole pool; or, given a budget, one row of errors (none if it buys no plan)."""
-    targets = hidden.filter(list(dict.fromkeys([*tables.SETTINGS, *law.columns, "trunk"])))
-    if budget is None:
-        return fit(pool, law).predict(targets, level).assign(actual=hidden["loss"], reach=reach, runs=len(pool))
+    targets = hidden.filter(list(dict.fromkeys([*tables.SETTINGS, *options.columns, tables.TRUNK])))
 
-    def scores(bought: pd.DataFrame, law: Law | None, method: str = "bayes") -> pd.Series:
+    def forecasts(bought: pd.DataFrame, options: Options) -> pd.DataFrame:
+        return fit_table(bought, options).predict(targets, level).assign(actual=hidden["loss"])
+
+    def error(bought: pd.DataFrame, options: Options) -> float:
         try:
-            forecast = fit(bought, law, method=method, resamples=2).predict(targets, level)
+            return _scores(forecasts(bought, options))["error"].mean()
         except NotEstimable:
-            return pd.Series({"error": np.nan})
-        return _scores(forecast.assign(actual=hidden["loss"])).mean()
+            return np.nan
 
+    if budget is None:
+        return forecasts(pool, options).assign(reach=reach, runs=len(pool))
     pool = pool.reset_index(drop=True)
-    sweep = Sweep(budget, targets, pool.drop(columns="loss"), law=law)
+    sweep = Sweep(budget, targets, pool.drop(columns="loss"), law=options.law, x=options.x, cost=options.x or "flops")
     try:
-        ours = pool[Plan.of(sweep, seed=seed).counts > 0]
+        planned = Plan.of(sweep, seed=options.seed)
     except Infeasible:
         return pd.DataFrame()
-    rungs = pool.loc[sweep.laid_out(LADDER, budget).index]
-    row = {"reach": reach, "budget": budget, "runs": len(ours), **scores(ours, law).drop("bias").add_prefix("plan_")}
-    row["ladder_error"] = scores(rungs, law)["error"]
-    row["ladder_huber_error"] = scores(rungs, None if law.name == "coupled" else law, "huber")["error"]
-    return pd.DataFrame([row])
+    ours = pool[planned.counts > 0]
+    ladder = (
+        partial(layouts.rungs, options.x) if options.x else partial(layouts.isoflop, sweep.start.compute, ratios=RUNGS)
+    )
+    rungs = pool.loc[sweep.laid_out(ladder, budget).index]
+    published = replace(options, method="huber", resamples=2)
+    if options.law is not None and options.law.name == DEFAULT:
+        published = replace(published, law=LAWS["chinchilla"])
+    row = {"reach": reach, "budget": budget, "runs": len(ours), "promised_error": planned.error}
+    row |= _scores(forecasts(ours, options)).mean().drop("bias").add_prefix("plan_").to_dict()
+    return pd.DataFrame([row | {"ladder_error": error(rungs, options), "ladder_huber_error": error(rungs, published)}])
 
 
 def _scores(forecasts: pd.DataFrame) -> pd.DataFrame:

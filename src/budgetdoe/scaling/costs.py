@@ -14,10 +14,20 @@ from budgetdoe.inputs import Array, number, per_row, positive
 from budgetdoe.problem.constraints import Budget, Constraint
 from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.linear import Row, Runs
-from budgetdoe.scaling import misfit, tables
-from budgetdoe.scaling.laws import SYMBOLS
+from budgetdoe.scaling import tables
 
 Cost = str | Callable[[pd.DataFrame], ArrayLike]
+
+LEAST_THROUGHPUT = 1e9
+
+
+def gpu_hours(throughput: float) -> str:
+    """The formula for a run's GPU-hours, at this many FLOPs a second on each GPU."""
+    if number(throughput, "the throughput") < LEAST_THROUGHPUT:
+        raise InputError(
+            f"the throughput is in FLOPs a second on one GPU, not {throughput:g}. Write 400 TFLOP/s as 4e14."
+        )
+    return f"flops / {3600 * float(throughput)!r}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +40,7 @@ class Pricing:
     cost: Cost
     overhead: float
     cooldown: float | None
+    variants: tuple[str, ...] = ()  # columns in which runs of one size must agree to share a trunk
 
     def __post_init__(self) -> None:
         number(self.overhead, "the overhead", at_least=0)
@@ -45,7 +56,7 @@ class Pricing:
         elif self.cost in runs:
             cost = tables.numbers(runs, self.cost)
         else:
-            names = {symbol: runs[name] for symbol, name in SYMBOLS.items() if name in runs}
+            names = {symbol: runs[name] for symbol, name in tables.SYMBOLS.items() if name in runs}
             cost = Expression(self.cost).evaluate({**names, **{str(name): runs[name] for name in runs}})
         return positive(per_row(cost, len(runs), "the cost"), "the cost", or_zero=True) + self.overhead
 
@@ -53,11 +64,13 @@ class Pricing:
         """Unless a `trunk` column says otherwise, all cooldowns of one size branch from one trunk."""
         if self.cooldown is None or "trunk" in runs:
             return runs
-        return runs.assign(trunk=[f"trunk-{size:.0f}" for size in tables.read(runs, ["params"])["params"]])
+        sizes = [f"trunk-{size:.0f}" for size in tables.read(runs, ["params"])["params"]]
+        variants = [tables.labels(runs[name]) for name in self.variants]
+        return runs.assign(trunk=["-".join(parts) for parts in zip(sizes, *variants, strict=True)])
 
     def _parts(self, runs: pd.DataFrame) -> tuple[Array, Array, Array]:
         """Each run's own cost, the cost of the trunk up to its branch, and that trunk."""
-        alone, trunk = self.alone(runs), misfit.trunks(runs)
+        alone, trunk = self.alone(runs), tables.trunks(runs)
         shared = (alone - self.overhead) * (0 if self.cooldown is None else 1 - self.cooldown) * ~np.isnan(trunk)
         return alone - shared, shared, trunk
 

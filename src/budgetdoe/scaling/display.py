@@ -28,6 +28,8 @@ def text(table: pd.DataFrame, *, index: bool = False) -> str:
         for name in map(str, table.columns)
         if name.endswith(shares) or name.startswith(("params", "tokens", "flops", "cost", "budget", "branch_at"))
     }
+    counts = table.select_dtypes("number").loc[:, lambda columns: columns.min() >= 100]
+    formats = dict.fromkeys(map(str, counts), short) | formats
     numeric = {name: shown for name, shown in formats.items() if pd.api.types.is_numeric_dtype(table[name])}
     return table.to_string(
         index=index, formatters=numeric, float_format="{:.4g}".format, max_rows=SHOWN_ROWS, na_rep=""

@@ -2,113 +2,139 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns import Reading
 from budgetdoe.errors import InputError, NotEstimable
-from budgetdoe.inputs import Array, number, unknown, whole
-from budgetdoe.posterior import Span
-from budgetdoe.scaling import bayes, huber, misfit, tables
-from budgetdoe.scaling.averaging import Averaged
+from budgetdoe.inputs import Array, group_numbers, whole
+from budgetdoe.scaling import caveats, huber, tables
+from budgetdoe.scaling.constants import ScoreConstants
 from budgetdoe.scaling.forecast import Fit
-from budgetdoe.scaling.laws import LAWS, Law, as_law
+from budgetdoe.scaling.inference import Observations, infer
+from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.mixture import Mixture
+from budgetdoe.scaling.options import Options
+from budgetdoe.scaling.outcomes import Outcomes, usual_log_loss
+from budgetdoe.scaling.scores import Score
+from budgetdoe.scaling.screening import screen
+from budgetdoe.scaling.tables import Columns
 
-METHODS = ("bayes", "huber")
 OUTLIER = 0.2  # runs given less than this weight are listed
-HIGH_LOSS = 8.0
 MAX_RESAMPLED = 50_000_000  # resamples times runs
+LOG_DIVERGED_DENSITY = math.log(0.01)  # of a diverged run's log loss, so that all evidences cover the same runs
 
 
 def fit(
     runs: Any,
     law: str | Law | None = None,
     *,
+    x: str | None = None,
+    by: str | None = None,
+    tune: str | Sequence[str] = (),
+    metric: str | Sequence[str] = (),
+    chance: float | Sequence[float] | Mapping[str, float] | None = None,
+    losses: str | Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
     method: str = "bayes",
     fixed: Mapping[str, float] | None = None,
     prior_scale: float = 1.0,
     resamples: int = 1000,
     seed: int = 0,
-) -> Fit:
+) -> Any:
     """Fit `law` to a table with `loss` and either `flops` or any two of `params`, `tokens` and `flops`.
 
-    The default law is the coupled one; the data-constrained one if `unique_tokens` shows repeats; and a power law if
-    only compute is known. Losses that behave like perplexities get the law for those.
-    Runs that share a `trunk` are correlated. `prior_scale` widens or narrows the law's prior.
-    `method="huber"` is the published procedure, whose intervals come from `resamples` bootstrap fits.
+    The default law is the tilted one; the data-constrained one if `unique_tokens` shows repeats; and a power law if
+    only compute is known. With `x`, or a table that has one amount, the loss may be any error against any amount.
+    `by` names a column of recipes, and `tune` columns that have a best value, such as a learning rate.
+    `columns` gives the table's own column for any of these names, where its name does not show it.
+    `fixed` holds parameters, and `prior_scale` widens or narrows the prior on the rest.
+    `method="huber"` is the published procedure, whose intervals come from `resamples` bootstrap fits and `seed`.
+
+    The result is a `Fit`. It is `Outcomes` if `metric` names benchmark scores, each with the `chance` score of a
+    guesser, or if `losses` names columns of further losses.
     """
-    if method not in METHODS:
-        raise unknown("method", method, METHODS)
-    table = tables.as_table(runs, "runs")
-    if law is None and method == "bayes" and not fixed and _could_be_perplexity(table):
-        usual, other = (fit(table, name, prior_scale=prior_scale) for name in ("coupled", "perplexity"))
-        return max(usual, other, key=lambda each: each.log_evidence or 0.0)
+    of_columns: dict[str, Any] = {"x": x, "by": by, "tune": tune, "metric": metric, "chance": chance, "losses": losses}
+    options = Options.of(
+        law, method=method, fixed=fixed, prior_scale=prior_scale, resamples=resamples, seed=seed, **of_columns
+    )
+    table, reading, options = options.read(runs, columns)
+    return fit_read(table, options, reading)
+
+
+def fit_read(table: pd.DataFrame, options: Options, reading: Reading | None) -> Fit | Outcomes:
+    """What `fit` gives, for a table that has been read under options that are settled."""
+    if not options.metrics and not options.losses:
+        fitted = fit_table(table, options)
+        return fitted if reading is None else fitted.read_as(reading)
+    has_loss = "loss" in table and tables.finished(table).any()
+    names = dict.fromkeys([*(["loss"] if has_loss else []), *options.losses])
+    plain = replace(options, metrics=(), losses=())
+    fits = {name: fit_table(table.assign(loss=tables.numbers(table, name)), plain) for name in names}
+    stand_in = None
+    if fits:
+        followed = next(iter(fits.values())).table
+        log_loss = np.log(
+            tables.numbers(followed, "loss"), where=followed["weight"].to_numpy() > 0, out=np.full(len(table), np.nan)
+        )
+    elif options.by or options.tune:
+        raise InputError("without a loss, a score cannot tell recipes or tuned columns apart. Add the loss column.")
+    else:
+        stand_in = plain.law_for(table)
+        log_loss = usual_log_loss(stand_in, table)
+    scores = {
+        name: Score.of(name, chance, tables.numbers(table, name), log_loss, ScoreConstants())
+        for name, chance in options.metrics
+    }
+    return Outcomes(table, options, fits, scores, stand_in, reading)
+
+
+def fit_table(table: pd.DataFrame, options: Options, law: Law | None = None) -> Fit:
+    """The fit to a table that has been checked, under options that are settled. `law` replaces the one they imply."""
     done = tables.finished(table)
     if not done.any():
         raise InputError("no run has a positive loss. Fill in the loss column for the runs that have finished.")
-    law = (default_law(table, method) if law is None else as_law(law)).fix(**(fixed or {}))
-    columns, observed = tables.results(table, law.columns)
-    spread = misfit.spread_of(columns)
+    law = law or options.law_for(table, done)
+    columns, observed = law.read(table, done), np.log(tables.numbers(table, "loss")[done])
     weight = np.zeros(len(table))
-    if method == "huber":
-        resamples = whole(resamples, "resamples", at_least=2)
+    if options.method == "huber":
+        resamples = whole(options.resamples, "resamples", at_least=2)
         if resamples * len(observed) > MAX_RESAMPLED:
             raise InputError(f"resamples times runs must not pass {MAX_RESAMPLED:,}. Ask for fewer resamples.")
-        if shortfall := _shortfall(law, columns):
+        if shortfall := caveats.shortfall(law, columns):
             raise NotEstimable(f"{shortfall} Add such runs, fix a parameter, or use the default method.")
-        belief, objective = huber.minimise(law, columns, observed, resamples, whole(seed, "seed"))
+        bootstrap, objective = huber.minimise(law, columns, observed, resamples, whole(options.seed, "seed"))
         weight[done] = 1
-        return Fit(belief, _with_status(table, done, weight), spread, objective=objective)
-    sites = misfit.locate(columns, spread, misfit.trunks(table)[done])
-    posterior, evidence, weight[done] = bayes.average(
-        law, columns, sites, observed, number(prior_scale, "prior_scale", above=0)
-    )
-    notes = [_shortfall(law, columns), _prior_speaks(posterior)]
-    return Fit(posterior, _with_status(table, done, weight), spread, tuple(filter(None, notes)), evidence)
+        return Fit(bootstrap, _with_status(table, done, weight), options, objective=objective)
+    mixture, log_evidence, weight[done] = posterior(law, columns, observed, options.prior_scale)
+    notes = caveats.notes(mixture, tables.take(columns, weight[done] > 0), options.prior_scale)
+    return Fit(mixture, _with_status(table, done, weight), options, notes, log_evidence)
 
 
-def default_law(table: pd.DataFrame, method: str = "bayes") -> Law:
-    if "flops" in table and "params" not in table and "tokens" not in table:
-        return LAWS["power"]
-    if "unique_tokens" in table and (tables.numbers(table, "unique_tokens") < tables.numbers(table, "tokens")).any():
-        return LAWS["data_constrained"]
-    return LAWS["chinchilla" if method == "huber" else "coupled"]
+def posterior(law: Law, columns: Columns, observed: Array, prior_scale: float) -> tuple[Mixture, float, Array]:
+    """The posterior, the log evidence of the observed values, and each run's weight (0 if it diverged)."""
 
+    def observations(law: Law, rows: Array) -> Observations:
+        kept = tables.take(columns, rows)
+        priors = law.priors(kept, observed[rows])
+        return Observations(law, priors._replace(roots=prior_scale * priors.roots), kept, observed[rows])
 
-def _could_be_perplexity(table: pd.DataFrame) -> bool:
-    """Cross-entropies are seldom this high. But so may be a loss in other units, so the evidence must decide."""
-    loss = tables.numbers(table, "loss")[tables.finished(table)]
-    return len(loss) >= 3 and np.median(loss) > HIGH_LOSS and default_law(table).name == "coupled"
+    # A row that is listed twice, loss and all, is one run: counted twice, it would show that runs have no noise.
+    listed = pd.DataFrame({**columns, "loss": observed})
+    copy_of = group_numbers(listed, listed.columns)
+    distinct = np.unique(copy_of, return_index=True)[1]
+    law, start, weight = screen(observations(law, distinct))
+    healthy = weight > 0
+    mixture, log_evidence, weight[healthy] = infer(observations(law, distinct[healthy]), start, weight[healthy])
+    return mixture, log_evidence + float((~healthy).sum()) * LOG_DIVERGED_DENSITY, weight[copy_of]
 
 
 def _with_status(table: pd.DataFrame, done: Array, weight: Array) -> pd.DataFrame:
     crashed = np.isinf(tables.numbers(table, "loss"))
     status = np.select([~done & ~crashed, weight == 0, weight < OUTLIER], ["unfinished", "diverged", "outlier"], "used")
     return table.assign(status=status, weight=weight)
-
-
-def _shortfall(law: Law, columns: tables.Columns) -> str:
-    """What the settings of these runs leave undetermined, however exact their losses."""
-    mean, root = law.prior()
-    somewhere = mean + root @ np.linspace(0.1, 0.3, root.shape[1])  # not the mean, where alpha equals beta
-    slopes = law.function(somewhere, columns)[1] @ root
-    if not np.isfinite(slopes).all() or (span := Span(slopes)).rank == root.shape[1]:
-        return ""
-    lost = [name for name, row in zip(law.parameters, root, strict=True) if not span.determines(row[None]).all()]
-    levels = ", ".join(f"{len(np.unique(values))} of {name}" for name, values in columns.items())
-    return (
-        f"The runs determine {span.rank} of {root.shape[1]} parameters, and cannot determine {', '.join(lost)}: "
-        f"that needs more distinct settings (they have {levels})."
-    )
-
-
-def _prior_speaks(posterior: Averaged) -> str:
-    """Name the beliefs whose variance the runs have not halved."""
-    beliefs, likeliest = posterior.law.beliefs, posterior.branches[0]
-    rows = np.array([posterior.law.row(belief.weights) for belief in beliefs])
-    before = np.linalg.norm(rows @ likeliest.linear.root, axis=1)
-    left = np.average(likeliest.combinations(rows)[1], axis=0, weights=likeliest.weights)
-    weak = [belief.about for belief, old, new in zip(beliefs, before, left, strict=True) if new > old**2 / 2 > 1e-20]
-    return f"The prior says more than the runs do about {'; '.join(weak)}." if weak else ""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,52 +11,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from budgetdoe.columns import Reading
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, number, positive
-from budgetdoe.scaling import display, misfit, tables
-from budgetdoe.scaling.averaging import At, Averaged, Moments
-from budgetdoe.scaling.huber import Bootstrap
+from budgetdoe.inputs import Array, cases_of, check_size, number, positive, unknown, whole
+from budgetdoe.scaling import contrasts, display, tables
+from budgetdoe.scaling.allocation import Limits
+from budgetdoe.scaling.choosing import DRAWS, WITHIN, Posterior
+from budgetdoe.scaling.costs import Cost
+from budgetdoe.scaling.free import Ranges
+from budgetdoe.scaling.inference import MISFIT_FEATURES
 from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.mixture import Moments
+from budgetdoe.scaling.options import Options
+from budgetdoe.scaling.questions import FARTHEST_DOWN, FARTHEST_UP, Questions
 
 BLOCK = 256  # rows forecast at once
-LOG_RATIOS = np.linspace(math.log(1e-3), math.log(1e6), 84)  # tokens a parameter searched for the optimum
-LOG_FLOPS = np.linspace(math.log(1e6), math.log(1e36), 121)  # compute searched for a loss
-FARTHEST_DOWN, FARTHEST_UP = 1e6, 1e12  # of a forecast, as factors on the compute of the runs
-STEP = 0.05  # half the span, in log tokens a parameter, over which the slope of an isoFLOP curve is taken
-
-
-def interval(moments: Moments, level: float) -> Array:
-    """Rows of centre, lower and upper: the mixture's central interval, by bisection on its distribution function."""
-    from scipy.special import ndtr
-
-    if not 0 < number(level, "level") < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.9, not {level:g}.")
-    centre, weights, means, sds = moments
-    wanted = np.array([[(1 - level) / 2], [(1 + level) / 2]])
-    if not sds.any():
-        return np.vstack([centre, np.quantile(means, wanted[:, 0], axis=0)])
-    low, high = (means - 8 * sds).min(axis=0), (means + 8 * sds).max(axis=0)
-    for _ in range(22):
-        middle = (low + high) / 2 + 0 * wanted
-        below = weights @ ndtr((middle[:, None] - means) / np.maximum(sds, 1e-100)) < wanted
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return np.vstack([centre, (low + high) / 2])
-
-
-def _zero(grid: Array, values: Array, start: int) -> float:
-    """Where falling `values` pass zero, searching outward from `start`. It is infinite if they never do."""
-    places = np.flatnonzero((values[:-1] > 0) & (values[1:] <= 0))
-    ahead = values[start] > 0
-    places = places[places >= start] if ahead else places[places < start][::-1]
-    if not len(places):
-        return math.inf if ahead else -math.inf
-    pair = [places[0] + 1, places[0]]
-    return float(np.interp(0, values[pair], grid[pair]))
-
-
-def _best_ratios(slopes: Array) -> list[float]:
-    """Where each curve of slopes along an isoFLOP line is zero, near the lowest loss that the first implies."""
-    return [_zero(LOG_RATIOS, curve, int(slopes[0].cumsum().argmax())) for curve in slopes]
+SEARCH_POINTS = 241  # amounts among which one that reaches a loss is sought
+MAX_DRAWN_RUNS = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,61 +35,42 @@ class Fit:
     """The result of `scaling.fit`.
 
     `log_evidence` is the log density of the finished runs' log losses (Bayesian fits), and `objective` the summed
-    Huber loss (Huber fits). `notes` say what the runs leave to the prior.
+    Huber loss (Huber fits). `notes` say what the runs cannot, and `reading` which column was taken for what.
     """
 
-    belief: Averaged | Bootstrap
+    posterior: Posterior
     table: pd.DataFrame
-    spread: Array
+    options: Options
     notes: tuple[str, ...] = ()
     log_evidence: float | None = None
     objective: float | None = None
+    reading: Reading | None = None
+
+    def read_as(self, reading: Reading) -> Fit:
+        """The same fit, with the record of how its table was read."""
+        return replace(self, reading=reading, notes=(*reading.warnings, *self.notes))
 
     @property
     def law(self) -> Law:
-        return self.belief.law
-
-    def summary(self, level: float = 0.9) -> dict[str, Any]:
-        """The fit as plain data. Each run that was set aside has its `row`, counted from 0."""
-        aside = self.table.reset_index(drop=True)[(self.table["status"] != "used").to_numpy()]
-        return {
-            "law": self.law.name,
-            "formula": self.law.formula,
-            "method": self.method,
-            "level": level,
-            "parameters": self.parameters,
-            "intervals": self.intervals(level).to_dict("index"),
-            "runs_used": int((self.table["weight"] > 0).sum()),
-            "set_aside": aside.assign(row=aside.index).to_dict("records"),
-            "log_evidence": self.log_evidence,
-            "objective": self.objective,
-            "notes": list(self.notes),
-        }
-
-    def describe(self, level: float = 0.9) -> str:
-        counts = ", ".join(f"{count} {status}" for status, count in self.table["status"].value_counts().items())
-        parts = [
-            f"loss = {self.law.formula}   ({self.law.name} law, {self.method} fit)\nruns: {counts}",
-            f"Parameters ({level:.0%} intervals)\n{display.text(self.intervals(level), index=True)}",
-        ]
-        if len(self.set_aside):
-            shown = self.set_aside.filter(list(dict.fromkeys([*self.law.columns, "loss", "status"])))
-            parts.append(f"Set aside\n{display.text(shown, index=True)}")
-        return "\n\n".join([*parts, *self.notes])
-
-    def __str__(self) -> str:
-        return self.describe()
-
-    __repr__ = __str__
+        return self.posterior.law
 
     @property
     def method(self) -> str:
-        return "bayes" if isinstance(self.belief, Averaged) else "huber"
+        return self.options.method
+
+    @cached_property
+    def questions(self) -> Questions:
+        return Questions(self.posterior, self.table[self.table["weight"] > 0])
 
     @property
     def parameters(self) -> dict[str, float]:
-        values = self.law.natural(self.belief.estimate).tolist()
+        values = self.law.natural(self.posterior.estimate).tolist()
         return dict(zip(self.law.parameters, values, strict=True)) | dict(self.law.fixed)
+
+    def intervals(self, level: float = 0.9) -> pd.DataFrame:
+        """Each parameter's estimate, lower and upper."""
+        held = self.posterior.combinations(np.eye(len(self.law.parameters))).interval(level)
+        return pd.DataFrame(self.law.natural(held).T, list(self.law.parameters), ["estimate", "lower", "upper"])
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -134,91 +85,182 @@ class Fit:
         """The runs that were unfinished, diverged, or given little weight as outliers."""
         return self.table[self.table["status"] != "used"]
 
-    def intervals(self, level: float = 0.9) -> pd.DataFrame:
-        """Each parameter's estimate, lower and upper."""
-        held = interval(self.belief.combinations(np.eye(len(self.law.parameters))), level)
-        return pd.DataFrame(self.law.natural(held).T, list(self.law.parameters), ["estimate", "lower", "upper"])
-
     def predict(self, table: Any, level: float = 0.9) -> pd.DataFrame:
         """The table with the `loss` forecast for each row, and `lower` and `upper` for the loss of one such run.
 
-        Rows that give only `flops` are taken at the compute-optimal size.
+        Rows that give `flops` and no size are taken at the best size, and tuned columns that they leave out at their
+        best values. Rows that name no recipe are forecast for each.
         """
-        table = tables.as_table(table, "the table to forecast")
-        self._check_units(table)
-        return self._forecast(table, level)
-
-    def _forecast(self, table: pd.DataFrame, level: float) -> pd.DataFrame:
-        if self.law.splits_compute and "flops" in table and "params" not in table:
-            best = self._frontier(tables.read(table, ["flops"])["flops"])
-            table = table.assign(params=best["params"], tokens=best["tokens"])
+        table = self.questions.complete(table)
         with np.errstate(over="ignore"):
-            loss, lower, upper = np.exp(np.hstack([interval(moments, level) for moments in self._moments(table)]))
+            loss, lower, upper = np.exp(np.hstack([moments.interval(level) for moments in self._moments(table)]))
         return table.assign(loss=loss, lower=lower, upper=upper)
 
-    def optimal(self, flops: ArrayLike, level: float = 0.9) -> pd.DataFrame:
-        """At each budget: the best params and tokens with their intervals, and the loss there.
+    def draws(self, table: Any, count: int = 1000, *, noise: bool = False, seed: int = 0) -> Array:
+        """Joint posterior draws of the loss: a row for each draw, and a column for each row that `predict` would give.
 
-        The interval holds the sizes at which the isoFLOP curve could be flat. An end of 0 or infinity is open.
+        With `noise`, each is the loss of one new run. Without, it is that of the smooth surface.
         """
-        if not self.law.splits_compute:
-            raise InputError(f"{self.law.formula} cannot split compute. Fit a law in params and tokens alone.")
-        budgets = positive(np.atleast_1d(finite(flops, "flops")).ravel(), "flops")
-        _, fewest, most = np.exp([_best_ratios(interval(self._slope(budget), level)) for budget in budgets]).T
-        product = budgets / tables.FLOPS_PER_PARAMETER_AND_TOKEN
-        with np.errstate(divide="ignore"):
-            small, large, few, many = np.sqrt([product / most, product / fewest, product * fewest, product * most])
-        best = self.predict({"flops": budgets}, level)
-        return best.assign(params_lower=small, params_upper=large, tokens_lower=few, tokens_upper=many)
+        table, count = self.questions.complete(table), whole(count, "count", at_least=1)
+        if len(table) > MAX_DRAWN_RUNS:
+            raise InputError(
+                f"{len(table):,} runs are past the limit of {MAX_DRAWN_RUNS:,} for joint draws. Give fewer."
+            )
+        check_size(count, max(len(table), MISFIT_FEATURES), "the draws", "Ask for fewer")
+        return np.exp(self.posterior.draws(self.law.read(table), count, whole(seed, "seed"), smooth=not noise))
+
+    def optimal(
+        self,
+        flops: ArrayLike,
+        level: float = 0.9,
+        *,
+        unique_tokens: float | None = None,
+        max_params: float | None = None,
+        max_tokens: float | None = None,
+        served_tokens: float = 0.0,
+        cost: Cost = "flops",
+        given: Mapping[str, Any] | None = None,
+        ranges: Ranges | None = None,
+        within: float = WITHIN,
+    ) -> pd.DataFrame:
+        """At each budget: the best params and tokens within these limits, and the loss there.
+
+        The budget pays for training and for `served_tokens`, in FLOPs or in the unit of `cost`, a formula or a function
+        of the table. The law's other columns are `given`, or else chosen too, within `ranges` or those of the runs.
+        For each choice, NAME_lower and NAME_upper bound the best value (0 and infinity are open ends), and from
+        NAME_from to NAME_to the expected loss is `within` this share of the best.
+        """
+        limits, budgets = (
+            Limits(max_params, max_tokens, served_tokens, cost),
+            positive(cases_of(flops, "flops"), "flops"),
+        )
+        if cost == "flops":
+            self.questions.check_units(budgets)
+        given = dict(given or {})
+        for name in given.keys() - set(self.law.inputs) | given.keys() & set(tables.SETTINGS):
+            raise unknown("column to hold", name, set(self.law.inputs) - set(tables.SETTINGS))
+        if unique_tokens is not None:
+            given["unique_tokens"] = number(unique_tokens, "unique_tokens", above=0)
+        asked, found = self.questions.each_recipe(pd.DataFrame({"budget": budgets, **given})), []
+        for budget, row in zip(asked["budget"], self.questions.given(asked), strict=True):
+            allocation = self.questions.allocation(row, limits, ranges)
+            allocation.check_trade_off(self.questions.columns)
+            found.append(allocation.optimum(budget, level, within))
+        if limits == Limits() and unique_tokens is None:
+            return self._with_loss(
+                asked.drop(columns="budget"), pd.DataFrame(found).assign(flops=asked["budget"]), level
+            )
+        return self._with_loss(asked, pd.DataFrame(found), level)
+
+    def best(
+        self, at: Any, level: float = 0.9, *, ranges: Ranges | None = None, within: float = WITHIN
+    ) -> pd.DataFrame:
+        """The runs `at` with the best value of each tuned column, or other column of the law, that they leave out.
+
+        `ranges`, `within` and the columns of the result are as for `optimal`.
+        """
+        asked, found = self.questions.table(at), []
+        if "flops" in asked and "params" not in asked and self.law.has_sizes:
+            asked = asked.join(self.questions.complete(asked)[["params", "tokens"]])
+        for row in self.questions.given(asked):
+            choice, names = self.questions.choice(row, ranges), list(self.questions.free(row, ranges).ranges)
+            found.append({name: float(choice.best[name][0]) for name in names})
+            for side, name in enumerate(names):
+                found[-1] |= choice.profile(side).ranges(name, level, within)
+        return self._with_loss(asked, pd.DataFrame(found, asked.index), level)
+
+    def contrast(self, at: Any, new: Any, old: Any, level: float = 0.9) -> pd.DataFrame:
+        """The runs `at`, with how recipe `new` compares with recipe `old` there.
+
+        `difference` is new's log loss less old's, with `lower` and `upper` for one run of each. `chance` is that new is
+        truly better. Old needs `multiplier` times the compute to match new. The two are equal at the compute
+        `crossover`, which is blank if none is expected. Rows that give only `flops` take each at its own best size.
+        """
+        if (recipes := self.law.recipes) is None:
+            raise InputError("a contrast needs recipes. Fit with by (--by), naming the column that holds them.")
+        if len(set(recipes.codes(pd.Series([new, old])))) == 1:
+            raise InputError(f"a contrast needs two recipes, but both are {new!r}. Name another.")
+        amount = self.law.amount or ("flops" if self.law.has_sizes else self.law.columns[0])
+        asked = tables.as_points(at, amount, self.questions.compute, "the runs to contrast")
+        asked = asked.drop(columns=[recipes.column, tables.TRUNK], errors="ignore")
+        check_size(len(asked), DRAWS * len(contrasts.STEPS), "the contrasts", "Ask about fewer runs")
+        news, olds = (
+            self.law.read(self.questions.complete(asked.assign(**{recipes.column: each}))) for each in (new, old)
+        )
+        difference, lower, upper = self.posterior.forecast(news, olds).interval(level)
+        least = tables.numbers(self.questions.runs, amount).min()
+        found = [
+            contrasts.at_scale(self.posterior, tables.take(news, [row]), tables.take(olds, [row]), (least, here), level)
+            for row, here in enumerate(tables.numbers(asked, amount))
+        ]
+        return asked.assign(difference=difference, lower=lower, upper=upper, **pd.DataFrame(found).to_dict("list"))
 
     def compute_for(self, loss: ArrayLike, level: float = 0.9) -> pd.DataFrame:
-        """The `flops` that reach each loss at the best size, with `lower` and `upper`. Infinite means out of reach."""
-        if not self.law.splits_compute and self.law.columns != ("flops",):
+        """The `flops` at the best size, or the amount `x`, that reach each loss, with `lower` and `upper`.
+
+        Infinite means out of reach.
+        """
+        if (amount := self.law.amount) is None:
             raise InputError(
                 f"{self.law.formula} depends on more than compute. Use predict at settings of your choice."
             )
-        wanted = positive(np.atleast_1d(finite(loss, "loss")).ravel(), "loss")
-        curves = (
-            self._forecast(pd.DataFrame({"flops": np.exp(LOG_FLOPS)}), level)[["loss", "lower", "upper"]].to_numpy().T
-        )
-        gaps = np.log(np.maximum(curves, 1e-300) / wanted[:, None, None])
-        flops, lower, upper = np.exp(
-            [[_zero(LOG_FLOPS, curve, abs(gap[0]).argmin()) for curve in gap] for gap in gaps]
-        ).T
-        return pd.DataFrame({"loss": wanted, "flops": flops, "lower": lower, "upper": upper})
+        wanted = positive(cases_of(loss, "losses"), "loss")
+        known = tables.numbers(self.questions.runs, amount)
+        grid = np.geomspace(2 * known.min() / FARTHEST_DOWN, known.max() * FARTHEST_UP / 2, SEARCH_POINTS)
+        asked = self.questions.each_recipe(pd.DataFrame({"loss": wanted}))
+        forecasts = self.predict({amount: grid}, level)[["loss", "lower", "upper"]].to_numpy()
+        curves = np.log(np.maximum(forecasts, 1e-300)).reshape(len(grid), -1, 3).transpose(1, 2, 0)  # by recipe
+        gaps = [curve - np.log(each) for each in wanted for curve in curves]
+        needed, lower, upper = np.exp([contrasts.crossing(np.log(grid), gap, abs(gap[0]).argmin()) for gap in gaps]).T
+        return asked.assign(**{amount: needed}, lower=lower, upper=upper)
 
-    def _check_units(self, table: pd.DataFrame) -> None:
-        """Refuse compute so far from the runs' that it must be in another unit, or be a size."""
-        if "flops" not in table or "flops" not in self.table or self.law.guess is not None:
-            return
-        known, asked = tables.numbers(self.table, "flops"), tables.numbers(table, "flops")
-        least, most = np.nanmin(known), np.nanmax(known)
-        if (far := (asked > 0) & ((asked < least / FARTHEST_DOWN) | (asked > most * FARTHEST_UP))).any():
-            raise InputError(
-                f"a run of {asked[far][0]:.3g} FLOPs is too far from the fitted runs, at {least:.3g} to {most:.3g}. "
-                "Give params, tokens and flops in full in both, and a size together with its tokens."
-            )
+    def summary(self, level: float = 0.9) -> dict[str, Any]:
+        """The fit as plain data. Each run that was set aside has its `row`, counted from 0."""
+        aside = self.table.reset_index(drop=True)[(self.table["status"] != "used").to_numpy()]
+        return {
+            "law": self.law.name,
+            "formula": self.law.formula,
+            "method": self.method,
+            "level": level,
+            "parameters": self.parameters,
+            "intervals": self.intervals(level).to_dict("index"),
+            "runs_used": len(self.questions.runs),
+            "set_aside": aside.assign(row=aside.index).to_dict("records"),
+            "log_evidence": self.log_evidence,
+            "objective": self.objective,
+            "notes": list(self.notes),
+        }
+
+    @property
+    def tally(self) -> str:
+        """How many runs have each status."""
+        return ", ".join(f"{count} {status}" for status, count in self.table["status"].value_counts().items())
+
+    def describe(self, level: float = 0.9, answers: tuple[str, ...] = ()) -> str:
+        """The fit as text. Any `answers` to questions come before the parameters."""
+        parts = [
+            f"loss = {self.law.formula}   ({self.law.name} law, {self.method} fit)\nruns: {self.tally}",
+            *answers,
+            *self.notes,
+            f"Parameters ({level:.0%} intervals)\n{display.text(self.intervals(level), index=True)}",
+        ]
+        if len(self.set_aside):
+            shown = self.law.runs(self.set_aside, "loss", "status")
+            parts.append(f"Set aside\n{display.text(shown, index=True)}")
+        return "\n\n".join(parts)
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    __repr__ = __str__
+
+    def _with_loss(self, asked: pd.DataFrame, found: pd.DataFrame, level: float) -> pd.DataFrame:
+        """What was asked, what was chosen, the loss there, and then the ranges."""
+        chosen = [name for name in found if name in (*tables.SETTINGS, *self.law.inputs)]
+        best = self.predict(asked.assign(**found[chosen].to_dict("list")), level)
+        return best.assign(**found.drop(columns=chosen).to_dict("list"))
 
     def _moments(self, table: pd.DataFrame) -> Iterator[Moments]:
-        columns = tables.read(table, self.law.columns)
-        sites = misfit.locate(columns, self.spread, misfit.trunks(table))
-        for block in (slice(at, at + BLOCK) for at in range(0, len(table), BLOCK)):
-            yield self.belief.log_loss(({name: values[block] for name, values in columns.items()}, sites.take(block)))
-
-    def _slope(self, budget: float) -> Moments:
-        """How much the loss falls as tokens replace parameters, at each of `LOG_RATIOS`."""
-        return self.belief.log_loss(*(along_isoflop(self.law, budget, LOG_RATIOS + step) for step in (-STEP, STEP)))
-
-    def _frontier(self, flops: Array) -> dict[str, Array]:
-        levels = np.unique(flops)
-        if len(levels) > len(LOG_FLOPS):  # the best ratio moves slowly enough to interpolate
-            levels = np.geomspace(levels[0], levels[-1], len(LOG_FLOPS))
-        ratios = np.clip([_best_ratios(self._slope(level).centre[None])[0] for level in levels], *LOG_RATIOS[[0, -1]])
-        return tables.split(flops, np.exp(np.interp(np.log(flops), np.log(levels), ratios)))
-
-
-def along_isoflop(law: Law, flops: float, log_ratios: Array) -> At:
-    """Points on an isoFLOP curve, which belong to no architecture and repeat no token."""
-    run = tables.split(np.array(flops), np.exp(log_ratios))
-    columns = {name: run.get(name, run["tokens"]) for name in law.columns}
-    return columns, misfit.locate(columns, np.zeros(len(columns))).smooth
+        columns = self.law.read(table)
+        for start in range(0, len(table), BLOCK):
+            yield self.posterior.forecast(tables.take(columns, slice(start, start + BLOCK)))

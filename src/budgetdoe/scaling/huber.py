@@ -9,9 +9,9 @@ import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
-from budgetdoe.scaling.averaging import At, Moments
 from budgetdoe.scaling.descent import descend
 from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.mixture import Moments
 from budgetdoe.scaling.tables import Columns
 
 DELTA = 1e-3
@@ -60,7 +60,7 @@ class Bootstrap:
         return mean + root @ self.mode
 
     @cached_property
-    def draws(self) -> Array:
+    def resampled(self) -> Array:
         runs = len(self.observed)
         counts = np.random.default_rng(self.seed).multinomial(runs, np.full(runs, 1 / runs), self.resamples)
         starts = np.tile(self.mode, (self.resamples, 1))
@@ -71,13 +71,19 @@ class Bootstrap:
         return Moments(values[0], np.full(self.resamples, 1 / self.resamples), values[1:], np.zeros_like(values[1:]))
 
     def combinations(self, rows: Array) -> Moments:
-        return self._moments(np.vstack([self.estimate, self.draws]) @ rows.T)
+        return self._moments(np.vstack([self.estimate, self.resampled]) @ rows.T)
 
-    def log_loss(self, at: At, minus: At | None = None) -> Moments:
-        every = np.vstack([self.estimate, self.draws])
-        return self._moments(
-            self.law.function(every, at[0])[0] - (self.law.function(every, minus[0])[0] if minus else 0)
-        )
+    def expected(self, at: Columns) -> Array:
+        return self.law.function(self.estimate, at)[0]
+
+    def forecast(self, at: Columns, minus: Columns | None = None) -> Moments:
+        every = np.vstack([self.estimate, self.resampled])
+        return self._moments(self.law.function(every, at)[0] - (self.law.function(every, minus)[0] if minus else 0))
+
+    def draws(self, at: Columns, count: int, seed: int, *, smooth: bool) -> Array:
+        """The law at resamples taken in a random order. It has no misfit or noise, so every draw is smooth."""
+        order = np.random.default_rng(seed).permutation(max(count, self.resamples))[:count] % self.resamples
+        return self.law.function(self.resampled[order], at)[0]
 
 
 def minimise(law: Law, columns: Columns, observed: Array, resamples: int, seed: int) -> tuple[Bootstrap, float]:

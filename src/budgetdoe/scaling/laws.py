@@ -1,4 +1,4 @@
-"""The laws: a formula for log loss, and what is believed of its parameters before any run.
+"""A law: a formula for log loss, what is believed of its parameters before any run, and how runs stray from it.
 
 Parameters that must be positive are held as logarithms, so that every belief is a Gaussian on a linear combination.
 """
@@ -6,21 +6,63 @@ Parameters that must be positive are held as logarithms, so that every belief is
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, number, unknown
+from budgetdoe.inputs import Array, column, number, unknown
 from budgetdoe.posterior import Span
 from budgetdoe.problem.expressions import Expression
-from budgetdoe.scaling import beliefs
-from budgetdoe.scaling.beliefs import Belief, Trend
-from budgetdoe.scaling.tables import USUAL_RATIO, Columns
+from budgetdoe.scaling import formulas, priors, tables
+from budgetdoe.scaling.constants import SweepConstants
+from budgetdoe.scaling.misfit import Misfit
+from budgetdoe.scaling.priors import Belief, Family
+from budgetdoe.scaling.tables import SYMBOLS, Columns
 
-SYMBOLS = {"N": "params", "D": "tokens", "C": "flops", "U": "unique_tokens"}
+DEFAULT = "tilted"
+
+
+class Priors(NamedTuple):
+    """Under prior k the parameters are means[k] + roots[k]·z, with z standard normal. The usual prior is first."""
+
+    means: Array
+    roots: Array
+    chances: Array
+    misfits: Array
+
+
+class Recipes(NamedTuple):
+    """The `column` that says which recipe a run followed, and the recipes' `labels`."""
+
+    column: str
+    labels: tuple[str, ...]
+
+    def codes(self, cells: pd.Series) -> Array:
+        """Each cell's position among the labels."""
+        codes = pd.Index(self.labels).get_indexer(labels := tables.labels(cells))
+        if (codes < 0).any():
+            raise unknown(self.column, labels[codes.argmin()], self.labels)
+        return codes.astype(float)
+
+
+class Tuned(Protocol):
+    """What a law knows of the columns that it tunes."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def noise(self, parameters: Array, columns: Columns) -> Array: ...
+
+    def scales(self, columns: Columns) -> Array: ...
+
+    def centre(self, parameters: Array, columns: Columns) -> Array: ...
+
+    def parts(self, parameters: Array) -> tuple[Array, Array]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +70,7 @@ class Law:
     """A scaling law over `columns` of a table of runs.
 
     `function` takes parameters of shape (..., count) and the columns, and gives log loss of shape (..., runs) and its
-    gradient of shape (..., runs, count). `scales` are the parameters proportional to the loss's unit. `believe`
-    gives the beliefs about the parameters in sweeps that follow a `trend`.
+    gradient of shape (..., runs, count). `scales` are the parameters proportional to the loss's unit.
     """
 
     name: str
@@ -37,12 +78,46 @@ class Law:
     parameters: tuple[str, ...]
     columns: tuple[str, ...]
     function: Callable[[Array, Columns], tuple[Array, Array]] = field(repr=False)
-    believe: Callable[[Trend], list[Belief]] = field(repr=False)
+    families: tuple[Family, ...] = field(repr=False)
+    misfit: Misfit = field(repr=False)
     logged: frozenset[str] = field(repr=False)
     scales: frozenset[str] = field(default=frozenset(), repr=False)
     guess: Mapping[str, float] | None = None
     fixed: Mapping[str, float] = field(default_factory=dict)
-    trend: Trend = field(default=Trend(), repr=False)
+    base: Law | None = field(default=None, repr=False)  # without any bowl or recipes
+    bowl: Tuned | None = field(default=None, repr=False)
+    recipes: Recipes | None = field(default=None, repr=False)
+
+    def extended(self, factor: str, function: Callable[..., tuple[Array, Array]], beliefs: Sequence[Belief]) -> Law:
+        """The law times a `factor`, with one more parameter for each belief. Every family holds those alike."""
+        families = tuple(
+            family._replace(beliefs=[*family.beliefs, *(each._replace(sd=each.sd / family.width) for each in beliefs)])
+            for family in self.families
+        )
+        parameters = (*self.parameters, *(name for belief in beliefs for name in belief.weights))
+        formula = f"({self.formula}) * {factor}"
+        return replace(
+            self, formula=formula, parameters=parameters, function=function, families=families, base=self.base or self
+        )
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        return () if self.bowl is None else self.bowl.names
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The columns whose best value can be asked for at a given scale."""
+        own = () if self.amount else (name for name in self.columns if name not in SYMBOLS.values())
+        return (*own, *self.tuned)
+
+    def runs(self, table: pd.DataFrame, *others: str) -> pd.DataFrame:
+        """The columns of a table that say which runs these are, and any `others`."""
+        return table.filter(list(dict.fromkeys([*tables.NAMES, *tables.SETTINGS, *self.inputs, *others])))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """Every column that a run's loss depends on."""
+        return (*self.columns, *self.tuned, *([self.recipes.column] if self.recipes else []))
 
     def fix(self, **values: float) -> Law:
         """The same law with these parameters held at these values."""
@@ -52,14 +127,40 @@ class Law:
             values[name] = number(value, name, above=0 if name in self.logged else -math.inf)
         return replace(self, fixed={**self.fixed, **values})
 
+    def over(self, columns: Columns) -> Law:
+        """The same law, with its misfit measured in units that suit these runs."""
+        return replace(self, misfit=self.misfit.over({name: columns[name] for name in self.columns}))
+
+    def read(self, table: pd.DataFrame, rows: Array | None = None) -> dict[str, Array]:
+        """What the law and its misfit need of a table, checked, at `rows` (a mask)."""
+        trunks = tables.trunks(table)
+        return self.settings(table, rows) | {tables.TRUNK: trunks if rows is None else trunks[rows]}
+
+    def settings(self, table: pd.DataFrame, rows: Array | None = None) -> dict[str, Array]:
+        """The columns in which two runs must agree to be replicates."""
+        settings = tables.read(table, (*self.columns, *self.tuned), rows)
+        if self.recipes:
+            cells = column(table, self.recipes.column)
+            settings[self.recipes.column] = self.recipes.codes(cells if rows is None else cells[rows])
+        return settings
+
+    def noise(self, parameters: Array, columns: Columns) -> Array:
+        """Each run's noise, relative to the usual."""
+        return np.ones(len(columns[self.columns[0]])) if self.bowl is None else self.bowl.noise(parameters, columns)
+
     @property
-    def beliefs(self) -> list[Belief]:
-        return self.believe(self.trend)
+    def has_sizes(self) -> bool:
+        return {"params", "tokens"} <= set(self.columns)
 
     @property
     def splits_compute(self) -> bool:
         """Whether size and data settle the loss, so that each amount of compute has a best size."""
-        return {"params", "tokens"} <= set(self.columns) <= set(SYMBOLS.values())
+        return self.has_sizes and set(self.columns) <= set(SYMBOLS.values())
+
+    @property
+    def amount(self) -> str | None:
+        """The one column from which the loss follows, if there is one: at the best size, that is `flops`."""
+        return "flops" if self.splits_compute else self.columns[0] if len(self.columns) == 1 else None
 
     def natural(self, held: Array) -> Array:
         """Parameters in the formula's units, from the form in which they are held."""
@@ -69,145 +170,85 @@ class Law:
     def row(self, weights: Mapping[str, float]) -> Array:
         return np.array([weights.get(name, 0.0) for name in self.parameters])
 
-    @cached_property
-    def _free_prior(self) -> tuple[Array, Array]:
-        root = np.linalg.inv([self.row(belief.weights) for belief in self.beliefs])
-        sd = np.array([belief.sd for belief in self.beliefs])
-        return root @ [belief.mean for belief in self.beliefs], (root * sd)[:, sd > 0]
-
     def prior(self, columns: Columns | None = None, log_loss: Array | None = None) -> tuple[Array, Array]:
-        """Mean m and root S: the parameters are m + Sz with z standard normal. Runs, if given, set the loss's unit."""
-        mean, root = self._free_prior
+        """The mean and the root of the usual prior. Runs, if given, set the loss's unit."""
+        means, roots, *_ = self.priors(columns, log_loss)
+        return means[0], roots[0][:, roots[0].any(axis=0)]
+
+    def priors(self, columns: Columns | None = None, log_loss: Array | None = None) -> Priors:
+        """The prior of each family that allows the fixed values. Runs, if given, set the loss's unit."""
+        means, roots, chances, misfits = self._free_priors
         if columns is not None and log_loss is not None and self.scales:
-            unit = np.quantile(log_loss - self.function(mean, columns)[0], 0.25)  # below any diverged runs
-            mean = mean + unit * self.row(dict.fromkeys(self.scales, 1.0))
+            unit = np.quantile(log_loss - self.function(means, columns)[0], 0.25, axis=1)  # below any diverged runs
+            means = means + np.outer(unit, self.row(dict.fromkeys(self.scales, 1.0)))
         if not self.fixed:
-            return mean, root
+            return Priors(means, roots, chances, misfits)
         held = [self.parameters.index(name) for name in self.fixed]
-        values = [math.log(value) if name in self.logged else value for name, value in self.fixed.items()]
-        mean = mean + root @ np.linalg.lstsq(root[held], values - mean[held])[0]
-        if not np.allclose(mean[held], values):
+        values = np.array([math.log(value) if name in self.logged else value for name, value in self.fixed.items()])
+        means, roots = map(np.array, zip(*map(partial(_given, held, values), means, roots), strict=True))
+        possible = np.isclose(means[:, held], values).all(axis=1)
+        if not possible[0]:
             raise InputError(f"the {self.name} law cannot have {dict(self.fixed)}. Fix fewer, or choose another law.")
-        span = Span(root[held])
-        root = root @ np.linalg.qr((span.free / span.scale).T)[0]
-        root[held] = 0
-        if not root.size:
+        if not roots[0].any():
             raise InputError("every parameter of the law is fixed. Leave at least one to be fitted.")
-        return mean, root
+        return Priors(means[possible], roots[possible], chances[possible], misfits[possible])
+
+    @cached_property
+    def _free_priors(self) -> Priors:
+        chances, beliefs, widths, misfits = zip(*self.families, strict=True)
+        inverses = np.linalg.inv([[self.row(belief.weights) for belief in each] for each in beliefs])
+        centres, sds = np.array([[belief[2:] for belief in each] for each in beliefs]).transpose(2, 0, 1)
+        roots = inverses * (sds * np.array(widths)[:, None])[:, None]
+        return Priors((inverses @ centres[..., None])[..., 0], roots, np.array(chances), np.array(misfits))
 
 
-def _each(parameters: Array) -> Array:
-    """The parameters one by one, each shaped to broadcast against the runs."""
-    return np.moveaxis(parameters, -1, 0)[..., None]
-
-
-def _add(first: Array, second: Array) -> tuple[Array, Array]:
-    """log(e^first + e^second), and the second's share of that sum."""
-    ratio = np.exp(np.minimum(second - first, 300))
-    return np.maximum(first + np.log1p(ratio), second), ratio / (1 + ratio)
-
-
-def _gradient(*slopes: Array) -> Array:
-    return np.moveaxis(np.stack(np.broadcast_arrays(*slopes), axis=-2), -2, -1)
-
-
-def _line(parameters: Array, columns: Columns) -> tuple[Array, Array]:
-    height, alpha = _each(parameters)
-    compute = np.log(columns["flops"])
-    value = height - alpha * compute
-    return value, _gradient(np.ones_like(value), -compute)
-
-
-def _power(parameters: Array, columns: Columns) -> tuple[Array, Array]:
-    floor, height, alpha = _each(parameters)
-    compute = np.log(columns["flops"])
-    value, share = _add(floor, height - alpha * compute)
-    return value, _gradient(1 - share, share, -share * compute)
-
-
-def _two_terms(parameters: Array, columns: Columns) -> tuple[Array, Array]:
-    """Chinchilla, or the coupled law if a sixth parameter gives log k."""
-    floor, a, b, alpha, beta, *coupling = _each(parameters)
-    size, data = np.log(columns["params"]), np.log(columns["tokens"])
-    k = np.exp(np.clip(coupling[0], -30, 30)) if coupling else 1.0
-    first, second = (a - alpha * size) / k, (b - beta * data) / k
-    both, of_data = _add(first, second)
-    value, share = _add(floor, k * both)
-    by_data = share * of_data
-    by_size = share - by_data
-    by_coupling = [k * (share * both - by_size * first - by_data * second)] if coupling else []
-    return value, _gradient(1 - share, by_size, by_data, -by_size * size, -by_data * data, *by_coupling)
-
-
-def _perplexity(parameters: Array, columns: Columns) -> tuple[Array, Array]:
-    """The exponential of a coupled law, whose floor moves into the factor E."""
-    without_floor = np.concatenate([np.full_like(parameters[..., :1], -250), parameters[..., 1:]], axis=-1)
-    log_reducible, slopes = _two_terms(without_floor, columns)
-    reducible = np.exp(np.minimum(log_reducible, 30))
-    slopes = slopes * reducible[..., None]
-    slopes[..., 0] = 1
-    return parameters[..., :1] + reducible, slopes
-
-
-def _data_constrained(parameters: Array, columns: Columns) -> tuple[Array, Array]:
-    """Repeated tokens, and parameters beyond those the unique tokens can feed, lose value exponentially."""
-    *_, alpha, beta, _, size_decay, data_decay = _each(parameters)
-    unique = columns["unique_tokens"]
-
-    def effective(total: Array, fresh: Array, log_decay: Array) -> tuple[Array, Array]:
-        """fresh·(1 + R(1 − e^(−repeats/R))), and the slope of its log in log R."""
-        decay, repeats = np.exp(np.clip(log_decay, -30, 30)), total / fresh - 1
-        gain = -decay * np.expm1(-repeats / decay)
-        return fresh * (1 + gain), (gain - repeats * np.exp(-repeats / decay)) / (1 + gain)
-
-    size, size_slope = effective(columns["params"], np.minimum(columns["params"], unique / USUAL_RATIO), size_decay)
-    data, data_slope = effective(columns["tokens"], unique, data_decay)
-    value, slopes = _two_terms(parameters[..., :6], {"params": size, "tokens": data})
-    decays = _gradient(-alpha * slopes[..., 1] * size_slope, -beta * slopes[..., 2] * data_slope)
-    return value, np.concatenate([slopes, decays], axis=-1)
-
-
-def _built_in(
-    name: str, formula: str, function: Callable[..., tuple[Array, Array]], believe: Callable[[Trend], list[Belief]]
-) -> Law:
-    used = {parameter for belief in believe(Trend()) for parameter in belief.weights}
-    parameters = tuple(each for each in ("E", "A", "B", "alpha", "beta", "k", "R_N", "R_D") if each in used)
-    columns: tuple[str, ...] = ("params", "tokens") if "beta" in used else ("flops",)
-    columns += ("unique_tokens",) if "R_D" in used else ()
-    logged = frozenset(used - {"alpha", "beta"})
-    scales = frozenset({"E"} if function is _perplexity else used & {"E", "A", "B"})
-    return Law(name, formula, parameters, columns, function, believe, logged, scales)
+def _given(held: list[int], values: Array, mean: Array, root: Array) -> tuple[Array, Array]:
+    """A prior, given that the parameters `held` have these values. Its root is padded with zeros to the same shape."""
+    used = root[:, root.any(axis=0)]
+    mean = mean + used @ np.linalg.lstsq(used[held], values - mean[held])[0]
+    span = Span(used[held])
+    left = used @ np.linalg.qr((span.free / span.scale).T)[0]
+    left[held] = 0
+    return mean, np.pad(left, ((0, 0), (0, root.shape[1] - left.shape[1])))
 
 
 _CHINCHILLA, _COUPLED = "E + A/N^alpha + B/D^beta", "((A/N^alpha)^(1/k) + (B/D^beta)^(1/k))^k"
-_REPEATED = _COUPLED.replace("N", "N'").replace("D", "D'")
-
-LAWS: Mapping[str, Law] = {
-    law.name: law
-    for law in (
-        _built_in("line", "A/C^alpha", _line, beliefs.line),
-        _built_in("power", "E + A/C^alpha", _power, beliefs.power),
-        _built_in("tied", _CHINCHILLA, _two_terms, beliefs.tied),
-        _built_in("chinchilla", _CHINCHILLA, _two_terms, beliefs.chinchilla),
-        _built_in("coupled", f"E + {_COUPLED}", _two_terms, beliefs.coupled),
-        _built_in("perplexity", f"E * exp({_COUPLED})", _perplexity, beliefs.perplexity),
-        _built_in("data_constrained", f"E + {_REPEATED}", _data_constrained, beliefs.data_constrained),
-    )
+_TILTED = f"(E + {_COUPLED}) / (N*D/2e19)^gamma"
+_BUILT_IN = {
+    "line": ("A/C^alpha", formulas.line, priors.line),
+    "power": ("E + A/C^alpha", formulas.power, priors.power),
+    "tied": (_CHINCHILLA, formulas.two_terms, priors.tied),
+    "chinchilla": (_CHINCHILLA, formulas.two_terms, priors.chinchilla),
+    "coupled": (f"E + {_COUPLED}", formulas.two_terms, priors.coupled),
+    "tilted": (_TILTED, formulas.tilted, priors.tilted),
+    "perplexity": (f"E * exp({_COUPLED})", formulas.perplexity, priors.perplexity),
+    "data_constrained": (
+        _TILTED.replace("N", "N'").replace("D", "D'") + " * O^omega",
+        formulas.data_constrained,
+        priors.data_constrained,
+    ),
 }
 
 
-def _evaluate(
-    expression: Expression, guess: Mapping[str, float], parameters: Array, columns: Columns
-) -> tuple[Array, Array]:
-    shape = (*parameters.shape[:-1], len(next(iter(columns.values()))))
-    values = {name: columns[SYMBOLS.get(name, name)] for name in expression.names if name not in guess}
-    with np.errstate(all="ignore"):
-        for (name, start), held in zip(guess.items(), _each(parameters), strict=True):
-            values[name] = np.exp(held) if start > 0 else held
-        values = {name: np.broadcast_to(value, shape).ravel() for name, value in values.items()}
-        loss = expression.evaluate(values)
-        chain = np.column_stack([(values[name] if start > 0 else 1) / loss for name, start in guess.items()])
-        return np.log(loss).reshape(shape), (expression.gradient(values, list(guess)) * chain).reshape(*shape, -1)
+def built_in(name: str, constants: SweepConstants) -> Law:
+    """The law of this name, with the priors and the misfit that `constants` describe."""
+    formula, function, believe = _BUILT_IN[name]
+    families = priors.families(believe, constants)
+    used = {parameter for belief in families[0].beliefs for parameter in belief.weights}
+    parameters = tuple(
+        each for each in ("E", "A", "B", "alpha", "beta", "k", "gamma", "R_N", "R_D", "omega") if each in used
+    )
+    columns: tuple[str, ...] = ("params", "tokens") if "beta" in used else ("flops",)
+    columns += ("unique_tokens",) if "R_D" in used else ()
+    misfit = Misfit(constants.misfit, constants.noise, constants.drift, small=constants.small)
+    scales = used & {"E", "A", "B"}
+    if name == "perplexity":  # whose log is a loss in nats
+        misfit, scales = misfit.scaled(priors.USUAL_LOSS), {"E"}
+    logged = frozenset(used - {"alpha", "beta", "gamma", "omega"})
+    return Law(name, formula, parameters, columns, function, families, misfit, logged, frozenset(scales))
+
+
+LAWS: Mapping[str, Law] = {name: built_in(name, SweepConstants()) for name in _BUILT_IN}
 
 
 def expression_law(formula: str, guess: Mapping[str, float]) -> Law:
@@ -225,8 +266,9 @@ def expression_law(formula: str, guess: Mapping[str, float]) -> Law:
     if not guess or not columns:
         raise InputError(f"{formula!r} needs a parameter, named in the guess, and a column, not named in it.")
     logged = frozenset(name for name, value in guess.items() if value > 0)
-    function = partial(_evaluate, expression, guess)
-    return Law("custom", formula, tuple(guess), columns, function, partial(beliefs.near, guess), logged, guess=guess)
+    function = partial(formulas.from_expression, expression, guess)
+    misfit = LAWS[DEFAULT].misfit
+    return Law("custom", formula, tuple(guess), columns, function, priors.near(guess), misfit, logged, guess=guess)
 
 
 def as_law(law: str | Law) -> Law:

@@ -4,24 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from budgetdoe.errors import Infeasible
-from budgetdoe.inputs import cases_of, number, positive, unknown
+from budgetdoe.analysis.cost_search import BudgetSearch
+from budgetdoe.analysis.curve import along_budgets
+from budgetdoe.errors import Infeasible, InputError
+from budgetdoe.inputs import cases_of, number, unknown
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.design import Design
-from budgetdoe.scaling import display, layouts, tables
-from budgetdoe.scaling.repeats import repeat
+from budgetdoe.scaling import display, tables
 from budgetdoe.scaling.sweep import UNDERSPENT, Sweep
 from budgetdoe.solving.routes import solve
 
 EFFORT = 0.1  # the search settles early, and the rest would go on a bound that stays loose
 GAP = 0.002  # in variance, so a thousandth of the error
+DETECTION = 1.645 + 0.842  # standard deviations: the half-width of a 90% interval, and the 80% point
+BUDGET_GAP = 1 / 6  # of the budget for an error
+SATURATED = 0.01  # a plan that spends less of its budget than this has bought all that it can use
+FARTHEST = 1e15  # times the first budget, beyond which none is tried
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,10 +46,11 @@ class Plan(Design):
     def sheet(self) -> pd.DataFrame:
         """One row for each run to launch, with a blank `loss`. Filled in, it is the input of `fit`."""
         runs = self.problem.table.iloc[np.repeat(np.arange(len(self.counts)), self.counts)]
-        runs = runs.sort_values(list(runs.filter(tables.SETTINGS)), kind="stable").reset_index(drop=True)
+        order = [name for name in self.sweep.fitted_law.runs(runs) if name not in tables.NAMES]
+        runs = runs.sort_values(order, kind="stable").reset_index(drop=True)
         if self.sweep.cooldown is not None and "tokens" in runs:
             runs["branch_at"] = (runs["tokens"] * (1 - self.sweep.cooldown)).round()
-        if (self.sweep.cost != "flops" or self.sweep.overhead) and "cost" not in runs:
+        if (self.sweep.cost != "flops" or self.sweep.overhead or self.sweep.throughput) and "cost" not in runs:
             runs["cost"] = self.sweep.pricing.alone(runs)
         return runs.assign(loss=np.nan)
 
@@ -53,58 +60,75 @@ class Plan(Design):
 
     @cached_property
     def error(self) -> float:
-        """The root mean square error to expect: a share of a loss or a size, or an exponent's own units."""
-        return self.sweep.outlook.error(self.sheet)
+        """The root mean square error to expect: a share of a loss or a size, or an exponent's own units.
+
+        For tuned columns, it is the share of loss that their recommended values are expected to give up.
+        """
+        return self.sweep.score(self.sheet)["error"]
+
+    @property
+    def detectable_gap(self) -> float | None:
+        """The gap between two recipes whose sign a 90% interval would show four times in five. None without recipes."""
+        return DETECTION * self.error if self.sweep.fitted_law.recipes else None
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
         """The runs, cost and error of this plan, and of the usual layouts at no more than its cost."""
         rows = {"this plan": {"runs": len(self.sheet), "cost": self.cost, "error": self.error}}
-        if set(self.sweep.outlook.law.columns) <= {*tables.SETTINGS, "unique_tokens"}:
-            for name, layout in (("ladder", layouts.ladder), ("isoFLOP grid", layouts.isoflop)):
-                rows[name] = self.sweep.score(self.sweep.laid_out(layout, self.cost))
+        rows |= {name: self.sweep.score(runs) for name, runs in self.sweep.usual(self.cost).items()}
         return pd.DataFrame.from_dict(rows, orient="index")
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes, done = [], self.sweep.outlook.done
-        if done is not None:
-            left_out = len(tables.as_table(self.sweep.completed, "completed")) - len(done)
-            reason = f"; {left_out} unfinished, diverged or outlying ones do not count" if left_out else ""
-            notes.append(f"It builds on {len(done)} completed runs{reason}.")
+        notes, made, done = [], self.sweep.start.made, self.sweep.done
+        if made is not None:
+            counted, running = 0 if done is None else len(done), int(tables.running(made).sum())
+            note = f"It builds on {counted - running} finished runs"
+            note += f" and {running} still running" if running else ""
+            note += f"; {len(made) - counted} that failed, diverged or are outliers do not count" * (
+                counted < len(made)
+            )
+            notes.append(f"{note}.")
         if self.cost < UNDERSPENT * self.sweep.budget:
             notes.append(
                 f"It spends {self.cost / self.sweep.budget:.0%} of the budget. To use more, allow more runs, larger "
                 "runs or repeats."
             )
-        if self.sweep.outlook.aim.relative and self.error > 0.05 and self.sweep.outlook.aim.weights is None:
+        aim = self.sweep.aim
+        if aim.relative and aim.weights is None and self.sweep.start.options.x is None and self.error > 0.05:
             notes.append("These runs are far below the target, so the forecast will lean heavily on the prior.")
         return tuple(notes)
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {
-            "target": self.sweep.outlook.aim.meaning,
+            "target": self.sweep.aim.meaning,
             "budget": self.sweep.budget,
             "cost": self.cost,
             "error": self.error,
+            "detectable_gap": self.detectable_gap,
             "comparison": self.comparison.rename_axis("design").reset_index().to_dict("records"),
             "notes": list(self.notes),
         }
 
     def __str__(self) -> str:
-        aim, runs = self.sweep.outlook.aim, self.sheet.drop(columns="loss")
+        aim, runs = self.sweep.aim, self.sheet.drop(columns="loss")
         if "params" in runs and "tokens" in runs:
             runs = runs.assign(ratio=runs["tokens"] / runs["params"]).rename(columns={"ratio": "tokens/param"})
         if self.sweep.cooldown is None:
             runs = runs.assign(share=self.sweep.pricing.alone(self.sheet) / self.sweep.budget)
         comparison = self.comparison if aim.relative else self.comparison.rename(columns={"error": "sd"})
         one, wide = (format(self.error * times, ".2%" if aim.relative else ".2g") for times in (1, 1.645))
+        expected = f"Expected error: ±{one} (one standard deviation; a 90% interval is about ±{wide})"
+        if aim.is_regret:
+            expected = f"Expected loss given up by the recommended values: {self.error:.3%}"
+        elif self.detectable_gap is not None:
+            expected += f"\nIt should detect a gap of {self.detectable_gap:.2%}."
         return "\n\n".join(
             [
                 f"{len(runs)} runs for the {aim.meaning}, costing {display.short(self.cost)} of "
-                f"{display.short(self.sweep.budget)}",
+                f"{display.short(self.sweep.budget)}{' GPU-hours' * bool(self.sweep.throughput)}",
                 display.text(runs),
-                f"Expected error: ±{one} (one standard deviation; a 90% interval is about ±{wide})",
+                expected,
                 display.text(comparison, index=True),
                 *self.notes,
             ]
@@ -132,22 +156,53 @@ def plan(
     return Plan.of(sweep, seed=seed, time_limit=time_limit)
 
 
-def _point(sweep: Sweep, budget: float, seed: int) -> dict[str, float]:
-    try:
-        found = Plan.of(replace(sweep, budget=budget), seed=seed)
-    except Infeasible:
-        return {"budget": budget, "cost": np.nan, "runs": 0, "error": np.nan}
-    others = found.comparison["error"].iloc[1:].set_axis(["ladder_error", "isoflop_error"][: len(found.comparison) - 1])
-    return {"budget": budget, "cost": found.cost, "runs": len(found.sheet), "error": found.error, **others}
+def _within(sweep: Sweep, seed: int, budget: float) -> Plan:
+    return Plan.of(replace(sweep, budget=budget), seed=seed)
 
 
 def budget_curve(
     sweep: Sweep, budgets: ArrayLike | None = None, *, seed: int = 0, progress: Callable[[int, int], None] | None = None
 ) -> pd.DataFrame:
-    """The error to expect at each budget (by default from 1/30 to 30 times the sweep's); blank where none is useful."""
+    """The error to expect at each budget (by default from 1/30 to 30 times the sweep's); blank where none is useful.
+
+    The error never rises with the budget. `progress` hears how many budgets are done, and of how many.
+    """
     budgets = sweep.budget * 10 ** np.linspace(-1.5, 1.5, 7) if budgets is None else budgets
-    each = positive(cases_of(budgets, "budgets"), "budgets")
-    return pd.DataFrame(repeat(_point, [(sweep, budget, seed) for budget in each], progress))
+    rows = {}
+    for budget, _, best in along_budgets(partial(_within, sweep, seed), budgets, attrgetter("error"), progress):
+        rows[budget] = {"budget": budget, "cost": np.nan, "runs": 0, "error": np.nan}
+        if best is not None:
+            rows[budget] |= {"cost": best.cost, "runs": len(best.sheet), "error": best.error}
+            usual = best.comparison["error"].iloc[1:]
+            rows[budget] |= {f"{name.split()[0].lower()}_error": error for name, error in usual.items()}
+    return pd.DataFrame([rows[budget] for budget in cases_of(budgets, "budgets")])
+
+
+class _ErrorSearch(BudgetSearch):
+    """Each budget has its own problem, since the default candidates grow with it. So nothing proves a bound."""
+
+    def __init__(self, sweep: Sweep, error: float, seed: int) -> None:
+        super().__init__(BUDGET_GAP)
+        self.within = partial(_within, sweep, seed)
+        self.error = error
+        self.best: Plan | None = None
+
+    def reaches(self, limit: float) -> bool:
+        try:
+            found = self.within(limit)
+        except Infeasible as error:
+            self.failure = error
+            return False
+        if found.error <= self.error:
+            self.best, self.cost = found, found.cost
+            return True
+        self.failure = Infeasible(
+            f"no budget reaches an error of {self.error:.3g}: with these candidates and limits it stops at "
+            f"{found.error:.3g}. Ask for less, or allow more and larger runs."
+        )
+        if self.best is None and found.cost < SATURATED * limit:
+            raise self.failure
+        return False
 
 
 def plan_for_error(sweep: Sweep, error: float, *, seed: int = 0) -> Plan:
@@ -155,32 +210,16 @@ def plan_for_error(sweep: Sweep, error: float, *, seed: int = 0) -> Plan:
 
     The search starts from the sweep's budget.
     """
-    error = number(error, "the error", above=0)
-    low, high, budget, best, closest = 0.0, np.inf, sweep.budget, None, None
-    for _ in range(40):
-        try:
-            found = Plan.of(replace(sweep, budget=budget), seed=seed)
-        except Infeasible:
-            if budget > 1e9 * sweep.budget:
-                raise
-            found = None
-        if found is not None and found.error <= error:
-            best, high = found, min(budget, found.cost)
-        elif (
-            best is None
-            and found is not None
-            and closest is not None
-            and found.cost <= 1.01 * closest.cost < budget / 10
-        ):
-            raise Infeasible(
-                f"no budget reaches an error of {error:.3g}: with these candidates and limits it stops at "
-                f"{min(found.error, closest.error):.3g}. Ask for less, or allow more and larger runs."
-            )
-        else:
-            low, closest = budget, found
-        if high <= 1.2 * low or high == 0:
-            break
-        budget = 10 * low if best is None else np.sqrt(low * high) if low else high / 10
-    if best is None:
-        raise Infeasible(f"no budget up to {low:.3g} reaches an error of {error:.3g}. Ask for less.")
-    return best
+    search = _ErrorSearch(sweep, number(error, "the error", above=0), seed)
+    search.narrow(sweep.budget, 9 * sweep.budget, FARTHEST * sweep.budget)
+    assert search.best is not None
+    return search.best
+
+
+def plan_for_gap(sweep: Sweep, gap: float, *, seed: int = 0) -> Plan:
+    """The plan with the smallest budget, to within a fifth, that should detect this `gap` between the recipes."""
+    if sweep.start.options.by is None:
+        raise InputError(
+            "a gap lies between recipes. List them with recipes (--recipes), or name their column with by."
+        )
+    return plan_for_error(replace(sweep, gap=gap), number(gap, "the gap", above=0) / DETECTION, seed=seed)

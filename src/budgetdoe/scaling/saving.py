@@ -1,81 +1,90 @@
-"""A fit as plain data, and back. The posterior itself is kept, so nothing is fitted again on loading."""
+"""A fit as plain data, and back. The runs and the options are kept, and loading fits them again."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from budgetdoe.columns import Reading
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array
 from budgetdoe.scaling import tables
-from budgetdoe.scaling.averaging import Averaged, Branch, Linearised
+from budgetdoe.scaling.fitting import fit_read
 from budgetdoe.scaling.forecast import Fit
-from budgetdoe.scaling.huber import Bootstrap
-from budgetdoe.scaling.laws import as_law, expression_law
-from budgetdoe.scaling.misfit import Basis, Sites
+from budgetdoe.scaling.laws import Law, as_law, expression_law
+from budgetdoe.scaling.options import Options
+from budgetdoe.scaling.outcomes import Outcomes
 
-MODEL_VERSION = 1  # a change to the laws or the misfit would alter saved fits' forecasts: raise it, and migrate them
+MODEL_VERSION = 2  # raise it with any change to the laws, the priors or the misfit: those alter saved fits' forecasts
+PAIRED = ("fixed", "metrics")  # the options that are pairs of a name and a number
+REFITTED = (
+    "This fit was saved by an earlier release, whose intervals were too narrow far from the runs. Its runs have been "
+    "fitted again, so its forecasts differ from those that it gave then."
+)
 
 
-def to_dict(fitted: Fit) -> dict[str, Any]:
+def to_dict(fitted: Fit | Outcomes) -> dict[str, Any]:
     """Lists, numbers and text, which `json` or `files.write_json(..., kind="fit")` can write."""
-    belief, law = fitted.belief, fitted.law
-    if isinstance(belief, Averaged):
-        branches = [each.linear._asdict() | {"sizes": each.sizes, "weights": each.weights} for each in belief.branches]
-        state = _lists(belief.basis.anchors._asdict() | {"mixing": belief.basis.mixing})
-        state["branches"] = [_lists(branch) for branch in branches]
-    else:
-        state = _lists({"mode": belief.mode, "resamples": belief.resamples, "seed": belief.seed})
-    kept = dict.fromkeys([*tables.SETTINGS, *law.columns, "trunk", "loss", "status", "weight"])
-    table = fitted.table.filter(list(kept)).astype(object)
+    options = {each.name: getattr(fitted.options, each.name) for each in fields(Options)}
+    law = options.pop("law")
+    table = fitted.law.runs(fitted.table, tables.TRUNK, "loss", *fitted.options.outcomes).astype(object)
     return {
         "model_version": MODEL_VERSION,
-        "law": {"name": law.name, "formula": law.formula, "guess": law.guess, "fixed": dict(law.fixed)},
-        "method": fitted.method,
-        "parameters": fitted.parameters,
-        "notes": list(fitted.notes),
-        "log_evidence": fitted.log_evidence,
-        "objective": fitted.objective,
-        "runs": table.where(table.notna(), None).to_dict("list"),
-        "state": state | _lists({"spread": fitted.spread}),
+        "law": law and {"name": law.name, "formula": law.formula, "guess": law.guess, "fixed": dict(law.fixed)},
+        "options": options | {name: dict(options[name]) for name in PAIRED},
+        "reading": fitted.reading and fitted.reading.record(),
+        "parameters": fitted.parameters if isinstance(fitted, Fit) else None,
+        "runs": table.where(table.notna(), None).mask(table == np.inf, "inf").to_dict("list"),  # JSON has no infinity
     }
 
 
-def _lists(arrays: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: np.asarray(value).tolist() for name, value in arrays.items()}
-
-
-def _arrays(lists: Mapping[str, Any], *names: str) -> list[Array]:
-    return [np.array(lists[name], dtype=float) for name in names]
-
-
-def from_dict(data: Mapping[str, Any]) -> Fit:
-    """The fit that `to_dict` described."""
+def from_dict(data: Mapping[str, Any]) -> Any:
+    """The fit that `to_dict` described. If this release forecasts differently, it warns, and says so in `notes`."""
     version = data.get("model_version") if isinstance(data, Mapping) else None
-    if version != MODEL_VERSION:
-        raise InputError(f"the fit has model version {version}, and this release reads {MODEL_VERSION}. Fit it again.")
+    if version not in range(1, MODEL_VERSION + 1):
+        raise InputError(
+            f"the fit has model version {version}, and this release reads up to {MODEL_VERSION}. "
+            "Upgrade budgetdoe, or fit the runs again."
+        )
     try:
-        described, table = data["law"], tables.as_table(pd.DataFrame(data["runs"]), "the saved runs")
-        law = expression_law(described["formula"], described["guess"]) if described["guess"] else described["name"]
-        law = as_law(law).fix(**described["fixed"])
-        state = data["state"]
-        belief: Averaged | Bootstrap
-        if data["method"] == "bayes":
-            basis = Basis(Sites(*_arrays(state, *Sites._fields)), *_arrays(state, "mixing"))
-            branches = (
-                Branch(Linearised(*_arrays(each, *Linearised._fields)), *_arrays(each, "sizes", "weights"))
-                for each in state["branches"]
-            )
-            belief = Averaged(law, basis, tuple(branches))
-        else:
-            (mode,) = _arrays(state, "mode")
-            belief = Bootstrap(law, *tables.results(table, law.columns), mode, state["resamples"], state["seed"])
-        (spread,) = _arrays(state, "spread")
-        fitted = Fit(belief, table, spread, tuple(data["notes"]), data["log_evidence"], data["objective"])
-        fitted.predict(table[table["status"] == "used"].head(1))
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        law = data["law"] and _law(data["law"])
+        saved: dict[str, Any] = _options_of_version_1(data, law) if version == 1 else dict(data["options"])
+        saved |= {name: list(saved[name].items()) for name in PAIRED if name in saved}
+        saved = {name: tuple(each) if isinstance(each, list) else each for name, each in saved.items()}
+        options = Options(law, **saved)
+        table = tables.as_table(pd.DataFrame(data["runs"]), "the saved runs")
+        table = table.assign(
+            **{name: tables.numbers(table, name) for name in ("loss", *options.outcomes) if name in table}
+        )
+        if "status" in table:  # which alone told version 1's infinite losses from its blanks
+            table.loc[table["loss"].isna() & (table["status"] == "diverged"), "loss"] = np.inf
+        fitted = fit_read(table, options, Reading.of(data["reading"]) if data.get("reading") else None)
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, AssertionError) as error:
         raise InputError(f"the saved fit is damaged ({error!r:.100}). Fit the runs again.") from None
-    return fitted
+    if version == MODEL_VERSION or options.method == "huber":
+        return fitted
+    warnings.warn(REFITTED, stacklevel=2)
+    assert isinstance(fitted, Fit)
+    return replace(fitted, notes=(REFITTED, *fitted.notes))
+
+
+def _law(described: Mapping[str, Any]) -> Law:
+    law = expression_law(described["formula"], described["guess"]) if described["guess"] else as_law(described["name"])
+    return law.fix(**described["fixed"])
+
+
+def _options_of_version_1(data: Mapping[str, Any], law: Law) -> dict[str, Any]:
+    """It kept its priors in place of `prior_scale`, which is how much wider the narrowest is than the law's own."""
+    state = data["state"]
+    if data["method"] == "huber":
+        return {"method": "huber", "resamples": state["resamples"], "seed": state["seed"]}
+    for belief in law.families[0].beliefs[: len(law.parameters) if law.guess else 1]:  # those that have not changed
+        row = law.row(belief.weights)
+        if (usual := np.linalg.norm(row @ law.prior()[1])) > 0:
+            widths = [np.linalg.norm(row[: len(each["root"])] @ each["root"]) for each in state["branches"]]
+            return {"prior_scale": float(f"{min(widths) / usual:.2g}")}
+    return {}

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,23 +13,29 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from budgetdoe.criteria.trace import LOptimal
-from budgetdoe.errors import Infeasible, InputError
-from budgetdoe.inputs import Array, finite, number, positive, whole
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, number, whole
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.constraints import Constraint, MaxLevels, MaxRepeats, RunCount
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.scaling import layouts, tables
-from budgetdoe.scaling.costs import Cost, Pricing
-from budgetdoe.scaling.fitting import default_law
-from budgetdoe.scaling.laws import Law, as_law
-from budgetdoe.scaling.outlook import Outlook
+from budgetdoe.scaling.anticipation import Anticipation, Guesses, LawWithMisfit
+from budgetdoe.scaling.candidates import FEWEST_RUNS, RunLimits, already_made, crossed, tuned_values
+from budgetdoe.scaling.costs import Cost, Pricing, gpu_hours
+from budgetdoe.scaling.forecast import Fit
+from budgetdoe.scaling.inference import MISFIT_FEATURES
+from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.mixture import Mixture
+from budgetdoe.scaling.options import USUAL_GAP, Options
+from budgetdoe.scaling.shapes import Transformer
+from budgetdoe.scaling.start import Start
+from budgetdoe.scaling.targets import Aim, as_aim, decided
 
-FEWEST_RUNS = 4  # with fewer, a forecast is the prior moved up or down
 FEATURES = 40  # of the misfit, in the problem; the error that is reported uses as many as it needs
-# Where the sweep makes its own candidates, it keeps to what a team can launch and babysit.
-USUAL_RUNS, USUAL_SIZES = 16, 7
+ENOUGH_RUNS = 6  # to check one another
+USUAL_RUNS = 16  # where the sweep makes its own candidates, it keeps to what a team can launch and watch
+RUNS_FOR_EACH_RECIPE, RUNS_FOR_EACH_TUNED = 8, 24  # more than that
 UNDERSPENT = 0.8  # of the budget; below this, some other limit binds
-LARGEST_SHARE = 0.5  # of the budget, so that one failure does not sink the sweep; and of the target's compute
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +49,16 @@ class Sweep:
     constraints: Sequence[Constraint] = ()
     _: KW_ONLY
     law: str | Law | None = None
+    x: str | None = None
+    columns: Mapping[str, str] | None = None
+    by: str | None = None
+    recipes: Sequence[Any] | None = None
+    gap: float = USUAL_GAP
+    tune: str | Sequence[str] | Mapping[str, tuple[float, float] | None] = ()
     sizes: ArrayLike | None = None
+    shapes: Transformer | bool = False
     cost: Cost = "flops"
+    throughput: float | None = None
     overhead: float = 0.0
     cooldown: float | None = None
     max_runs: int | None = None
@@ -58,149 +72,178 @@ class Sweep:
     def __post_init__(self) -> None:
         given = self.constraints if isinstance(self.constraints, Iterable) else [self.constraints]
         self.__dict__.update(budget=number(self.budget, "the budget", above=0), constraints=tuple(given))
-        if self.candidates is not None and self.sizes is not None:
-            raise InputError("give either candidates or sizes, not both.")
-
-    @cached_property
-    def pricing(self) -> Pricing:
-        return Pricing(self.cost, self.overhead, self.cooldown)
-
-    @cached_property
-    def outlook(self) -> Outlook:
-        done = None
-        if self.completed is not None and (not hasattr(self.completed, "__len__") or len(self.completed)):
-            done = tables.as_table(self.completed, "completed")
-        if self.law is not None:
-            return Outlook.of(as_law(self.law), self.target, done)
-        laws = [default_law(table) for table in (self._listed, done) if table is not None]
-        law = next((law for law in laws if law.name != "coupled"), None)
-        return Outlook.of(law, self.target, done)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """The candidates."""
-        return self.pricing.with_trunks(self._grid() if self._listed is None else self._listed)
+        number(self.gap, "the gap", above=0)
+        if self.candidates is not None and (self.sizes is not None or self.shapes):
+            raise InputError("sizes and shapes make the candidates. Give either those or candidates, not both.")
+        if self.throughput is not None and self.cost != "flops":
+            raise InputError("a throughput makes the cost. Give either that or a cost, not both.")
 
     @cached_property
     def problem(self) -> Problem:
         """Least summed variance of the target's rows, over the law's parameters and the misfit's."""
-        table, allowed = self.table, self._allowed(self.table)
-        repeats = whole(self.max_repeats, "max_repeats", at_least=1)
-        fewest = self._fewest_runs(table[allowed], repeats)
-        rules: list[Constraint] = [
-            self.pricing.budget(table, self.budget),
-            MaxRepeats(repeats * allowed),
-            *self.constraints,
-        ]
+        table, available = self.table, self._available
+        fewest = self._fewest_runs()
+        rules: list[Constraint] = [self.pricing.budget(table, self.budget), MaxRepeats(available), *self.constraints]
         if self.max_sizes is not None:
             rules.append(MaxLevels("params", whole(self.max_sizes, "max_sizes", at_least=1), name="sizes"))
-        most = None
-        if self.max_runs is not None:
-            most = whole(self.max_runs, "max_runs", at_least=1)
-        elif self.candidates is None and not any(isinstance(rule, RunCount) for rule in self.constraints):
-            most = USUAL_RUNS
+        most = self._most_runs()
         # Our wish for several runs yields to the user's own rules, which might not allow them.
         least = 1 if self.constraints or self.max_sizes else min(fewest, most or fewest)
         rules.append(RunCount(at_least=least, at_most=most, name="run count"))
-        response = self.outlook.response(table[allowed], FEATURES, 0.3)
-        criterion, done = LOptimal(response.targets()[0]), self.outlook.done
-        return Problem(table, response, criterion=criterion, constraints=rules, prior=Prior(sd=1.0), completed=done)
+        response = self._response(table[available > 0], FEATURES)
+        criterion = LOptimal(response.targets())
+        return Problem(
+            table, response, criterion=criterion, constraints=rules, prior=Prior(sd=1.0), completed=self.done
+        )
 
     def score(self, runs: Any) -> dict[str, float]:
         """The number of `runs`, their `cost` and the `error` to expect, for anyone's plan. `count` repeats a row."""
-        table = tables.as_table(runs, "runs")
+        table = tables.as_table(runs, "runs", self.start.compute)
         if "count" in table:
             counts = [whole(count, "a run's count") for count in tables.numbers(table, "count")]
             if not 0 < sum(counts) <= tables.MAX_ROWS:
                 raise InputError(f"the counts add up to {sum(counts):,}. Give between 1 and {tables.MAX_ROWS:,} runs.")
             table = table.iloc[np.repeat(np.arange(len(table)), counts)]
         table = self.pricing.with_trunks(table)
-        return {"runs": len(table), "cost": self.pricing.total(table), "error": self.outlook.error(table)}
-
-    def laid_out(self, layout: layouts.Layout, budget: float) -> pd.DataFrame:
-        """A conventional sweep for this budget, kept to the candidates if anything but the budget limits them."""
-        allowed = self.table[self._allowed(self.table)]
-        limits = (self.candidates, self.sizes, self.max_run_cost, self.max_tokens, self.params_range, self.ratio_range)
-        listed = any(limit is not None for limit in limits) or budget < UNDERSPENT * self.budget
-        return layouts.within(layout, allowed, self.pricing, budget, listed=listed)
+        variance = self._response(table, MISFIT_FEATURES).variance([table] if self.done is None else [table, self.done])
+        error = variance if self.aim.is_regret else math.sqrt(variance)
+        return {"runs": len(table), "cost": self.pricing.total(table), "error": error}
 
     @cached_property
-    def _listed(self) -> pd.DataFrame | None:
-        return None if self.candidates is None else tables.as_table(self.candidates, "candidates")
+    def start(self) -> Start:
+        by = self.by or (None if self.recipes is None else "recipe")
+        asked = Options.of(self.law, x=self.x, by=by, tune=self.tune)
+        return Start.read(asked, self.target, self.candidates, self.completed, self.columns, self.cost)
 
-    def _allowed(self, table: pd.DataFrame) -> Array:
-        """Which runs keep to the limits on a single run."""
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The candidates, for each recipe and each value of a tuned column unless they give their own."""
+        options, made = self.start.options, self.start.made
+        table = self._own_candidates() if self.start.listed is None else self.start.listed
+        if not len(table):
+            raise self._limits.too_small(0, FEWEST_RUNS, "smaller sizes")
+        for name in options.tune:
+            ends = self.tune[name] if isinstance(self.tune, Mapping) else None
+            table = table if name in table else crossed(table, name, tuned_values(name, ends, made))
+        if options.by and options.by not in table:
+            labels = self.recipes if self.recipes is not None or made is None else made.get(options.by)
+            if labels is None:
+                raise InputError(f"no table has a column {options.by!r}. Add it, or list the recipes (--recipes).")
+            table = crossed(table, options.by, list(dict.fromkeys(np.ravel(labels).tolist())))
+        if self._limits.transformer is not None:
+            table = self._limits.transformer.schedule(table, by_size=self.cooldown is not None)
+        return self.pricing.with_trunks(table)
 
-        def values(name: str) -> Array:
-            return tables.read(table, [name])[name]
+    @cached_property
+    def pricing(self) -> Pricing:
+        """Without FLOPs, a single amount is its own cost."""
+        options, listed, cost = self.start.options, self.start.listed, self.cost
+        if self.throughput is not None:
+            cost = gpu_hours(self.throughput)
+        elif options.x is not None and cost == "flops" and (listed is None or "flops" not in listed):
+            cost = options.x
+        return Pricing(cost, self.overhead, self.cooldown, (*options.tune, *filter(None, [options.by])))
 
-        cost = self.pricing.alone(table)
-        allowed = cost <= self.budget
-        if self.max_run_cost is not None:
-            allowed &= cost <= number(self.max_run_cost, "max_run_cost", above=0)
-        if self.max_tokens is not None:
-            allowed &= values("tokens") <= number(self.max_tokens, "max_tokens", above=0)
-        if self.params_range is not None:
-            allowed &= _between(values("params"), tables.limits(self.params_range, "params_range"))
-        if self.ratio_range is not None:
-            allowed &= _between(values("tokens") / values("params"), tables.limits(self.ratio_range, "ratio_range"))
-        return allowed
+    @cached_property
+    def anticipations(self) -> tuple[Anticipation, ...]:
+        """One for each guess of where the best tuned values lie; without tuned columns, just one."""
+        if self._fitted is not None:
+            assert isinstance(self._fitted.posterior, Mixture)
+            return Anticipation.after(self._fitted.posterior)
+        allowed = self.table[self._limits.allow(self.table)]
+        runs = pd.concat([allowed if len(allowed) else self.table, self.done])
+        return Anticipation.before_any_run(self.start.options.law_for(runs, gap=self.gap))
 
-    def _grid(self) -> pd.DataFrame:
-        """The user's sizes, or the largest round ones that fit, at round numbers of tokens a parameter."""
-        points, (low, high), ceiling = self.outlook.aim.points, layouts.RATIOS, math.inf
-        if points is not None and "params" in points and "tokens" in points:
-            target = tables.read(points, tables.SETTINGS)
-            ceiling = LARGEST_SHARE * target["flops"].max()
-            overtrained = np.ceil(np.log2((target["tokens"] / target["params"]).max() / high))
-            high *= 2 ** np.clip(overtrained, 0, 6)
-        if self.ratio_range is not None:
-            low, high = tables.limits(self.ratio_range, "ratio_range")
-        sizes = layouts.SIZES
-        if self.sizes is not None:
-            sizes = np.unique(positive(np.ravel(finite(self.sizes, "sizes")), "sizes"))
-        elif self.params_range is not None:
-            smallest, largest = tables.limits(self.params_range, "params_range")
-            if smallest < sizes[0] or _between(sizes, (smallest, largest)).sum() < FEWEST_RUNS:
-                sizes = np.unique(np.geomspace(smallest, largest, USUAL_SIZES).round())
-        table = layouts.grid(sizes, layouts.round_ratios(low, high, 20, 30))
-        doubling = np.isclose(
-            (table["tokens"] / table["params"]).to_numpy()[:, None], layouts.round_ratios(low, high, 20)
+    @property
+    def fitted_law(self) -> Law:
+        """The law that the plan's runs are to be fitted with."""
+        return self.anticipations[0].law
+
+    @property
+    def aim(self) -> Aim:
+        return self._aims[0]
+
+    @cached_property
+    def done(self) -> pd.DataFrame | None:
+        """The completed runs that count."""
+        return self.start.counted(self._fitted)
+
+    def usual(self, budget: float) -> dict[str, pd.DataFrame]:
+        """The conventional sweeps for this budget that the law's columns allow, by name."""
+        options, compute = self.start.options, self.start.compute
+        if options.tune:
+            return {"grid": layouts.whole_grids(self._allowed, self.fitted_law.columns, self.pricing, budget)}
+        if options.x is not None:
+            return {"ladder": self.laid_out(partial(layouts.rungs, options.x), budget)}
+        if not set(self.fitted_law.columns) <= set(tables.SYMBOLS.values()):
+            return {}
+        named = {"ladder": layouts.ladder, "isoFLOP grid": layouts.isoflop}
+        return {name: self.laid_out(partial(layout, compute), budget) for name, layout in named.items()}
+
+    def laid_out(self, layout: layouts.Layout, budget: float) -> pd.DataFrame:
+        """A layout for each recipe, kept to the candidates if anything but the budget limits them."""
+        x, by = self.start.options.x, self.start.options.by
+        limited = self.candidates is not None or self._limits.given or budget < UNDERSPENT * self.budget
+        within = partial(layouts.within, layout, x or "flops", pricing=self.pricing, listed=limited or bool(x or by))
+        groups = [self._allowed] if by is None else [runs for _, runs in self._allowed.groupby(by)]
+        return pd.concat([within(runs, budget=budget / len(groups)) for runs in groups])
+
+    @cached_property
+    def _limits(self) -> RunLimits:
+        return RunLimits(**{each.name: getattr(self, each.name) for each in fields(RunLimits)})
+
+    @cached_property
+    def _fitted(self) -> Fit | None:
+        return self.start.fitted(self.table)
+
+    def _own_candidates(self) -> pd.DataFrame:
+        law, x, compute = self.start.options.law, self.start.options.x, self.start.compute
+        if law is None:
+            assert x is not None
+            return self._limits.amounts(x, tables.as_points(self.target, x, compute, "the target"))
+        return self._limits.grid(compute, as_aim(self.target, law, law.prior()[0], compute).points)
+
+    @cached_property
+    def _aims(self) -> list[Aim]:
+        return [decided(self.target, each.law, each.estimate, self.start.compute) for each in self.anticipations]
+
+    def _response(self, runs: pd.DataFrame, features: int) -> Guesses:
+        made = (runs,) if self.done is None else (runs, self.done)
+        return Guesses(
+            [LawWithMisfit(*each, made, features) for each in zip(self.anticipations, self._aims, strict=True)]
         )
-        allowed = self._allowed(table)
-        if self.max_run_cost is None:
-            allowed &= self.pricing.alone(table) <= LARGEST_SHARE * self.budget
-            if not (table["flops"] <= ceiling).any():
-                raise InputError(
-                    f"the target, at {ceiling / LARGEST_SHARE:.3g} FLOPs, is too small for sizes from {sizes[0]:.3g}. "
-                    "Give it as FLOPs or as a (params, tokens) pair, or give smaller sizes."
-                )
-            allowed &= (table["flops"] <= ceiling).to_numpy()
-        # The steps in between are there to use up a budget, so only the dear runs need them.
-        dear = table["flops"] >= table["flops"][allowed].max() / 4
-        starved = table["tokens"] < 2 * low * table["params"]  # nobody stakes much on a run that has barely begun
-        if self.ratio_range is None and self.sizes is None:
-            allowed &= ~(dear & starved).to_numpy()
-        table = table[allowed & (doubling.any(axis=1) | dear)]
-        if self.sizes is None and self.params_range is None:
-            table = table[table["params"].isin(np.unique(table["params"])[-USUAL_SIZES:])]
-        return table.reset_index(drop=True)
 
-    def _fewest_runs(self, allowed: pd.DataFrame, repeats: int) -> int:
-        """A run for each of the law's parameters, if the budget stretches to it: fewer cannot check one another."""
-        done, free = 0 if self.outlook.done is None else len(self.outlook.done), self.outlook.law.prior()[1].shape[1]
-        wanted, needed = max(1, free - done), max(1, min(free, FEWEST_RUNS) - done)
-        order = np.repeat(self.pricing.alone(allowed).argsort()[:wanted], min(repeats, wanted))[:wanted]
-        affordable = sum(self.pricing.total(allowed.iloc[order[: i + 1]]) <= self.budget for i in range(len(order)))
+    @cached_property
+    def _available(self) -> Array:
+        """How many more times each candidate may be run."""
+        repeats, law = whole(self.max_repeats, "max_repeats", at_least=1), self.fitted_law
+        left = np.full(len(self.table), repeats)
+        if self.done is not None:
+            left -= already_made(law.settings(self.table), law.settings(self.done), repeats)
+        return left * self._limits.allow(self.table)
+
+    @property
+    def _allowed(self) -> pd.DataFrame:
+        return self.table.reset_index(drop=True)[self._available > 0]
+
+    def _most_runs(self) -> int | None:
+        if self.max_runs is not None:
+            return whole(self.max_runs, "max_runs", at_least=1)
+        if self.candidates is not None or any(isinstance(rule, RunCount) for rule in self.constraints):
+            return None
+        law = self.fitted_law
+        more_recipes = len(law.recipes.labels) - 1 if law.recipes else 0
+        return USUAL_RUNS + RUNS_FOR_EACH_RECIPE * more_recipes + RUNS_FOR_EACH_TUNED * len(law.tuned)
+
+    def _fewest_runs(self) -> int:
+        """A run for each of the law's parameters up to `ENOUGH_RUNS`, if the budget stretches to it."""
+        done, free = 0 if self.done is None else len(self.done), self.anticipations[0].root.shape[1]
+        wanted, needed = max(1, min(free, ENOUGH_RUNS) - done), max(1, min(free, FEWEST_RUNS) - done)
+        order = self.pricing.alone(self.table).argsort()
+        order = np.repeat(order, np.minimum(self._available[order], wanted))[:wanted]
+        affordable = sum(self.pricing.total(self.table.iloc[order[: i + 1]]) <= self.budget for i in range(len(order)))
         if affordable < needed:
-            smaller = "smaller sizes" if self.candidates is None else "more or cheaper candidates"
-            unit = " FLOPs" if self.cost == "flops" else ""
-            raise Infeasible(
-                f"a budget of {self.budget:.3g}{unit} is too small for a useful plan: within the limits it buys "
-                f"{affordable} of the {needed} runs needed. Raise the budget, ease the limits or give {smaller}."
+            raise self._limits.too_small(
+                affordable, needed, "smaller sizes" if self.candidates is None else "more or cheaper candidates"
             )
         return affordable
-
-
-def _between(values: Array, limits: tuple[float, float]) -> Array:
-    return (values >= limits[0] * (1 - 1e-9)) & (values <= limits[1] * (1 + 1e-9))

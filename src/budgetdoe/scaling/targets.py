@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import Array, finite, number, positive, unknown
+from budgetdoe.inputs import Array, number, unknown
 from budgetdoe.scaling import tables
 from budgetdoe.scaling.display import short
-from budgetdoe.scaling.forecast import LOG_RATIOS, along_isoflop
 from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.tables import Compute
 
 RATIOS = np.array([10.0, 20.0, 40.0, 80.0])  # a compute level stands for these, as its best size is not yet known
-LARGEST_MODEL = 1e14  # of two numbers, the first is read as a model's size if it is below this, else as compute
+TUNED_STEP = 0.3  # e-folds either side of a best value, over which the slope of the loss is taken
+SEARCHED_RATIOS = np.geomspace(1e-3, 1e6, 84)
 
 
 class Aim(NamedTuple):
@@ -27,6 +29,7 @@ class Aim(NamedTuple):
     weights: Array | None = None
     parameters: Array | None = None
     relative: bool = True  # whether its error is a share of the quantity
+    is_regret: bool = False  # whether its mean square is the share of loss given up
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,17 @@ class OptimalSize:
 
     flops: float
 
-    def aim(self, law: Law, estimate: Array) -> Aim:
+    def aim(self, law: Law, estimate: Array, compute: Compute) -> Aim:
         if not law.splits_compute:
             raise InputError(f"{law.formula} has no best size. Choose a law in params and tokens alone.")
         flops = number(self.flops, "the target's flops", above=0)
-        best = LOG_RATIOS[law.function(estimate, along_isoflop(law, flops, LOG_RATIOS)[0])[0].argmin()]
+        searched = pd.DataFrame(compute.split(np.array(flops), SEARCHED_RATIOS))
+        best = SEARCHED_RATIOS[law.function(estimate, law.read(searched))[0].argmin()]
         # The lowest point of a parabola through three points a step apart moves by (first − last) / (2·curvature).
-        points = along_isoflop(law, flops, best + np.array([-1.0, 0.0, 1.0]))[0]
-        curvature = law.function(estimate, points)[0] @ [1, -2, 1]
+        points = pd.DataFrame(compute.split(np.array(flops), best * np.exp([-1.0, 0.0, 1.0])))
+        curvature = law.function(estimate, law.read(points))[0] @ [1, -2, 1]
         weights = np.array([[1, 0, -1]]) / (4 * curvature)  # log size moves half as far as log ratio
-        return Aim(f"best size at {flops:.3g} FLOPs", tables.as_table(pd.DataFrame(points), "target"), weights)
+        return Aim(f"best size at {flops:.3g} FLOPs", points, weights)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Exponent:
 
     name: str = "allocation"
 
-    def aim(self, law: Law, estimate: Array) -> Aim:
+    def aim(self, law: Law, estimate: Array, compute: Compute) -> Aim:
         held = dict(zip(law.parameters, estimate, strict=True))
         known = [*held, *(["allocation"] if law.guess is None and "beta" in held else [])]
         if self.name not in known:
@@ -74,25 +78,50 @@ def region(params: tuple[float, float], tokens: tuple[float, float]) -> pd.DataF
     return pd.DataFrame({"params": size.ravel(), "tokens": data.ravel()})
 
 
-def as_aim(target: Any, law: Law, estimate: Array) -> Aim:
+def as_aim(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
     if isinstance(target, OptimalSize | Exponent):
-        return target.aim(law, estimate)
-    first = target[0] if isinstance(target, list) and target else target
-    if not hasattr(first, "keys"):
-        values = np.atleast_1d(finite(target, "the target"))
-        positive(values.ravel(), "the target")
-        if values.shape == (2,) and values[0] < LARGEST_MODEL:
-            values = values[None]
-        if values.ndim != 1 and values.shape[1:] != (2,):
-            raise InputError("the target must be compute in FLOPs, (params, tokens) pairs or a table of runs.")
-        target = pd.DataFrame(values, columns=["flops"] if values.ndim == 1 else ["params", "tokens"])
-    points = tables.as_table(target, "the target")
-    if "flops" in points and "params" not in points:
+        return target.aim(law, estimate, compute)
+    points = tables.as_points(target, law.amount or "flops", compute, "the target")
+    if "flops" in points and "params" not in points and law.amount == "flops":
         flops = tables.read(points, ["flops"])["flops"]
         meaning = f"loss at {', '.join(f'{level:.3g}' for level in flops[:4])}{', ...' * (len(flops) > 4)} FLOPs"
-        runs = tables.split(flops[:, None], RATIOS if law.splits_compute else RATIOS[1:2])
+        runs = compute.split(flops[:, None], RATIOS if law.splits_compute else RATIOS[1:2])
         return Aim(meaning, pd.DataFrame({name: values.ravel() for name, values in runs.items()}))
     if len(points) == 1 and "params" in points and "tokens" in points:
         size, data = (short(values[0]) for values in tables.read(points, ["params", "tokens"]).values())
         return Aim(f"loss of {size} parameters on {data} tokens", points)
+    if len(points) == 1 and len(law.columns) == 1:
+        return Aim(f"loss at {short(law.read(points)[law.columns[0]][0])} {law.columns[0]}", points)
     return Aim(f"loss over {len(points)} target runs" if len(points) > 1 else "loss of the target run", points)
+
+
+def decided(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
+    """The aim of a law that may have recipes or tuned columns.
+
+    At target runs it is the gaps between the recipes; or without recipes, the best values of the tuned columns.
+    """
+    base = law.base or law
+    aim = as_aim(target, base, estimate[: len(base.parameters)], compute)
+    if aim.points is None:
+        assert aim.parameters is not None
+        return aim._replace(parameters=np.pad(aim.parameters, ((0, 0), (0, len(estimate) - len(base.parameters)))))
+    points = aim.points.reset_index(drop=True)
+    if law.bowl is not None:
+        points[list(law.tuned)] = np.exp(law.bowl.centre(estimate, base.read(points)))
+    if law.recipes is not None:
+        points[law.recipes.column] = law.recipes.labels[0]
+    if aim.weights is not None or law is base:
+        return aim._replace(points=points)
+    if law.recipes is not None:
+        variants = [points.assign(**{law.recipes.column: label}) for label in law.recipes.labels]
+        rows = np.array([first - second for first, second in combinations(np.eye(len(variants)), 2)])
+        meaning, rows = f"gap between the recipes in the {aim.meaning}", rows / np.sqrt(len(rows))
+    else:
+        # With slopes g at the guessed best and a Hessian RRᵀ, the loss given up is ½‖R⁻¹g‖².
+        assert law.bowl is not None
+        steps = np.exp([TUNED_STEP, -TUNED_STEP])
+        variants = [points.assign(**{name: points[name] * step}) for name in law.tuned for step in steps]
+        rows = np.kron(np.linalg.inv(law.bowl.parts(estimate)[1]), [1, -1]) / (2 * TUNED_STEP * np.sqrt(2))
+        meaning = f"best {' and '.join(law.tuned)} for the {aim.meaning}"
+    weights = np.kron(rows, np.eye(len(points))) / np.sqrt(len(points))
+    return Aim(meaning, pd.concat(variants, ignore_index=True), weights, is_regret=law.recipes is None)

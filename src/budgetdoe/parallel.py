@@ -1,4 +1,4 @@
-"""Independent repeats, on whichever back end `joblib.parallel_config` has chosen."""
+"""Independent tasks, on whichever back end `joblib.parallel_config` has chosen."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 
 
-def repeat(
+def in_parallel(
     task: Callable[..., Result], cases: Sequence[tuple[Any, ...]], progress: Callable[[int, int], None] | None
 ) -> list[Result]:
     """`task(*case)` for each case, in order. `progress` hears how many are done, and of how many."""

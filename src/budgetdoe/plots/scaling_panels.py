@@ -1,0 +1,207 @@
+"""The panels of a fit's figure. Each function draws one, on the axes that it is given."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.plots.base import COLOURS, label
+from budgetdoe.scaling import tables
+from budgetdoe.scaling.display import short
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from budgetdoe.scaling.forecast import Fit
+    from budgetdoe.scaling.laws import Law
+    from budgetdoe.scaling.outcomes import Outcomes
+
+BLUE, ORANGE, GREEN = COLOURS[:3]
+SERIES = (BLUE, *COLOURS[2:])  # orange is kept for answers
+TITLES = {"params": "parameters", "tokens": "tokens", "flops": "compute (FLOPs)"}
+AHEAD = 30.0  # times the largest run, up to which a curve is drawn if nothing further is asked
+POINTS = 40
+MOST_CURVES = 6
+
+
+def axes_for(panel: Axes, table: pd.DataFrame, *names: str) -> None:
+    """Name the x and then the y axis after these columns, each on a log scale if it is positive."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    for letter, axis, name in zip("xy", (panel.xaxis, panel.yaxis), names, strict=False):
+        panel.set(**{f"{letter}label": label(TITLES.get(name, name))})
+        if (table[name].dropna() > 0).all():
+            panel.set(**{f"{letter}scale": "log"})
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,), numticks=6))
+            axis.set_minor_formatter(NullFormatter())
+            axis.set_major_formatter(lambda value, _: short(value))
+
+
+def legend(panel: Axes) -> None:
+    """Below the panel, where it hides nothing."""
+    panel.legend(frameon=False, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3)
+
+
+def across(law: Law) -> str:
+    """The column that a curve of this law is drawn against."""
+    return law.amount or ("flops" if law.has_sizes else law.columns[0])
+
+
+def line(law: Law, runs: pd.DataFrame, asked: list[pd.DataFrame]) -> pd.DataFrame:
+    """Rows from the least run to past all that is asked. Other columns take the runs' commonest values."""
+    x = across(law)
+    known = tables.numbers(runs, x)
+    least, most = np.nanmin(known), np.nanmax(known)
+    wanted = [table[x].max() for table in asked if x in table]
+    if least > 0:
+        rows = pd.DataFrame({x: np.geomspace(least, max([AHEAD * most, *(2 * each for each in wanted)]), POINTS)})
+    else:
+        rows = pd.DataFrame({x: np.linspace(least, max([most, *wanted]), POINTS)})
+    others = [] if law.amount or law.has_sizes else list(law.columns[1:])
+    if others:
+        rows = rows.merge(runs.value_counts(others).head(MOST_CURVES).index.to_frame(index=False), how="cross")
+    return rows
+
+
+def band(panel: Axes, x: Any, rows: pd.DataFrame, colour: str, name: str | None, y: str = "loss") -> None:
+    prefix = "" if "lower" in rows else f"{y}_"
+    panel.plot(x, rows[y], color=colour, label=name and label(name))
+    panel.fill_between(x, rows[f"{prefix}lower"], rows[f"{prefix}upper"], color=colour, alpha=0.15, linewidth=0)
+
+
+def bands(panel: Axes, law: Law, rows: pd.DataFrame, name: str, y: str = "loss") -> None:
+    """A curve for each recipe, and for each value of a custom law's other columns."""
+    keys = [] if law.amount or law.has_sizes else list(law.columns[1:])
+    keys += [law.recipes.column] if law.recipes else []
+    for index, (values, part) in enumerate(rows.groupby(keys, sort=False) if keys else [((), rows)]):
+        named = ", ".join(f"{key} = {value}" for key, value in zip(keys[:2], values, strict=False)) or name
+        band(panel, part[across(law)], part, SERIES[index % len(SERIES)], named if index < MOST_CURVES else None, y)
+
+
+def answers(panel: Axes, x: str, rows: pd.DataFrame, y: str = "loss") -> None:
+    prefix = "" if "lower" in rows else f"{y}_"
+    reach = abs(rows[[f"{prefix}lower", f"{prefix}upper"]].to_numpy().T - rows[y].to_numpy())
+    panel.errorbar(rows[x], rows[y], reach, fmt="*", color=ORANGE, markersize=9, label="forecast", zorder=4)
+
+
+def _dots(fitted: Fit, runs: pd.DataFrame) -> dict[str, Any]:
+    """Runs are coloured by recipe, or else by their tokens a parameter."""
+    if recipes := fitted.law.recipes:
+        return {"s": 14, "c": [SERIES[int(code) % len(SERIES)] for code in recipes.codes(runs[recipes.column])]}
+    return {"s": 14, "c": runs["tokens"] / runs["params"], "norm": "log"} if fitted.law.has_sizes else {"s": 14}
+
+
+def losses(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> None:
+    law, runs, x = fitted.law, fitted.questions.runs, across(fitted.law)
+    panel.scatter(runs[x], runs["loss"], label="runs", zorder=3, **_dots(fitted, runs))
+    bands(panel, law, fitted.predict(line(law, runs, asked), level), "at the best size" if law.has_sizes else "fit")
+    if asked:
+        answers(panel, x, pd.concat(asked))
+    if len(
+        diverged := fitted.table[fitted.table["status"] == "diverged"]
+    ):  # at the top edge, so as not to flatten the rest
+        edge = panel.get_xaxis_transform()
+        panel.scatter(diverged[x], np.full(len(diverged), 0.98), marker="^", c="k", label="diverged", transform=edge)
+    axes_for(panel, runs, x)
+    panel.set(ylabel="loss", yscale="log" if runs["loss"].max() > 5 * runs["loss"].min() else "linear")
+    panel.set_title(label(f"{law.name} law, with its {level:.0%} band"), fontsize="medium")
+    legend(panel)
+
+
+def residuals(panel: Axes, fitted: Fit) -> None:
+    runs, x = fitted.runs[fitted.table["weight"] > 0], across(fitted.law)
+    style = _dots(fitted, runs)
+    dots = panel.scatter(runs[x], 100 * runs["residual"], **style)
+    if "norm" in style:
+        ticks = 20 * 4.0 ** np.arange(-6, 8)
+        panel.figure.colorbar(dots, ax=panel, label="tokens a parameter", ticks=ticks, format="%g").minorticks_off()
+    panel.axhline(0, color="0.5", linewidth=1)
+    axes_for(panel, runs, x)
+    panel.set_ylabel("residual (%)")
+
+
+def _decision(panel: Axes, row: pd.Series, name: str, *, first: bool) -> None:
+    """The chosen value, the range that is nearly as good, and the interval for the best, cut to what is drawn."""
+    view = panel.get_xlim()
+    near, likely = (
+        np.clip([row[f"{name}_{a}"], row[f"{name}_{b}"]], *view) for a, b in [("from", "to"), ("lower", "upper")]
+    )
+    names = ["nearly as good", "interval for the best", "chosen"] if first else [None] * 3
+    panel.plot(near, [row["loss"]] * 2, color=ORANGE, linewidth=7, alpha=0.3, solid_capstyle="butt", label=names[0])
+    panel.plot(likely, [row["loss"]] * 2, "|-", color=ORANGE, linewidth=1, label=names[1])
+    panel.plot(row[name], row["loss"], "*", color=ORANGE, markersize=11, label=names[2])
+    panel.set_xlim(view)
+
+
+def isoflops(panel: Axes, fitted: Fit, optimal: pd.DataFrame, level: float) -> None:
+    """Loss against size at fixed compute: for each decision, and in grey for two budgets among the runs."""
+    held = [name for name in fitted.law.inputs if name in optimal and name not in tables.SETTINGS]
+    among = fitted.predict({"flops": fitted.questions.runs["flops"].max() / np.array([30, 1]), **optimal[held].iloc[0]})
+    decisions = optimal.head(MOST_CURVES)
+    for index, (_, row) in enumerate(pd.concat([among, decisions]).iterrows(), -len(among)):
+        sizes = row["params"] * np.geomspace(1 / 12, 12, POINTS)
+        curve = fitted.predict({"flops": row["flops"], "params": sizes, **row[held]}, level)
+        recipe = f", {row[fitted.law.recipes.column]}" if fitted.law.recipes and index >= 0 else ""
+        name = None if index < -1 else "among the runs" if index < 0 else f"{row['flops']:.2g} FLOPs{recipe}"
+        band(panel, sizes, curve, "0.6" if index < 0 else SERIES[index], name)
+    axes_for(panel, optimal, "params")
+    for index, (_, row) in enumerate(decisions.iterrows()):
+        _decision(panel, row, "params", first=index == 0)
+    panel.set_ylabel("loss")
+    panel.set_title("isoFLOP curves", fontsize="medium")
+    legend(panel)
+
+
+def setting(panel: Axes, fitted: Fit, best: pd.DataFrame, name: str, level: float) -> None:
+    """Loss against one chosen column, with the others at their best, for the first row of `best`."""
+    row = best.iloc[0]
+    if name in fitted.law.tuned:
+        values = row[name] * np.geomspace(1 / 4, 4, POINTS)
+    else:
+        known = np.append(fitted.questions.columns[name], row[name])
+        values = (np.geomspace if known.min() > 0 else np.linspace)(known.min(), known.max(), POINTS)
+    held = [each for each in fitted.law.inputs if each in best]
+    band(panel, values, fitted.predict({**row[held], name: values}, level), BLUE, None)
+    axes_for(panel, pd.DataFrame({name: values}), name)
+    _decision(panel, row, name, first=True)
+    panel.set_ylabel("loss")
+    panel.set_title(label(f"best {name}: {short(row[name])}"), fontsize="medium")
+    legend(panel)
+
+
+def gaps(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> None:
+    """Each recipe's log loss less the first's."""
+    law = fitted.law
+    assert law.recipes is not None
+    by, (old, *others) = law.recipes
+    rows = line(law, fitted.questions.runs, asked).drop_duplicates(across(law))
+    olds = law.read(fitted.questions.complete(rows.assign(**{by: old})))
+    for index, new in enumerate(others, 1):
+        news = law.read(fitted.questions.complete(rows.assign(**{by: new})))
+        gap = pd.DataFrame(
+            100 * fitted.posterior.forecast(news, olds).interval(level).T, columns=["gap", "lower", "upper"]
+        )
+        name = f"{new} − {old}" if index <= MOST_CURVES else None
+        band(panel, rows[across(law)], gap, SERIES[index % len(SERIES)], name, "gap")
+    panel.axhline(0, color="0.5", linewidth=1)
+    axes_for(panel, rows, across(law))
+    panel.set_ylabel("gap in loss (%)")
+    panel.set_title(label(f"below 0, it beats {old}"), fontsize="medium")
+    legend(panel)
+
+
+def outcome(panel: Axes, fitted: Outcomes, name: str, curve: pd.DataFrame, forecasts: pd.DataFrame | None) -> None:
+    """One score or loss against scale, from rows that `predict` gave."""
+    x, own = across(fitted.law), [] if list(fitted.scores) == [name] else ["lower", "upper"]
+    panel.scatter(fitted.table[x], tables.numbers(fitted.table, name), s=14, color="0.4", label="runs", zorder=3)
+    bands(panel, fitted.law, curve.drop(columns=own, errors="ignore"), "fit", name)
+    if forecasts is not None:
+        answers(panel, x, forecasts.drop(columns=own, errors="ignore"), name)
+    if name in fitted.scores:
+        panel.axhline(fitted.scores[name].chance, color="0.5", linestyle=":", label="chance")
+    axes_for(panel, fitted.table, x)
+    panel.set_ylabel(label(name))
+    legend(panel)

@@ -1,0 +1,70 @@
+"""One recipe against another at a larger scale: the gap, what it is worth in compute, and where it changes sign."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from budgetdoe.inputs import Array
+from budgetdoe.scaling.choosing import DRAWS, Posterior
+from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.mixture import tails
+from budgetdoe.scaling.tables import Columns
+
+SPAN = math.log(1e6)  # e-folds of compute, either side of the run asked about, within which answers are sought
+STEPS = np.linspace(-SPAN, SPAN, 61)
+HERE = len(STEPS) // 2
+AHEAD = math.log(1e3)  # a crossover further above the run than this is no concern
+
+
+def crossing(grid: Array, values: Array, start: int) -> Array:
+    """Where each row of falling `values` passes zero, searching outward from `start`; infinite if it never does."""
+    ahead = values[:, start] > 0
+    passes = (values[:, :-1] > 0) & (values[:, 1:] <= 0) & ((np.arange(len(grid) - 1) >= start) == ahead[:, None])
+    return np.where(passes.any(axis=1), _nearest_zero(grid, values, passes, start), np.where(ahead, np.inf, -np.inf))
+
+
+def _nearest_zero(grid: Array, values: Array, passes: Array, start: int) -> Array:
+    place = np.where(passes, abs(np.arange(len(grid) - 1) + 0.5 - start), np.inf).argmin(axis=1)
+    before, after = (values[np.arange(len(values)), place + step] for step in (0, 1))
+    with np.errstate(all="ignore"):
+        return grid[place] + before / (before - after) * np.diff(grid)[place]
+
+
+def scaled(law: Law, run: Columns, steps: Array) -> dict[str, Array]:
+    """One run with its amount changed by these e-folds. Size and tokens keep their ratio."""
+    powers = {"params": 0.5, "tokens": 0.5, "unique_tokens": 0.5, "flops": 1.0} if law.has_sizes else {law.amount: 1.0}
+    return {name: values * np.exp(powers.get(name, 0.0) * steps) for name, values in run.items()}
+
+
+def at_scale(
+    posterior: Posterior, new: Columns, old: Columns, amounts: tuple[float, float], level: float
+) -> dict[str, float]:
+    """The chance that the `new` run beats the `old`, the compute multiplier, and any crossover.
+
+    `amounts` are the least among the fitted runs, below which a crossover means nothing, and that of these two runs.
+    """
+    law, (least, amount) = posterior.law, amounts
+    paths = [scaled(law, run, STEPS) for run in (new, old)]
+    both = {name: np.concatenate([path[name] for path in paths]) for name in new}
+    # The first row is the mean, which gives the estimates.
+    news, olds = np.split(
+        np.vstack([posterior.expected(both), posterior.draws(both, DRAWS, 0, smooth=True)]), 2, axis=1
+    )
+    gaps = news - olds
+    found = {"chance": float((gaps[1:, HERE] < 0).mean())}
+    if law.amount is None and not law.has_sizes:
+        return found
+    matched = crossing(STEPS, olds - news[:, [HERE]], HERE)
+    ends = np.quantile(matched[1:], tails(level), method="inverted_cdf")
+    found |= dict(zip(("multiplier", "multiplier_lower", "multiplier_upper"), np.exp([matched[0], *ends]), strict=True))
+    concern = (STEPS[1:] > math.log(least / amount)) & (STEPS[:-1] < AHEAD)
+    passes = (np.sign(gaps[:, :-1]) != np.sign(gaps[:, 1:])) & concern
+    places = np.where(
+        passes.any(axis=1), amount * np.exp(_nearest_zero(STEPS, gaps, passes, HERE).clip(-SPAN, SPAN)), np.nan
+    )
+    crossed = places[1:][np.isfinite(places[1:])]
+    ends = np.quantile(crossed, tails(level)) if np.isfinite(places[0]) and len(crossed) else np.full(2, np.nan)
+    found |= dict(zip(("crossover", "crossover_lower", "crossover_upper"), [places[0], *ends], strict=True))
+    return found | {"crossover_chance": len(crossed) / DRAWS}

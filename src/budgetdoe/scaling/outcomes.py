@@ -1,0 +1,111 @@
+"""Several outcomes of the same runs: the loss, further losses, and benchmark scores, which follow from the loss."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from budgetdoe.columns import Reading
+from budgetdoe.inputs import Array
+from budgetdoe.scaling import tables
+from budgetdoe.scaling.forecast import BLOCK, Fit
+from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.options import Options
+from budgetdoe.scaling.scores import Score
+from budgetdoe.scaling.tables import Compute
+
+NODES = 15  # equally likely values of the loss, which carry its uncertainty to a score
+
+
+def usual_log_loss(law: Law, table: pd.DataFrame) -> Array:
+    """What stands in for the loss of runs that have none: that of the law before any run."""
+    return law.function(law.prior()[0], law.read(table))[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcomes:
+    """The result of `scaling.fit` with `metric` or `losses`. `fits` has a `Fit` for each loss, by its column.
+
+    The `scores` follow the first of those. Without one they follow the `stand_in` law, at its usual parameters.
+    """
+
+    table: pd.DataFrame
+    options: Options
+    fits: Mapping[str, Fit]
+    scores: Mapping[str, Score]
+    stand_in: Law | None = None
+    reading: Reading | None = None
+
+    @property
+    def loss(self) -> Fit | None:
+        """The fit of the loss that the scores follow, which answers `optimal` and the other questions."""
+        return next(iter(self.fits.values()), None)
+
+    @property
+    def law(self) -> Law:
+        law = self.stand_in if self.loss is None else self.loss.law
+        assert law is not None
+        return law
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        of_scores = (note for score in self.scores.values() for note in score.notes)
+        of_losses = (f"{name}: {note}" for name, fitted in self.fits.items() for note in fitted.notes)
+        return (*(self.reading.warnings if self.reading else ()), *of_scores, *of_losses)
+
+    def predict(self, table: Any, level: float = 0.9) -> pd.DataFrame:
+        """The table with a forecast of each outcome under its name, and its interval as NAME_lower and NAME_upper.
+
+        If one metric was asked for, its interval is `lower` and `upper`.
+        """
+        table = self._runs(table)
+        found = {
+            name: fitted.predict(table, level)[["loss", "lower", "upper"]].to_numpy().T
+            for name, fitted in self.fits.items()
+        }
+        blocks = [self.log_losses(table[start : start + BLOCK]) for start in range(0, len(table), BLOCK) if self.scores]
+        for name, score in self.scores.items():
+            found[name] = np.hstack([score.interval(block, level) for block in blocks])
+        for name, (centre, lower, upper) in found.items():
+            prefix = "" if list(self.scores) == [name] else f"{name}_"
+            table = table.assign(**{name: centre, f"{prefix}lower": lower, f"{prefix}upper": upper})
+        return table
+
+    def summary(self, level: float = 0.9) -> dict[str, Any]:
+        """As plain data: the summary of each loss, and each score's chance."""
+        losses = {name: fitted.summary(level) for name, fitted in self.fits.items()}
+        metrics = {
+            name: {"chance": score.chance, "at_chance": bool(score.notes)} for name, score in self.scores.items()
+        }
+        return {"level": level, "losses": losses, "metrics": metrics, "notes": list(self.notes)}
+
+    def describe(self, level: float = 0.9, answers: tuple[str, ...] = ()) -> str:
+        """As text, with any `answers` to questions before the notes."""
+        through = next(iter(self.fits), "the loss of a usual language model")
+        lines = [f"{name}: {fitted.law.name} law, {fitted.tally}" for name, fitted in self.fits.items()]
+        lines += [f"{name}: an S-curve in {through}, from {score.chance:g}" for name, score in self.scores.items()]
+        return "\n\n".join(["\n".join(lines), *answers, *self.notes])
+
+    def __str__(self) -> str:
+        return self.describe()
+
+    __repr__ = __str__
+
+    def _runs(self, rows: Any) -> pd.DataFrame:
+        if self.loss is not None:
+            return self.loss.questions.complete(rows)
+        compute = Compute.of(self.table)
+        table = tables.as_points(rows, self.law.amount or "flops", compute, "the table to forecast")
+        if self.law.has_sizes and "params" not in table and "flops" in table:
+            return table.assign(**compute.split(tables.read(table, ["flops"])["flops"]))
+        return table
+
+    def log_losses(self, table: pd.DataFrame) -> Array:
+        """Rows of equally likely values of the log loss that the scores follow, at these runs."""
+        if self.loss is None:
+            return usual_log_loss(self.law, table)[None]
+        return self.loss.posterior.forecast(self.law.read(table)).quantiles((np.arange(NODES) + 0.5) / NODES)

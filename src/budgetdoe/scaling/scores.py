@@ -1,0 +1,99 @@
+"""A benchmark score as a function of the loss: chance, then an S-curve up to a ceiling.
+
+It is a law like any other, with a misfit and a drift, whose one column is the loss and whose value is the score.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, number
+from budgetdoe.scaling.constants import ScoreConstants
+from budgetdoe.scaling.formulas import one_by_one, stacked
+from budgetdoe.scaling.inference import Observations, infer
+from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.misfit import Misfit
+from budgetdoe.scaling.mixture import Mixture, Moments
+from budgetdoe.scaling.priors import Belief, Family
+from budgetdoe.scaling.tables import Columns
+
+LOG_LOSS = "log loss"
+UNIT = 0.05  # of log loss, which counts as an e-fold for the misfit: about what an e-fold of compute gains
+# How far up its S-curve a score is at the best run, as a logit. A family for each keeps the linearisation honest.
+STAGES = (-0.5, -6.5, -5.0, -3.5, -2.0, 1.0, 2.5)
+SUDDEN = 3.0  # times as steep as usual: a score that is still at chance may yet rise abruptly
+CLEAR = 0.03  # of the range above chance: a smaller rise over the runs is no sign of learning
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """The posterior of the score `name`, which lies between 0 and `full`, and is `chance` for a guesser."""
+
+    name: str
+    chance: float
+    full: float
+    posterior: Mixture
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, name: str, chance: float, scores: Array, log_loss: Array, constants: ScoreConstants) -> Score:
+        """From each run's score and log loss, either of which may be NaN. A `chance` above 1 means percentages."""
+        full = 100.0 if number(chance, f"the chance of {name}", at_least=0) > 1 else 1.0
+        if chance >= full:
+            raise InputError(f"the chance of {name} must be below {full:g}. Give a guesser's score, such as 0.25.")
+        if (outside := (scores < 0) | (scores > full)).any():
+            raise InputError(
+                f"{name} must lie between 0 and {full:g}, but row {outside.argmax()} has {scores[outside][0]:g}. "
+                "Divide percentages by 100, or give the chance as one too. For a loss, use losses (--losses)."
+            )
+        if not (known := np.isfinite(scores) & np.isfinite(log_loss)).any():
+            raise InputError(f"no finished run has a {name}. Fill in that column.")
+        columns, observed = {LOG_LOSS: log_loss[known]}, scores[known] / full
+        law = _law(chance / full, float(log_loss[known].min()), constants)
+        priors = law.priors()
+        start = priors.means[0]
+        mixture = infer(Observations(law, priors, columns, observed), start, np.ones(len(observed)))[0]
+        best, worst = mixture.expected({LOG_LOSS: np.array([log_loss[known].min(), log_loss[known].max()])})
+        at_chance = max(best - chance / full, 0) < CLEAR * (1 - chance / full) and best - worst < 2 * CLEAR
+        note = f"{name} is still at chance in these runs, so they cannot tell when it will rise. Add larger runs."
+        return cls(name, chance, full, mixture, (note,) * bool(at_chance))
+
+    def interval(self, log_loss: Array, level: float) -> Array:
+        """Rows of forecast, lower and upper, from rows of equally likely values of the log loss."""
+        each = [self.posterior.forecast({LOG_LOSS: values}) for values in log_loss]
+        centres, weights, means, sds = zip(*each, strict=True)
+        pooled = Moments(np.mean(centres, axis=0), np.hstack(weights) / len(each), np.vstack(means), np.vstack(sds))
+        return self.full * np.clip(pooled.interval(level), 0, 1)
+
+
+def _law(chance: float, best: float, constants: ScoreConstants) -> Law:
+    def beliefs(stage: float, steepness: float) -> list[Belief]:
+        return [
+            Belief("how far the score has come", {"stage": 1}, stage, 0.8),
+            Belief("how fast it rises", {"steepness": 1}, math.log(steepness), constants.steepness_spread),
+            Belief("its ceiling", {"headroom": 1}, math.log(constants.headroom), 0.7),
+            Belief("its floor", {"floor": 1}, chance, constants.floor_spread * (1 - chance)),
+        ]
+
+    families = tuple(Family(1.0, beliefs(stage, constants.steepness)) for stage in STAGES)
+    families += tuple(Family(0.25, beliefs(stage, SUDDEN * constants.steepness)) for stage in STAGES if stage < -4)
+    misfit = Misfit(constants.misfit, constants.noise, constants.drift, units={LOG_LOSS: UNIT}).scaled(1 - chance)
+    formula = "floor + (1 - floor) / (1 + headroom) / (1 + exp(-stage) * (loss / least loss)^steepness)"
+    parameters, logged = ("stage", "steepness", "headroom", "floor"), frozenset({"steepness", "headroom"})
+    return Law("score", formula, parameters, (LOG_LOSS,), partial(_function, best), families, misfit, logged)
+
+
+def _function(best: float, parameters: Array, columns: Columns) -> tuple[Array, Array]:
+    from scipy.special import expit
+
+    stage, log_steepness, log_headroom, floor = one_by_one(parameters)
+    climb = np.exp(np.minimum(log_steepness, 30)) * (best - columns[LOG_LOSS])
+    risen, ceiling = expit(stage + climb), expit(-log_headroom)
+    gain = (1 - floor) * ceiling * risen
+    by_stage = gain * (1 - risen)
+    return floor + gain, stacked(by_stage, by_stage * climb, -gain * (1 - ceiling), 1 - ceiling * risen)

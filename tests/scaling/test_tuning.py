@@ -1,0 +1,93 @@
+"""Which learning rate and batch? The runs are simulated: a bowl with a cliff, unlike the fit's in its details."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import budgetdoe as bd
+from budgetdoe import scaling
+
+TUNED = ["lr", "batch"]
+AT = {"params": 3e9, "tokens": 1e11}
+
+
+class Landscape:
+    def __init__(self, truth, seed):
+        self.truth, self.rng = truth, np.random.default_rng(seed)
+        self.powers = self.rng.normal([[-0.35, 0], [0.1, 0.45]], 0.25)
+        self.middle = self.rng.normal(np.log([2e-3, 200]), 0.6)
+
+    def best(self, runs):
+        scales = np.log(np.column_stack([runs["params"], runs["tokens"]]) / [2e8, 6e9])
+        return np.exp(self.middle + scales @ self.powers.T)
+
+    def regret(self, runs):
+        rate, batch = np.log(runs[TUNED].to_numpy() / self.best(runs)).T
+        return 0.005 * (rate**2 + batch**2 - 0.8 * rate * batch)
+
+    def trained(self, runs):
+        loss = self.truth(runs) * np.exp(self.regret(runs) + self.rng.normal(0, 0.002, len(runs)))
+        return runs.assign(loss=loss.where(runs.lr < 6 * self.best(runs)[:, 0], self.rng.uniform(6, 8, len(runs))))
+
+
+@pytest.fixture
+def grid(sweep):
+    runs = sweep(sizes=(5e7, 1e8, 2e8, 4e8, 8e8), ratios=(10, 30, 90)).drop(columns="loss")
+    runs = runs.merge(pd.DataFrame({"lr": np.geomspace(2.5e-4, 1.6e-2, 7)}), how="cross")
+    return runs.merge(pd.DataFrame({"batch": 32 * 2 ** np.arange(6)}), how="cross")
+
+
+def test_the_best_values_are_found_beside_diverged_runs(truth, grid, reloaded):
+    landscape = Landscape(truth, 0)
+    runs = landscape.trained(grid)
+    fitted = scaling.fit(runs, tune=TUNED)
+    found = fitted.best(AT)
+    assert found[TUNED].to_numpy() == pytest.approx(landscape.best(found), rel=0.2)
+    assert (runs.loss >= 6).sum() > 30 and (fitted.table.status == "diverged").equals(runs.loss >= 6)
+    assert landscape.regret(found.assign(lr=found.lr_to, batch=found.batch))[0] > 0.002
+    assert fitted.predict(AT).lr[0] == found.lr[0] and fitted.best(AT | {"batch": 64}).lr[0] < found.lr[0]
+    pd.testing.assert_frame_equal(reloaded(fitted).best(AT), found)
+
+
+def test_a_twentieth_of_the_grid_keeps_its_promise_and_the_intervals_cover(truth, grid):
+    planned = scaling.plan(0.05 * grid.flops.sum(), AT, grid, tune=TUNED)
+    assert planned.cost <= 0.05 * grid.flops.sum() and planned.comparison.error.idxmin() == "this plan"
+    regrets, covered = [], []
+    for seed in range(10):
+        landscape = Landscape(truth, seed)
+        found = scaling.fit(landscape.trained(planned.sheet), tune=TUNED).best(AT)
+        regrets.append(landscape.regret(found)[0])
+        lower, upper = (found[[f"{name}_{end}" for name in TUNED]].to_numpy() for end in ("lower", "upper"))
+        covered.append((lower < landscape.best(found)) & (landscape.best(found) < upper))
+    assert np.mean(regrets) < planned.error < 0.004 and np.mean(covered) >= 0.85
+
+
+def test_a_second_round_looks_near_what_the_first_found(truth, grid):
+    landscape = Landscape(truth, 1)
+    first = landscape.trained(grid[grid.params <= 1e8])
+    second = scaling.plan(1e20, AT, completed=first, tune=TUNED)
+    assert np.median(landscape.regret(second.sheet)) < 0.03 and second.cost <= 1e20
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda runs: scaling.fit(runs.assign(lr=1e-3), tune=TUNED), "lr never varies"),
+        (lambda runs: scaling.fit(runs.assign(lr=runs.lr - 1e-3), tune=TUNED), "lr must be positive"),
+        (lambda runs: scaling.fit(runs, tune="rate"), "unknown column 'rate'"),
+        (lambda runs: scaling.fit(runs, tune="params"), "does not use already"),
+        (lambda runs: scaling.fit(runs[:60]).best(AT), "none can be chosen"),
+        (lambda runs: scaling.plan(1e21, AT, tune=TUNED), "which values of lr may be tried"),
+    ],
+)
+def test_bad_requests_are_named(truth, grid, ask, message):
+    with pytest.raises(bd.InputError, match=message):
+        ask(grid.assign(loss=truth))
+
+
+def test_a_column_that_moves_only_with_scale_is_called_out(truth, sweep):
+    fitted = scaling.fit(sweep().eval("lr = 0.3 / params ** 0.3"), tune="lr")
+    found = fitted.best(AT).iloc[0]
+    assert (
+        any("lr is never varied at one scale" in note for note in fitted.notes) and found.lr_upper > 4 * found.lr_lower
+    )
