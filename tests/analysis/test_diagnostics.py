@@ -94,7 +94,7 @@ def test_what_is_not_estimable_is_marked():
 
 
 def test_efficiencies_have_their_closed_forms():
-    problem = bd.Problem(X5, "1 + x + x**2")
+    problem = bd.Problem(X5, "1 + x + x**2", criterion="A")
     even, centred = bd.evaluate(problem, [4, 0, 4, 0, 4]), bd.evaluate(problem, [3, 0, 6, 0, 3])
     determinant = (27 / 32) ** (1 / 3)
     assert bd.diagnose(even, criteria=["A", "D", "G"]).efficiencies.tolist() == pytest.approx([8 / 9, 1, 1], rel=1e-5)

@@ -116,3 +116,18 @@ def test_a_level_without_runs_leaves_no_test():
 def test_bad_effects_are_named(effects, message):
     with pytest.raises(bd.InputError, match=message):
         diagnosed(FEEDS, "feed", effects=effects)
+
+
+@pytest.mark.parametrize("response", ["quadratic(a, b)", bd.Blocks("a*b", "a", sd=1), ["a + b", "quadratic(a, b)"]])
+def test_the_default_design_is_the_same_in_any_units(response):
+    coded = bd.grid(a=np.linspace(-1, 1, 5), b=np.linspace(-1, 1, 5))
+    limits = [bd.Budget(np.random.default_rng(0).uniform(1, 2, 25), 14)]  # uneven costs leave no ties
+    tables = coded, coded.assign(a=170 + 30 * coded.a, b=2 + coded.b)
+    first, second = (bd.solve(bd.Problem(table, response, constraints=limits), effort=0.1) for table in tables)
+    assert first.counts.tolist() == second.counts.tolist()
+
+
+def test_a_matrix_of_regressors_keeps_the_summed_variance_and_its_own_units():
+    design = bd.evaluate(bd.Problem([[1, 10], [1, 20]]), [2, 2])
+    assert design.value == pytest.approx(design.covariance.trace())
+    assert bd.diagnose(design, criteria=()).terms.power["x1"] == pytest.approx(f_power(100, 1, 2))

@@ -61,7 +61,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         keep = self.__dict__.update
-        default = "A"
+        default = "A" if self.response is None else "D"
         constraints = self.constraints if isinstance(self.constraints, Iterable) else [self.constraints]
         keep(criterion=as_criterion(default if self.criterion is None else self.criterion), _linearise=None)
         keep(candidates=_own(self.candidates, "candidates"), constraints=tuple(constraints))
