@@ -13,7 +13,7 @@ from pyomo.gdp import Disjunction
 import budgetdoe as bd
 from budgetdoe import builders
 
-SCIP_SECONDS = 5  # it can take very long to show that no design is estimable
+SCIP_SECONDS = 2  # it can take very long to show that no design is estimable
 CONSTRAINTS = ["budget", "bill", "either", "disjunction", "rent", "slots", "twins", "norm"]
 OBJECTIVES = ["variance", "variance", "cost", "both", "profit"]
 

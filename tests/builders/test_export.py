@@ -1,6 +1,8 @@
 """The integer model as a file, and solvers by name."""
 
 import itertools
+import re
+from dataclasses import replace
 
 import highspy
 import numpy as np
@@ -134,3 +136,13 @@ def test_what_a_file_cannot_hold_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
     bd.builders.write_model(bd.builders.two_level_model(50).model, tmp_path / "design.nl")
     assert (tmp_path / "design.nl").read_text().startswith("g")
+
+
+@pytest.mark.parametrize("relaxation", [False, True])
+@pytest.mark.parametrize("noise", [1e-5, 1e5])
+def test_the_variances_unit_does_not_change_the_files_design(noise, relaxation, tmp_path):
+    bd.builders.pyomo_model(replace(problem("D"), noise_sd=noise)).write(tmp_path / "design.mps", relaxation=relaxation)
+    counts, objective = solve_on_scip(tmp_path / "design.mps")
+    way, power = re.search(r"objective_(over|times)_2_to_the_(\d+)", (tmp_path / "design.mps").read_text()).groups()
+    objective *= 2.0 ** (int(power) if way == "over" else -int(power)) / noise**2
+    assert (size("D", counts), objective) == pytest.approx([SIZES["D"].min()] * 2, rel=3e-4)

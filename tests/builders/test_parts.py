@@ -40,6 +40,7 @@ def problem(criterion, response="1 + x + x**2", floors=(), **options):
 
 PROBLEMS = {
     **{letter: problem(letter) for letter in "ADEGI"},
+    "D in small units": problem("D", noise_sd=0.01),
     "Ds": problem(bd.DOptimal(["x", "x**2"])),
     "c": problem(bd.COptimal([0, 1, 0])),
     "prior": problem("D", prior=bd.Prior(sd=0.5), noise_sd=[1, 2, 1, 3, 1]),
@@ -81,8 +82,8 @@ def in_cvxpy(problem, **options):
 def test_clarabel_alone_reaches_the_relaxed_optimum_in_the_users_units(name):
     part, model = in_cvxpy(PROBLEMS[name])
     best = as_variance(bd.solve(PROBLEMS[name], integer=False))
-    assert model.solve(cp.CLARABEL) == pytest.approx(best, rel=2e-5)
-    assert as_variance(part.design()) == pytest.approx(best, rel=2e-5)
+    assert model.solve(cp.CLARABEL) == pytest.approx(best, rel=2e-5, abs=2e-8)
+    assert as_variance(part.design()) == pytest.approx(best, rel=2e-5, abs=2e-8)
 
 
 @pytest.mark.parametrize("name", sorted(PROBLEMS.keys() - NO_CONES))

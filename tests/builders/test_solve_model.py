@@ -95,6 +95,57 @@ def test_cones_of_every_kind_hold_and_alone_limit_the_runs(limit, integer):
     assert (result.status, result.objective) == ("optimal", pytest.approx(best, rel=1e-5))
 
 
+@pytest.mark.parametrize(
+    "goal",
+    [
+        lambda part: 10 * part.variance + cp.sum_squares(part.counts - 2),
+        lambda part: part.variance - cp.log(25 - cp.sum(part.counts)),
+        lambda part: 1000 * part.variance + cp.sum(cp.huber(part.counts - 5, 2)),
+        lambda part: cp.sum(part.counts) / 4 - cp.log_det(part.information),
+    ],
+)
+def test_a_nonlinear_objective_is_scored_as_written(goal):
+    part = builders.cvxpy_part(bd.Problem(QUADRATIC))
+    model = cp.Problem(cp.Minimize(goal(part)), [*part.constraints, part.variance <= 5])
+    best, result = model.solve(cp.CLARABEL), builders.solve_model(model, gap=1e-5)
+    assert (result.status, result.objective) == ("optimal", pytest.approx(best, rel=1e-5, abs=1e-6))
+    assert result.bound <= best + 1e-6 * abs(best)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e20])
+def test_a_nonlinear_pyomo_objective_in_any_unit(unit):
+    """The best variances of three, four and five runs are 3, 2 and 5/3."""
+    pytest.importorskip("pyscipopt")
+    model, counts = hosted(bd.Problem(QUADRATIC, constraints=[bd.RunCount(at_most=9)]))
+    model.goal.set_value(unit * sum(counts) ** 2 + 10 * unit * model.trial.variance)
+    assert builders.solve_model(model).objective == pytest.approx(unit * (16 + 10 * 2))
+
+
+def test_a_big_m_does_not_loosen_a_limit_on_the_variance():
+    """Eight runs have a variance of 1, which is not below 0.99."""
+    model, counts = hosted(bd.Problem(QUADRATIC, constraints=[bd.RunCount(at_most=20)]))
+    model.trial.variance.setub(1e7)
+    model.fine = pyo.Var(bounds=(0, 100))
+    model.either = Disjunction(expr=[[model.trial.variance <= 0.99], [model.fine >= 50]])
+    model.goal.set_value(sum(counts) + model.fine)
+    assert builders.solve_model(model).objective == 9
+
+
+def test_a_fractional_part_leaves_integer_counts_whole():
+    counts = cp.Variable(5, integer=True)
+    part = builders.cvxpy_part(bd.Problem(QUADRATIC, constraints=[bd.RunCount(5)]), counts, integer=False)
+    assert builders.solve_model(cp.Problem(cp.Minimize(part.variance), part.constraints)).objective == pytest.approx(
+        5 / 3
+    )
+
+
+def test_counts_as_spending_in_flops():
+    spent = cp.Variable(5, nonneg=True)
+    part = builders.cvxpy_part(bd.Problem(QUADRATIC), spent / 1e20)
+    result = builders.solve_model(cp.Problem(cp.Minimize(cp.sum(spent)), [*part.constraints, part.variance <= 1]))
+    assert result.objective == pytest.approx(8e20, rel=2e-6)
+
+
 def test_a_convex_objective_of_several_variances():
     parts = [builders.cvxpy_part(bd.Problem(rows)) for rows in (QUADRATIC, 2 * QUADRATIC)]
     limits = [*parts[0].constraints, *parts[1].constraints, sum(cp.sum(part.counts) for part in parts) <= 10]
@@ -230,7 +281,7 @@ def test_bad_cvxpy_hosts():
 def test_a_variance_that_no_spending_reaches():
     problem = bd.Problem(QUADRATIC, constraints=[bd.MaxRepeats(1, np.arange(5) != 2)])
     part = builders.cvxpy_part(problem)
-    with pytest.raises(bd.Infeasible, match="variance"):
+    with pytest.raises(bd.SolverFailed, match="limit on a variance"):
         builders.solve_model(cp.Problem(cp.Minimize(cp.sum(part.counts)), [*part.constraints, part.variance <= 0.1]))
 
 

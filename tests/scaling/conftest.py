@@ -53,7 +53,9 @@ def promise():
         covariance += misfit.drift**2 * misfit.drift_covariance(sites.column, sites)
         covariance += np.diag(assumed.noise * assumed.law.noise(assumed.estimate, columns)) ** 2
         for stray in rng.multivariate_normal(np.zeros(len(covariance)), covariance, count):
-            moves = width * assumed.root[:, 1:] @ rng.standard_normal(assumed.root.shape[1] - 1)  # the first is the loss's unit
+            moves = (
+                width * assumed.root[:, 1:] @ rng.standard_normal(assumed.root.shape[1] - 1)
+            )  # the first is the loss's unit
             # A recipe's level has a flat prior, but the plan expects a gap of about a tenth of that prior's width.
             parameters = assumed.estimate + moves * [0.1 if "level" in name else 1 for name in assumed.law.parameters]
             log_loss = assumed.law.function(parameters, columns)[0] + stray

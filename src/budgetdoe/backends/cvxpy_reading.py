@@ -66,17 +66,25 @@ class CvxpyReading:
     columns: list[Array]
     sign: int
     _copy: Any
+    _worth: float  # the objective over that of the copy
     _steps: tuple[Any, Any]  # how cvxpy reduced the copy, and how to undo that
 
     def load(self, x: Array) -> None:
         """Make `x` the variables' values."""
         self._copy.unpack_results(x[: self.form.width], *self._steps)
 
-    def meets_cones(self, x: Array) -> bool:
-        """Whether `x` meets the nonlinear constraints as the user wrote them. It becomes the variables' values."""
+    @property
+    def is_linear(self) -> bool:
+        """Whether the form has no variables that only stand above a term, as those of a cone or a maximum do."""
+        return bool(self._copy.objective.expr.is_affine()) and not self.form.cones
+
+    def objective_at(self, x: Array) -> float:
+        """As the user wrote it, or infinity if `x` breaks a nonlinear constraint. It becomes the variables' values."""
         self.load(x)
         with np.errstate(all="ignore"):
-            return all(_share_broken(constraint) <= TOLERANCE for constraint in self._copy.constraints)
+            if all(_share_broken(constraint) <= TOLERANCE for constraint in self._copy.constraints):
+                return self._worth * float(self._copy.objective.value)
+        return math.inf
 
 
 def read_cvxpy(objective: Any, constraints: Sequence[Any], watched: Sequence[Any]) -> CvxpyReading:
@@ -93,7 +101,7 @@ def read_cvxpy(objective: Any, constraints: Sequence[Any], watched: Sequence[Any
     data, *steps = copy.get_problem_data(_Handback(), ignore_dpp=True)
     form = _form(data)
     reading = CvxpyReading(
-        replace(form, costs=worth * form.costs, offset=worth * form.offset), [], sign, copy, (*steps,)
+        replace(form, costs=worth * form.costs, offset=worth * form.offset), [], sign, copy, worth, (*steps,)
     )
     reading.load(np.arange(form.width, dtype=float))  # which leaves each twin holding its own columns
     return replace(reading, columns=[np.ravel(twin.value).astype(int) for twin in twins])

@@ -35,6 +35,8 @@ class Curve(NamedTuple):
     function: Callable[[list[Any]], Any]
     lower: float
     upper: float
+    is_scaled: bool = False  # already, by whoever wrote it
+    is_objective: bool = False  # then the function is a nonlinear objective less the last column, which is its height
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,6 +68,11 @@ class MatrixForm:
 
     def objective(self, x: Array) -> float:
         return float(self.costs @ x[: self.width] + self.offset)
+
+    def raise_heights(self, x: Array) -> None:
+        """Set the variable that stands for a nonlinear objective to that objective's value."""
+        for curve in (curve for curve in self.curves if curve.is_objective):
+            x[curve.columns[-1]] = curve.function([*x[curve.columns[:-1]].tolist(), 0.0])
 
     def rounded(self, x: Array) -> Array:
         return np.where(self.integer, np.round(x), np.clip(x, self.least, self.most)) + 0  # never -0
@@ -111,17 +118,6 @@ class MatrixForm:
         index = np.flatnonzero(kept)
         names = tuple(self.names[row] for row in index)
         return replace(self, matrix=self.matrix[index], lower=self.lower[index], upper=self.upper[index], names=names)
-
-    def with_cone_sides(self) -> MatrixForm:
-        """With the rows −t <= xⱼ <= t that each second-order cone ‖x‖ <= t implies."""
-        form = self
-        for cones in (cones for cones in self.cones if cones.kind == "second order"):
-            entries = np.flatnonzero(np.arange(len(cones.offset)) % cones.size)
-            heads = entries - entries % cones.size
-            for sign in (1, -1):
-                lower = -cones.offset[heads] - sign * cones.offset[entries]
-                form = form.with_rows(cones.matrix[heads] + sign * cones.matrix[entries], lower)
-        return form
 
     def with_implied_limits(self) -> MatrixForm:
         """Each variable can at most use what a row has left when all the others use the least that they can."""

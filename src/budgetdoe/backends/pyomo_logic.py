@@ -20,6 +20,7 @@ LOGIC = {Disjunct, Disjunction, pyo.LogicalConstraint}
 @dataclass(frozen=True, eq=False)
 class _LogicReading(PyomoReading):
     truths: list[tuple[Any, int]]  # each Boolean variable, and the column of its binary
+    copy: Any  # which owns the variables that the transformation added
 
     def load(self, x: Array) -> None:
         super().load(x)
@@ -60,4 +61,5 @@ def read_with_logic(model: Any, skipped: Collection[Any] = ()) -> PyomoReading:
         [original.get(id(variable), variable) for variable in reading.variables],
         plain.objective,
         [(variable, column_of[binary]) for variable, binary in binaries if binary in column_of],
+        copy,
     )

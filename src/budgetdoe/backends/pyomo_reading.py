@@ -159,7 +159,9 @@ def _above(form: MatrixForm, objective: Curve) -> MatrixForm:
     """Minimise a new variable that is at least a nonlinear objective."""
     form, height = form.with_columns(1)
     below = objective._replace(
-        columns=np.append(objective.columns, height), function=lambda x: objective.function(x[:-1]) - x[-1]
+        columns=np.append(objective.columns, height),
+        function=lambda x: objective.function(x[:-1]) - x[-1],
+        is_objective=True,
     )
     return replace(form.changed_at(height, costs=1), curves=(*form.curves, below))
 

@@ -16,6 +16,7 @@ from budgetdoe.inputs import Array, unknown
 
 SCIP = "scip_direct"
 GET_SCIP = "install SCIP with `pip install pyscipopt`, or with this package's `scip` extra"
+NONLINEAR_TOLERANCE = 1e-8  # SCIP tightens it by itself on nonlinear models, and fails if it starts any lower
 # By solver family: its names for the gap and the node limit, and its settings. SCIP deadlocks if it logs.
 OPTIONS: dict[str, tuple[str, str | None, dict[str, float]]] = {
     "scip": ("limits/gap", "limits/nodes", {"display/verblevel": 0, "numerics/feastol": 1e-9}),
@@ -49,6 +50,8 @@ def run_named(name: str, form: MatrixForm, start: Array, limits: Limits) -> Answ
 
     solver = pyomo_solver(name)
     gap_name, nodes_name, options = OPTIONS.get(name.split("_")[0], (None, None, {}))
+    if form.curves and "scip" in name:
+        options = options | {"numerics/feastol": NONLINEAR_TOLERANCE}
     stops = {gap_name: limits.gap, nodes_name: limits.nodes}
     options = options | {key: value for key, value in stops.items() if key and value is not None}
     seconds = None if math.isinf(limits.seconds) else limits.seconds
@@ -56,7 +59,12 @@ def run_named(name: str, form: MatrixForm, start: Array, limits: Limits) -> Answ
         solver.config.warmstart_discrete_vars = True
     elif seconds is not None:
         seconds = max(1, math.ceil(seconds))  # separate programs take whole seconds, and read 0 as no limit
-    results = solver.solve(model, load_solutions=False, timelimit=seconds, options=options)
+    try:
+        results = solver.solve(model, load_solutions=False, timelimit=seconds, options=options)
+    except Exception as error:
+        if type(error) is not Exception:  # which is how SCIP reports numerical trouble
+            raise
+        return Answer(None, seconds=time.perf_counter() - started)
 
     ending, bound = str(results.solver.termination_condition), results.problem.lower_bound
     if ending.endswith("Interrupt"):

@@ -15,7 +15,7 @@ import pyomo.core as pyo
 from pyomo.core.expr import LinearExpression
 
 from budgetdoe.backends.matrix_form import MatrixForm, reach
-from budgetdoe.backends.units import over_rows, row_scales
+from budgetdoe.backends.units import LEEWAY, scaled, variable_units
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 
@@ -45,7 +45,7 @@ def side(limit: float) -> float | None:
     return float(limit) if math.isfinite(limit) else None
 
 
-def to_pyomo(form: MatrixForm, column_names: Sequence[str] = ()) -> Any:
+def to_pyomo(form: MatrixForm, column_names: Sequence[str] = (), objective_name: str = "objective") -> Any:
     """A model with the variables `x`. Its rows have the form's names if the columns have names too."""
     model = pyo.ConcreteModel("design")
     model.x = pyo.Var(_distinct(column_names) or range(form.width))
@@ -53,7 +53,7 @@ def to_pyomo(form: MatrixForm, column_names: Sequence[str] = ()) -> Any:
     for variable, least, most, integer in zip(x, form.least, form.most, form.integer, strict=True):
         variable.domain = pyo.Integers if integer else pyo.Reals
         variable.bounds = side(least), side(most)
-    model.objective = pyo.Objective(expr=weighted_sum(form.costs, x) + form.offset)
+    model.add_component(objective_name, pyo.Objective(expr=weighted_sum(form.costs, x) + form.offset))
 
     rows = list(zip(form.lower, row_sums(form.matrix, x), form.upper, strict=True))
     rows += [(curve.lower, curve.function([x[i] for i in curve.columns]), curve.upper) for curve in form.curves]
@@ -73,10 +73,15 @@ def checked_path(path: str | Path) -> Path:
 
 
 def write(form: MatrixForm, column_names: Sequence[str], path: Path) -> None:
-    """Save with the rows scaled. Variables and the objective keep their names and units."""
+    """Save a scaled copy. A variable or an objective that is far from one changes its unit, and its name says so."""
     import pyomo.environ  # noqa: F401 (it registers the writers)
 
-    model = to_pyomo(_without_specks(over_rows(form, row_scales(form))), column_names)
+    units = np.where(np.abs(np.log2(variable_units(form))) > np.log2(LEEWAY), variable_units(form), 1)
+    form, units, worth, _ = scaled(replace(form, units=units))
+    if 1 / LEEWAY <= worth <= LEEWAY:
+        form, worth = replace(form, costs=form.costs * worth, offset=form.offset * worth), 1.0
+    names = [_in_unit(name, unit) for name, unit in zip(column_names, units, strict=True)]
+    model = to_pyomo(_without_specks(form), names, _in_unit("objective", worth))
     # Writers leave out a variable that is in no row, such as one that is fixed.
     seen = np.concatenate([form.matrix.indices[form.matrix.data != 0], *(curve.columns for curve in form.curves)])
     x = list(model.x.values())
@@ -94,6 +99,11 @@ def write(form: MatrixForm, column_names: Sequence[str], path: Path) -> None:
             path.write_text(path.read_text().replace(" ^ 2", " ^2"))
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+
+
+def _in_unit(name: str, unit: float) -> str:
+    power = round(math.log2(unit))
+    return f"{name}_{'over' if power > 0 else 'times'}_2_to_the_{abs(power)}" if power else name
 
 
 def _without_specks(form: MatrixForm) -> MatrixForm:

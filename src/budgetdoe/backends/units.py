@@ -45,7 +45,7 @@ def scaled(form: MatrixForm) -> Scaled:
         units=np.ones(form.width),
         matrix=_times_columns(form.matrix, units),
         cones=tuple(_scaled_cones(cones, units) for cones in form.cones),
-        curves=tuple(_scaled_curve(curve, units) for curve in form.curves),
+        curves=tuple(_scaled_curve(curve, units, _curve_size(form, curve, units)) for curve in form.curves),
     )
     row_units = row_scales(result)
     return Scaled(over_rows(result, row_units), units, worth, row_units)
@@ -85,23 +85,31 @@ def variable_units(form: MatrixForm) -> Array:
         votes = np.bincount(matrix.indices[telling], minlength=form.width)
         exponents += np.round(np.bincount(matrix.indices[telling], suggested, form.width) / np.maximum(votes, 1))
         known |= votes > 0
-    return 2.0 ** np.where(inferred & (2 ** np.abs(exponents) <= LEEWAY), 0, exponents)
+    units = 2.0 ** np.where(inferred & (2 ** np.abs(exponents) <= LEEWAY), 0, exponents)
+    for curve in (curve for curve in form.curves if curve.is_objective):
+        units[curve.columns[-1]] = _curve_size(form, curve, units)
+    return units
 
 
 def admits(form: MatrixForm, x: Array) -> bool:
     """Whether `x` meets the bounds, the rows and the curves. Cones are checked on the model that they came from."""
     slack = np.where(form.integer, 0, TOLERANCE * np.abs(x))
     inside = ((form.least - slack <= x) & (x <= form.most + slack)).all() and not (x[form.integer] % 1).any()
-    return bool(inside) and not broken_sides(form, x)[0].any() and all(_meets(curve, x) for curve in form.curves)
+    return bool(inside) and not broken_sides(form, x)[0].any() and _meets_curves(form, x)
 
 
 def broken_sides(form: MatrixForm, x: Array) -> tuple[Array, Array]:
     """For each row, the side that `x` breaks (−1, 0 or 1), and the size of its terms."""
     matrix = form.matrix
     total, size = matrix @ x, abs(matrix) @ np.abs(x)
-    # Whole numbers may miss by rounding error alone. A continuous variable is no more exact than the solver.
-    loose = largest_in_rows(matrix, matrix.data * (variable_units(form) * ~form.integer)[matrix.indices])
-    slack = np.where(loose > 0, TOLERANCE * (size + np.minimum(loose, _nearer_limit(form)) / 10), ROUNDING * size)
+    # Whole numbers may miss by rounding error alone. The continuous terms are no more exact than the solver, but the
+    # whole ones are first moved to the limit, or a big M that cancels there would loosen the row.
+    continuous = np.where(form.integer, 0, x)
+    whole = total - matrix @ continuous
+    left = np.abs([form.lower - whole, form.upper - whole]).min(axis=0)
+    usual = largest_in_rows(matrix, matrix.data * (variable_units(form) * ~form.integer)[matrix.indices])
+    floor = np.minimum(usual, np.where(left > ROUNDING * size, left, math.inf)) / 10
+    slack = ROUNDING * size + TOLERANCE * (abs(matrix) @ np.abs(continuous) + floor)
     side = (total > form.upper + slack).astype(int) - (total < form.lower - slack)
     return side, np.where(size > 0, size, largest_in_rows(matrix))
 
@@ -113,18 +121,30 @@ def largest_in_rows(matrix: Any, values: Array | None = None) -> Array:
     return largest
 
 
-def _meets(curve: Curve, x: Array) -> bool:
-    value = curve.function(x[curve.columns].tolist())
-    slack = TOLERANCE * (_curve_size(curve) or 1)
-    return bool(curve.lower - slack <= value <= curve.upper + slack)
+def _meets_curves(form: MatrixForm, x: Array) -> bool:
+    units = variable_units(form) if form.curves else x
+    for curve in form.curves:
+        slack = TOLERANCE * _curve_size(form, curve, units)
+        if not curve.lower - slack <= curve.function(x[curve.columns].tolist()) <= curve.upper + slack:
+            return False
+    return True
 
 
-def _curve_size(curve: Curve) -> float:
-    return max((abs(side) for side in (curve.lower, curve.upper) if math.isfinite(side)), default=0)
+def _curve_size(form: MatrixForm, curve: Curve, units: Array) -> float:
+    """That of its limit, or if that is zero, of its value where the variables are near their units."""
+    if curve.is_scaled:
+        return 1.0
+    size = max((abs(side) for side in (curve.lower, curve.upper) if math.isfinite(side)), default=0)
+    if not size:
+        sample = units[curve.columns] * np.random.default_rng(0).uniform(1, 2, len(curve.columns))
+        sample = sample.clip(form.least[curve.columns], form.most[curve.columns])
+        sample[-1] *= not curve.is_objective
+        size = abs(curve.function(sample.tolist()))
+    return 2.0 ** round(math.log2(size)) if 0 < size < math.inf else 1.0
 
 
-def _scaled_curve(curve: Curve, units: Array) -> Curve:
-    size, own = _curve_size(curve) or 1, units[curve.columns].tolist()
+def _scaled_curve(curve: Curve, units: Array, size: float) -> Curve:
+    own = units[curve.columns].tolist()
 
     def function(values: list[Any]) -> Any:
         return curve.function([unit * value for unit, value in zip(own, values, strict=True)]) * (1 / size)

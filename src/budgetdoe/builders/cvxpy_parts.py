@@ -51,7 +51,9 @@ def cvxpy_part(problem: Problem, counts: Any = None, *, integer: bool | None = N
         found = f"shape {counts.shape}" if getattr(counts, "is_affine", bool)() else "something else"
         raise InputError(f"counts must be an affine cvxpy expression of shape ({size},), not {found}.")
     whole = _is_whole(counts)
-    compiled = compile_part(problem, integer=whole if integer is None else integer)
+    compiled = compile_part(
+        problem, integer=whole or bool(problem.constraint_set.indicator_count if integer is None else integer)
+    )
     if compiled.integer and not whole:
         return CvxpyPart(compiled, counts, counts == cp.Variable(size, integer=True, name="whole_counts"))
     return CvxpyPart(compiled, counts)
@@ -124,6 +126,9 @@ def solve_cvxpy(model: Any, options: Options) -> ModelResult:
     for part, place in zip(parts, host.parts, strict=True):
         part._load(standing.x[place.counts], standing.x[place.variance])
     values = {variable.id: variable.value for variable in model.variables()}
+    for constraint in model.constraints:  # those of an earlier solve would mislead
+        for dual in constraint.dual_variables:
+            dual.save_value(None)
     model.unpack(Solution(cp.OPTIMAL if standing.closed else cp.USER_LIMIT, 0.0, values, {}, {}))
     return result_of(standing, reading.sign, float(model.objective.value))
 
@@ -146,10 +151,10 @@ def _read(model: Any, parts: list[CvxpyPart]) -> tuple[CvxpyReading, Host]:
     for part in parts:
         counts, (variance,), used = next(columns), next(columns), np.arange(0) if part.used is None else next(columns)
         compiled = part._written.compiled
-        form = form.changed_at(counts, integer=compiled.integer).changed_at(used, least=0, most=1, integer=True)
-        form = form.changed_at(variance, least=0, units=part._written.unit)
-        placed.append(Part(compiled, counts, used, int(variance)))
-    return reading, Host(form, placed, reading.meets_cones if form.cones else lambda x: True)
+        form = form.changed_at(counts, integer=form.integer[counts] | compiled.integer)
+        form = form.changed_at(used, least=0, most=1, integer=True)
+        placed.append(Part.within(form, compiled, counts, used, variance))
+    return reading, Host.of(form, placed, None if reading.is_linear else reading.objective_at)
 
 
 def _check_convex(objective: Any, constraints: list[Any]) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyomo.core as pyo
 
 from budgetdoe.backends.matrix_form import MatrixForm
 from budgetdoe.backends.pyomo_logic import read_with_logic
+from budgetdoe.backends.pyomo_reading import PyomoReading
 from budgetdoe.backends.pyomo_writing import checked_path, write
 from budgetdoe.builders.pyomo_parts import parts_of, read_host
 from budgetdoe.errors import InputError
@@ -19,7 +22,7 @@ from budgetdoe.stopping import WHOLE_GAP, StopRule
 
 
 def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> None:
-    """Save a Pyomo model with its rows scaled. The file minimises, so a maximised objective changes its sign.
+    """Save a scaled copy of a Pyomo model. The file minimises, so a maximised objective changes its sign.
 
     Args:
         model: A Pyomo model with any number of parts.
@@ -40,6 +43,19 @@ def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> No
                     "or it has `runs.any` but no limit on the runs. Pass relaxation=True, or use solve_model."
                 )
         reading = read_with_logic(model)
-        form = reading.form
+        form = _with_known_units(reading, parts_of(model))
+    for part in parts_of(model):
+        form = form.changed_at(reading.columns(part.counts.values()), units=1)
     names = [variable.name for variable in reading.variables]
     write(form, names + ["added"] * (form.width - len(names)), path)
+
+
+def _with_known_units(reading: PyomoReading, parts: list[Any]) -> MatrixForm:
+    """A part's cones are scaled already, and its variance has a usual size."""
+    form, inner = reading.form, np.zeros(reading.form.width, dtype=bool)
+    for part in parts:
+        usual = math.exp(part._design.compiled.criterion.typical_loss())
+        form = form.changed_at(reading.columns([part.variance]), units=usual)
+        inner[reading.columns(part.criterion.component_data_objects(pyo.Var))] = True
+    curves = tuple(curve._replace(is_scaled=bool(inner[curve.columns].any())) for curve in form.curves)
+    return replace(form.changed_at(inner, units=1), curves=curves)

@@ -22,7 +22,6 @@ from budgetdoe.problem.design import Design
 from budgetdoe.solving.hosts.host import Host, Part
 from budgetdoe.solving.hosts.solve import solve_host
 from budgetdoe.solving.options import Options
-from budgetdoe.solving.preparing import prepare
 
 MAX_CANDIDATES = 200_000
 
@@ -84,7 +83,9 @@ def define_part(block: Any, problem: Problem, *, integer: bool) -> None:
     if problem.candidate_count > MAX_CANDIDATES:
         raise InputError(f"a Pyomo model takes at most {MAX_CANDIDATES:,} candidates. Use `solve` with method='auto'.")
     with PauseGC():  # which would otherwise walk every new term again and again
-        define_counts(block, compiled.polytope.least, compiled.polytope.most, integer=integer)
+        # Disjunctions need bounds. These still hold if the user later lets the counts be fractions.
+        stated = problem.constraint_set.box
+        define_counts(block, stated.lower, np.minimum(stated.upper, compiled.polytope.most + integer), integer=integer)
         define_rules(block, problem.constraint_set, compiled.polytope.most)
         block._definitions = define_variance(block, compiled)
     block._design = _Declared(compiled, _constraint_count(block))
@@ -118,11 +119,9 @@ def read_host(model: Any) -> tuple[PyomoReading, Host]:
     _check_inside(model, reading, parts)
     placed = []
     for part in parts:
-        counts, compiled = reading.columns(part.counts.values()), part._design.compiled
-        if (integer := bool(reading.form.integer[counts].all())) != compiled.integer:  # the user changed their domain
-            compiled = prepare(compiled.problem, integer=integer, limited=False, like=compiled)
-        placed.append(Part(compiled, counts, reading.columns(part.used.values()), *reading.columns([part.variance])))
-    return reading, Host(reading.form, placed)
+        counts, used = reading.columns(part.counts.values()), reading.columns(part.used.values())
+        placed.append(Part.within(reading.form, part._design.compiled, counts, used, *reading.columns([part.variance])))
+    return reading, Host.of(reading.form, placed)
 
 
 def solve_pyomo(model: Any, options: Options) -> ModelResult:

@@ -20,7 +20,7 @@ from budgetdoe.criteria.eigenvalue import Eigenvalue
 from budgetdoe.criteria.largest_variance import LargestVariance
 from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
 from budgetdoe.criteria.trace import Trace
-from budgetdoe.formulations.estimator import CONE_SCALE, MAX_POINT_CONES, Estimator, NoForm
+from budgetdoe.formulations.estimator import CONE_SCALE, MAX_POINT_CONES, Estimator, NoForm, determinants
 from budgetdoe.inputs import Array
 
 
@@ -47,10 +47,9 @@ class Definitions:
     def define_size(self, criterion: CompiledCriterion, shift: float) -> Any:
         """A convex expression for the size times exp(shift). Raises `NoForm` if there is none."""
         if criterion.power == 0 and self.whole:  # determinants, over one draw or several
-            pivots = cp.hstack([define_pivots(self, Estimator(each, shift)) for each in criterion.singles()])
-            constant = np.mean([single.constant for single in criterion.singles() if isinstance(single, Determinant)])
+            pivots = cp.hstack([define_pivots(self, estimator) for estimator in determinants(criterion)])
             precision = cp.geo_mean(CONE_SCALE**0.5 * pivots, max_denom=max(pivots.size, 1024))
-            return math.exp(constant) * cp.quad_over_lin(CONE_SCALE**0.25, precision)
+            return math.exp(criterion.typical_loss() + shift) * cp.quad_over_lin(CONE_SCALE**0.25, precision)
         loss = self.define_loss(criterion, shift)
         return cp.exp(loss) if criterion.power == 0 else loss
 

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from budgetdoe.criteria.single import SingleCriterion, flat, matrix_root
+from budgetdoe.criteria.determinant import Determinant
+from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion, flat, matrix_root
 from budgetdoe.inputs import Array
 
 MAX_CONE_TERMS = 20_000_000  # candidates times parameters times targets, past which no cones are written
@@ -87,3 +88,9 @@ class Estimator:
 
     def _solved(self, counts: Array) -> Array:
         return np.linalg.pinv(self.single.information(counts), hermitian=True) @ self.targets
+
+
+def determinants(criterion: CompiledCriterion) -> list[Estimator]:
+    """For each draw of a D criterion: its estimator, with targets whose covariance has a determinant near one."""
+    singles = [single for single in criterion.singles() if isinstance(single, Determinant)]
+    return [Estimator(single, single.constant - single.typical_loss()) for single in singles]

@@ -13,11 +13,10 @@ from pyomo.core.expr import LinearExpression
 
 from budgetdoe.backends.pyomo_writing import weighted_sum
 from budgetdoe.criteria.combined import CombinedCriterion
-from budgetdoe.criteria.determinant import Determinant
 from budgetdoe.criteria.largest_variance import LargestVariance
 from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
 from budgetdoe.criteria.trace import Trace
-from budgetdoe.formulations.estimator import CONE_SCALE, MAX_POINT_CONES, Estimator, NoForm
+from budgetdoe.formulations.estimator import CONE_SCALE, MAX_POINT_CONES, Estimator, NoForm, determinants
 from budgetdoe.inputs import Array
 
 
@@ -50,9 +49,9 @@ class Definitions:
     def define_size(self, criterion: CompiledCriterion, shift: float) -> Any:
         """A linear expression that is at least the size times exp(shift). Raises `NoForm` if there is none."""
         if criterion.power == 0:  # determinants, over one draw or several
-            pivots = [pivot for each in criterion.singles() for pivot in define_pivots(self, Estimator(each, shift))]
-            constant = np.mean([single.constant for single in criterion.singles() if isinstance(single, Determinant)])
-            return math.exp(constant) * self.define_reciprocal(self.define_geometric_mean(pivots))
+            pivots = [pivot for estimator in determinants(criterion) for pivot in define_pivots(self, estimator)]
+            reciprocal = self.define_reciprocal(self.define_geometric_mean(pivots))
+            return math.exp(criterion.typical_loss() + shift) * reciprocal
         if isinstance(criterion, SingleCriterion):
             return second_order(criterion, self, Estimator(criterion, shift))
         assert isinstance(criterion, CombinedCriterion)

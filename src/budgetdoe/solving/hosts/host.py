@@ -15,6 +15,7 @@ from budgetdoe.compiled.incumbent import GAP_MARGIN
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.formulations.rows import members
 from budgetdoe.inputs import Array
+from budgetdoe.solving.preparing import prepare
 
 CANCELLING = 1e-3  # an objective near zero has its gap measured against this share of the size of its terms
 
@@ -28,6 +29,13 @@ class Part:
     used: Array
     variance: int
 
+    @classmethod
+    def within(cls, form: MatrixForm, compiled: CompiledProblem, counts: Array, used: Array, variance: int) -> Part:
+        """Its runs are whole if the model's variables are, whatever the part was built for."""
+        if (integer := bool(form.integer[counts].all())) != compiled.integer:
+            compiled = prepare(compiled.problem, integer=integer, limited=False, like=compiled)
+        return cls(compiled, counts, used, int(variance))
+
     @property
     def integer(self) -> bool:
         return self.compiled.integer
@@ -39,11 +47,25 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Host:
-    """`form` holds everything but the parts' own constraints. `meets_cones` checks an answer on the user's model."""
+    """`form` holds everything but the parts' own constraints.
+
+    `nonlinear_objective` scores an answer on the user's own model, if that is not linear. It is infinite for one that
+    breaks a cone.
+    """
 
     form: MatrixForm
     parts: Sequence[Part]
-    meets_cones: Callable[[Array], bool] = lambda x: True
+    nonlinear_objective: Callable[[Array], float] | None = None
+
+    @classmethod
+    def of(
+        cls, form: MatrixForm, parts: Sequence[Part], nonlinear_objective: Callable[[Array], float] | None = None
+    ) -> Host:
+        """With what is known of each variance: it is not negative, and has a usual size."""
+        for part in parts:
+            usual = math.exp(part.compiled.criterion.typical_loss())
+            form = form.changed_at(part.variance, least=max(form.least[part.variance], 0), units=usual)
+        return cls(form, parts, nonlinear_objective)
 
     @property
     def variances(self) -> Array:
@@ -80,11 +102,13 @@ class Standing:
             x[part.used] = members(part.compiled.problem.constraint_set) @ x[part.counts] > 0
             if x[part.variance] == math.inf or violations(part.compiled, x[part.counts]):
                 return False
-        if not (admits(form, x) and self.host.meets_cones(x)):
+        form.raise_heights(x)
+        objective = (self.host.nonlinear_objective or form.objective)(x) if admits(form, x) else math.inf
+        if not objective < math.inf:
             return False
-        if form.objective(x) < self.objective:
+        if objective < self.objective:
             self.x = x
-            self.objective = form.objective(x)
+            self.objective = objective
             self._scale = max(abs(self.objective), CANCELLING * float(np.abs(form.costs) @ np.abs(x)))
         return True
 

@@ -182,7 +182,7 @@ class StageSearch:
 
     def _take_bound(self, answer: Answer, ceiling: float) -> None:
         """The master knows nothing of what lies above its ceiling."""
-        if answer.unbounded and not self.stage.form.curves:
+        if answer.unbounded and not (self.stage.form.curves or self.stage.form.cones):  # or it is only the copy
             raise InputError("the model's objective is unbounded. Limit its variables.")
         self.standing.prove(min(answer.bound, ceiling, self.answers.ceiling))
 

@@ -13,6 +13,7 @@ from budgetdoe.backends.highs import Limits
 from budgetdoe.backends.matrix_form import MatrixForm
 from budgetdoe.backends.mixed_integer import chosen_solver, solve_checked
 from budgetdoe.backends.threads import one_thread
+from budgetdoe.backends.units import variable_units
 from budgetdoe.compiled import diagnosis
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimable, SolverFailed
 from budgetdoe.inputs import abridged
@@ -25,7 +26,7 @@ from budgetdoe.solving.options import Options
 from budgetdoe.solving.preparing import prepare
 from budgetdoe.stopping import StopRule
 
-LARGEST_ALLOWANCE = 1e12  # in runs of the dearest candidate
+LARGEST_ALLOWANCE = 1e14  # in runs of the dearest candidate
 
 
 @one_thread()
@@ -74,23 +75,17 @@ def _search(standing: Standing, options: Options) -> None:
     try:
         _search_below(host, math.inf, floor, standing, options, solver)
     except Unlimited:
-        costs = np.abs(host.spending[host.spending != 0])
+        costs = np.abs(host.spending * variable_units(linear))[host.spending != 0]
         if not len(costs) or floor == -math.inf:
             raise
         allowance = costs.min()
         while standing.x is None and not options.stop.late:
-            if (
-                allowance > LARGEST_ALLOWANCE * costs.max()
-                and standing.bound >= floor + allowance / work.CEILING_GROWTH
-            ):
-                raise Infeasible(
-                    "no answer of the model meets its constraints, however much it spends: none does with "
-                    f"{LARGEST_ALLOWANCE:.0e} of the dearest runs. Loosen one, such as a limit on a variance."
+            if allowance > LARGEST_ALLOWANCE * costs.max():
+                raise SolverFailed(
+                    f"no answer was found, even at the cost of {LARGEST_ALLOWANCE:.0e} of the dearest runs. "
+                    "Loosen the model's constraints, such as a limit on a variance."
                 ) from None
-            if (
-                options.stop.work >= work.HOST_GRACE * options.stop.most_work
-                or allowance > work.CEILING_GROWTH * LARGEST_ALLOWANCE * costs.max()
-            ):
+            if options.stop.work >= work.HOST_GRACE * options.stop.most_work:
                 return
             _search_below(host, floor + allowance, floor, standing, options, solver)
             allowance *= work.CEILING_GROWTH
@@ -124,6 +119,8 @@ def _no_answer(host: Host, bound: float, stop: StopRule) -> BudgetDoeError:
             return compiled.infeasible()
         if part.integer and (conflict := whole_conflict(problem.constraint_set, stop)):
             return conflict
+    if bound == -math.inf and not stop.late and (host.form.cones or host.form.curves):
+        return SolverFailed("no answer was found, and the objective may be unbounded. Limit the model's variables.")
     if bound < math.inf:
         return diagnosis.nothing_found(proved=False) if host.parts else SolverFailed(_NOTHING_FOUND)
     form = host.form

@@ -8,11 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from budgetdoe.accelerators.tangents import Place
+from budgetdoe.backends.cone_cuts import with_first_cuts
 from budgetdoe.backends.highs import Limits
 from budgetdoe.backends.matrix_form import MatrixForm, placed
 from budgetdoe.backends.mixed_integer import chosen_solver, solve_checked
 from budgetdoe.errors import Infeasible, InputError
 from budgetdoe.formulations.pyomo_design import rules_as_arrays
+from budgetdoe.formulations.rows import usual_counts
 from budgetdoe.inputs import Array
 from budgetdoe.solving.hosts.host import Host
 from budgetdoe.solving.hosts.projection import Projection
@@ -44,7 +46,7 @@ class Stage:
             compiled = demands.compiled(part)
             self.places.append(Place(compiled, np.arange(len(part.counts)), part.counts, part.variance))
             least, most = compiled.polytope.least, compiled.polytope.most
-            form = form.changed_at(part.counts, least=least, most=most, units=np.where(most > 0, most, 1))
+            form = form.changed_at(part.counts, least=least, most=most, units=usual_counts(most))
             form = form.changed_at(part.variance, units=math.exp(compiled.criterion.typical_loss()))
         self.form = with_own_rules(host, form)
 
@@ -53,9 +55,7 @@ class Stage:
 
     def _limited(self, form: MatrixForm) -> MatrixForm:
         """With the limits that the rows imply: each row alone, and if that is not enough, all of them together."""
-        form = self.under(form, self.ceiling)
-        implied = form.with_cone_sides().with_implied_limits()
-        form = replace(form, least=implied.least, most=implied.most)
+        form = self.under(form, self.ceiling).with_implied_limits()
         if (form.least > form.most).any():
             raise _no_room()
         for part in self.host.parts:
@@ -71,7 +71,11 @@ class Stage:
 
 
 def with_own_rules(host: Host, form: MatrixForm) -> MatrixForm:
-    """`form` with the constraints of each part's problem, written for the limits that its counts now have."""
+    """`form` with the constraints of each part's problem, written for the limits that its counts now have.
+
+    Its cones get their first cuts.
+    """
+    form = with_first_cuts(form)
     for part in host.parts:
         polytope = part.compiled.polytope
         least = np.maximum(form.least[part.counts], polytope.least)
@@ -79,7 +83,8 @@ def with_own_rules(host: Host, form: MatrixForm) -> MatrixForm:
         own = rules_as_arrays(part.compiled.problem.constraint_set, least, most, integer=part.integer)
         matrix = placed(own.matrix, np.append(part.counts, part.used), form.width)
         form = form.with_rows(matrix, own.lower, own.upper, own.names).changed_at(part.counts, least=least, most=most)
-        form = form.changed_at(part.variance, least=max(form.least[part.variance], 0))
+        if np.isnan(form.units[part.counts]).all():
+            form = form.changed_at(part.counts, units=usual_counts(most))
     return form
 
 
