@@ -101,6 +101,7 @@ def test_a_new_recipe_is_planned_beside_a_finished_one(sweep):
         (lambda runs: scaling.fit(runs, by="recipe").contrast(AT, "A", "A"), "needs two recipes"),
         (lambda runs: scaling.fit(runs).contrast(AT, "B", "A"), "Fit with by"),
         (lambda runs: scaling.plan(1e21, AT, by="recipe"), "list the recipes"),
+        (lambda runs: scaling.plan(1e21, AT, completed=runs, by="data"), "which data each had"),
     ],
 )
 def test_bad_requests_are_named(sweep, truth, ask, message):

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from budgetdoe import files, plots, scaling
@@ -53,43 +51,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import pandas as pd
+    from budgetdoe.scaling import answers
 
-    fitted, level = _fit(arguments), arguments.level
-    asked: list[Any] = [sweeps.setting(values, "--at", fitted.law.amount or "flops") for values in arguments.at]
-    if arguments.at_file:
-        rows = reading.more_runs(arguments, arguments.at_file, **fitted.options.table_rules())
-        asked.append(
-            rows.rename(columns={"loss": "actual"} | {name: f"actual_{name}" for name in fitted.options.outcomes})
-        )
+    fitted = _fit(arguments)
+    asked = _asked(arguments, fitted)
     if not asked and (arguments.out or arguments.draws or arguments.contrast):
         raise InputError("--out, --draws and --contrast need runs to forecast. Ask for some with --at or --at-file.")
     if not arguments.optimal and _given(arguments, LIMITS):
         raise InputError("limits apply to the best size. Ask for one with --optimal.")
-
-    def each(question: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat([pd.DataFrame(), *map(question, asked)], ignore_index=True)
-
-    of_loss = partial(_of_loss, fitted)
-    choices = _given(arguments, OF_CHOICES)
-    is_open = bool(asked) and any(all(name not in rows for rows in asked) for name in fitted.law.choices)
-    found = {"best": each(lambda rows: of_loss().best(rows, level, **choices)) if is_open else pd.DataFrame()}
-    if is_open:
-        asked = [fitted.law.runs(found["best"])]
-    found["forecasts"] = each(partial(fitted.predict, level=level))
-    pairs = _pairs(arguments, fitted) if asked else []
-    found["contrasts"] = pd.concat(
-        [pd.DataFrame(), *(each(partial(_contrast, of_loss(), pair, level)) for pair in pairs)], ignore_index=True
-    ).drop_duplicates()
-    limits = _given(arguments, LIMITS) | choices
-    found["optimal"] = of_loss().optimal(arguments.optimal, level, **limits) if arguments.optimal else pd.DataFrame()
-    found["compute"] = of_loss().compute_for(arguments.loss, level) if arguments.loss else pd.DataFrame()
+    found = _answers(arguments, fitted, asked)
     _write(arguments, fitted, found)
+    text = fitted.describe(arguments.level, answers.texts(found, arguments.level, arguments.within))
+    output.report(arguments, found | fitted.summary(arguments.level), text)
 
-    from budgetdoe.scaling import answers
 
-    texts = answers.texts(found, level, choices.get("within"))
-    output.report(arguments, found | fitted.summary(level), fitted.describe(level, texts))
+def _asked(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes) -> list[Any]:
+    """The runs to forecast. Any results that their file holds are kept, as `actual`."""
+    asked: list[Any] = [sweeps.setting(values, "--at", fitted.law.amount or "flops") for values in arguments.at]
+    if arguments.at_file:
+        names = {"loss": "actual"} | {name: f"actual_{name}" for name in fitted.options.outcomes}
+        rows = reading.more_runs(arguments, arguments.at_file, **fitted.options.table_rules())
+        asked.append(rows.rename(columns=names))
+    return asked
+
+
+def _answers(
+    arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes, asked: list[Any]
+) -> dict[str, pd.DataFrame]:
+    """A table for each kind of question, which is empty if none was put."""
+    import pandas as pd
+
+    level, choices = arguments.level, _given(arguments, OF_CHOICES)
+    is_open = [any(name not in rows for name in fitted.law.choices) for rows in asked]
+    best = {i: _of_loss(fitted).best(rows, level, **choices) for i, rows in enumerate(asked) if is_open[i]}
+    found = {
+        "best": list(best.values()),
+        "forecasts": [
+            fitted.predict(fitted.law.runs(best[i]) if is_open[i] else rows, level) for i, rows in enumerate(asked)
+        ],
+        "contrasts": [
+            _of_loss(fitted).contrast(rows, new, old, level).assign(new=new, old=old)
+            for new, old in _pairs(arguments, fitted)
+            for rows in asked
+        ],
+        "optimal": [
+            _of_loss(fitted).optimal(budget, level, **choices, **_given(arguments, LIMITS))
+            for budget in arguments.optimal or []
+        ],
+        "compute": [_of_loss(fitted).compute_for(arguments.loss, level)] if arguments.loss else [],
+    }
+    return {name: pd.concat([pd.DataFrame(), *tables], ignore_index=True) for name, tables in found.items()}
 
 
 def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
@@ -120,11 +131,6 @@ def _pairs(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes
         raise InputError("--contrast takes two recipes, as in NEW,OLD. Repeat it for further pairs.")
     labels = fitted.law.recipes.labels if fitted.law.recipes else ()
     return arguments.contrast or [[new, labels[0]] for new in labels[1:]]
-
-
-def _contrast(fitted: scaling.Fit, pair: list[str], level: float, rows: Any) -> pd.DataFrame:
-    new, old = pair
-    return fitted.contrast(rows, new, old, level).assign(new=new, old=old)
 
 
 def _write(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes, found: dict[str, Any]) -> None:

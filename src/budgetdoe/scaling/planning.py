@@ -91,8 +91,8 @@ class Plan(Design):
             notes.append(f"{note}.")
         if self.cost < UNDERSPENT * self.sweep.budget:
             notes.append(
-                f"It spends {self.cost / self.sweep.budget:.0%} of the budget. To use more, allow more runs, larger "
-                "runs or repeats."
+                f"It spends {self.cost / self.sweep.budget:.0%} of the budget. The rest would buy next to nothing, "
+                "unless you allow more runs, larger runs or repeats."
             )
         aim = self.sweep.aim
         if aim.relative and aim.weights is None and self.sweep.start.options.x is None and self.error > 0.05:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.columns import Reading, as_runs
+from budgetdoe.errors import InputError
 from budgetdoe.scaling import tables
 from budgetdoe.scaling.fitting import fit_table
 from budgetdoe.scaling.forecast import Fit
@@ -45,6 +46,8 @@ class Start:
         found = {} if candidates is None else {"candidates": read(candidates, "candidates")}
         if completed is not None and (not hasattr(completed, "__len__") or len(completed)):
             found["completed"] = read(completed, "completed")
+            for name in {*asked.tune, asked.by} - {None, *found["completed"][0]}:
+                raise InputError(f"the completed runs do not say which {name} each had. Add that column to them.")
         settled = [options for _, options in found.values()]
         if not found and isinstance(target, Mapping) and not set(target) & set(tables.SETTINGS):
             settled = [asked.settled(tables.as_table(target, "the target"), Reading("the target"))]
