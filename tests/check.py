@@ -1,4 +1,4 @@
-"""Install the project into .venv, then run the linters and the tests. Needs only Python."""
+"""Install the project into .venv, then run the linters, build the site and run the tests. Needs only Python."""
 
 import subprocess
 import sys
@@ -13,6 +13,7 @@ STEPS = [
     "ruff format --check",
     "lint-imports",
     "mypy",
+    "python docs/build_site.py",
     "pytest --quiet --numprocesses auto --dist worksteal",
 ]
 
