@@ -100,4 +100,5 @@ if __name__ == "__main__":
         (PAGES / name).write_text(text, "utf-8")
     command = [sys.executable, "-m", "zensical", "build", "--clean", "--strict"]
     build = subprocess.run(command, cwd=ROOT, stderr=subprocess.PIPE, text=True)
-    sys.exit(build.stderr or build.returncode)  # --strict lets a faulty docstring pass, but it is reported there
+    sys.stderr.write(build.stderr)
+    sys.exit(build.returncode or "griffe:" in build.stderr)  # --strict lets the docstring reader's warnings pass

@@ -18,6 +18,13 @@ def tight_frame(runs: int, size: int) -> Array:
 
     The columns are the cosines and sines of the lowest frequencies: whole ones, with a constant, if d is odd, and
     half-whole ones if d is even. Their sums and differences are whole and below n, which makes them orthogonal.
+
+    Args:
+        runs: The number of rows, n.
+        size: Their length, d, which is at most n.
+
+    Returns:
+        The matrix X.
     """
     runs, size = whole(runs, "runs", at_least=1), whole(size, "size", at_least=1)
     if runs < size:
@@ -43,6 +50,15 @@ def query_design(query: ArrayLike, runs: int, *, axes: bool = False, integer: bo
     """The best unit rows for predicting at one `query` q: all along q, with variance σ²‖q‖²/n.
 
     With rows held to the `axes`, the counts go as |qᵢ|. That gives σ²‖q‖₁²/n if they need not be `integer`.
+
+    Args:
+        query: The vector q.
+        runs: The number of runs, n.
+        axes: Whether every row must lie along an axis.
+        integer: Whether the counts are whole.
+
+    Returns:
+        A `QueryDesign`.
     """
     q, runs = finite(query, "query", ndim=1), whole(runs, "runs", at_least=1)
     used = np.flatnonzero(q)

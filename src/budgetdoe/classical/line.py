@@ -58,6 +58,15 @@ def best_under_cap(largest: float, runs: int, *, smallest: float = 1.0, target: 
     """The best `runs` runs with no cost above `largest`, whose log is B.
 
     For the slope, half go at each end. For a target T beyond the cap, a share T/(2T − B) goes at the cap.
+
+    Args:
+        largest: The cost of the largest run.
+        runs: Their number.
+        smallest: The cost of the smallest run.
+        target: The cost of the run to forecast. Without one, the aim is the slope.
+
+    Returns:
+        A `LineDesign`.
     """
     smallest, runs = number(smallest, "smallest", above=0), whole(runs, "runs", at_least=2)
     largest = number(largest, "largest", above=smallest)
@@ -75,6 +84,14 @@ def best_under_log_sum(total: float, runs: int, *, smallest: float = 1.0) -> Lin
     """The best `runs` runs with Σ log(cost / smallest) equal to `total`: one run takes all of it.
 
     The sum fixes the mean of c, so this design, which has the widest spread, is best for the slope and every target.
+
+    Args:
+        total: The sum.
+        runs: The number of runs.
+        smallest: The cost of the smallest run.
+
+    Returns:
+        A `LineDesign`.
     """
     smallest, runs = number(smallest, "smallest", above=0), whole(runs, "runs", at_least=2)
     total = number(total, "total", above=0)
@@ -92,6 +109,15 @@ def best_under_sum(
 
     This is `two_level_design`, except that for a target one small run may be made bigger, where that helps.
     Neither is proved best among all costs. `builders.free_cost_model` can prove a given case.
+
+    Args:
+        budget: What all the runs may cost.
+        runs: Their number, which by default is free.
+        smallest: The cost of the smallest run.
+        target: The cost of the run to forecast. Without one, the aim is the slope.
+
+    Returns:
+        A `LineDesign`.
     """
     from budgetdoe.classical.two_level import two_level_design
 

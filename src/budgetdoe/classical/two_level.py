@@ -17,6 +17,20 @@ def two_level_design(
     The aim is the slope of a line in log compute or, given the cost of a `target` run, the forecast there. Only pairs
     (n, k) are compared: for a target, a small run above `smallest` can do better (see `best_under_sum`).
     To constrain n or k, use `builders.two_level_model`.
+
+    Args:
+        budget: What all the runs may cost.
+        runs: n, which by default is free.
+        smallest: The cost of the smallest run.
+        target: The cost of the run to forecast.
+
+    Returns:
+        A `TwoLevelDesign`.
+
+    Example:
+        ```python
+        assert bd.two_level_design(4800).big_runs == 291
+        ```
     """
     return two_level_model(budget, runs, smallest=smallest, target=target).solve()
 

@@ -18,10 +18,15 @@ from budgetdoe.inputs import abridged, unknown
 
 
 def as_curves(table: pd.DataFrame, columns: Choices | None = None) -> tuple[pd.DataFrame, Reading]:
-    """The columns `run`, `step`, and `train_loss`, `val_loss` or both, by run and step; and how they were found.
+    """Find and check the learning curves in a table.
 
-    `table` has a row for each run and step, or for each run, step and metric. `columns` gives its own name for any of
-    run, step, train_loss, val_loss and metric. The last loss of a run that diverged is infinite.
+    Args:
+        table: It has a row for each run and step, or for each run, step and metric.
+        columns: Its own name for any of run, step, train_loss, val_loss and metric.
+
+    Returns:
+        A table of `run`, `step`, and `train_loss`, `val_loss` or both, and the `Reading` of how they were found. The
+        last loss of a run that diverged is infinite.
     """
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("curves must be a table with columns run, step, and train_loss or val_loss or both.")

@@ -37,12 +37,21 @@ def as_runs(
     keep: Collection[str] = (),
     any_units: bool = False,
 ) -> tuple[pd.DataFrame, Reading]:
-    """A new table with float columns `params`, `tokens`, `flops` and `loss`, and how they were found in `rows`.
+    """Find and check the columns `params`, `tokens`, `flops` and `loss` of a table of training runs.
 
-    Any two of the first three give the third. The loss is NaN for a run that has not finished, and a log gives each
-    run's final loss. `columns` gives the table's own column for any role; those not `required` may be absent. The
-    columns to `keep` are taken as they are. With `any_units`, the runs need not be those of language models.
-    Messages call the table `name`.
+    Any two of the first three give the third. A log gives each run's final loss.
+
+    Args:
+        rows: The table.
+        columns: Its own column for any role.
+        name: What messages call the table.
+        required: The roles that must be there.
+        keep: Columns to take as they are.
+        any_units: Whether the runs need not be those of language models.
+
+    Returns:
+        A new table with those columns as floats, and the `Reading` of how they were found. The loss is NaN for a run
+        that has not finished.
     """
     reading = Reading.carried_by(rows) or Reading(name)
     table = as_frame(rows, name)

@@ -22,8 +22,12 @@ _INDEX = "column 1|unnamed 0|index"  # as pandas writes a table's own
 def read_curves(path: Paths, columns: Choices | None = None) -> pd.DataFrame:
     """A long table of `run`, `step`, and `train_loss`, `val_loss` or both, for `selection.rank_runs`.
 
-    `path` is a log, a folder of them, or a list of either. `columns` gives the log's own column or metric for any of
-    run, step, train_loss, val_loss and metric. How it was read is in the table's `attrs["reading"]`.
+    Args:
+        path: A log, a folder of them, or a list of either.
+        columns: The log's own column or metric for any of run, step, train_loss, val_loss and metric.
+
+    Returns:
+        The table. `Reading.carried_by(table)` says how it was read.
     """
     check_roles(given := columns or {})
     sources = read_sources(path, given, partial(_by_hand, given=given))

@@ -37,6 +37,14 @@ def read_design(
     Rows are matched to candidates on the columns that the problem uses. Any that match none are added to the
     candidates of the problem that is returned, whose parameters and prediction points stay as declared. Those
     outside the candidates' `where` or region break a constraint that is added with them.
+
+    Args:
+        path: The table's file.
+        declared: From `read_problem`.
+        columns: The names that the problem uses, mapped to the file's.
+
+    Returns:
+        The problem, and the number of runs at each of its candidates.
     """
     problem, counts, _ = match_design(path, declared, columns or {})
     return problem, counts

@@ -48,14 +48,27 @@ def write_json(
 ) -> None:
     """Save `data` to `path` as a document of this `kind`, such as "fit".
 
-    An existing file is replaced only if it is our own untouched output, or with `overwrite`; never one of `inputs`.
+    Args:
+        data: Plain values, arrays and tables, by name.
+        path: The file.
+        kind: What it holds.
+        inputs: Files that must never be replaced.
+        overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
     """
     document = {"format": f"budgetdoe {kind}", "version": VERSION, **data}
     write_bytes(f"{json_text(document)}\n".encode(), path, inputs=inputs, overwrite=overwrite)
 
 
 def read_json(path: FilePath, *, kind: str) -> dict[str, Any]:
-    """The data that `write_json` saved under this kind."""
+    """The data that `write_json` saved under this kind.
+
+    Args:
+        path: The file.
+        kind: What it must hold, such as "fit".
+
+    Returns:
+        The data, as a dictionary.
+    """
     try:
         document = json.loads(read_text(path))
     except InputError:

@@ -65,7 +65,20 @@ class ProblemFile:
 
 
 def read_problem(path: FilePath) -> ProblemFile:
-    """The problem that a TOML file declares. Tables that it names are found relative to it."""
+    """The problem that a TOML file declares. Tables that it names are found relative to it.
+
+    Args:
+        path: The file.
+
+    Returns:
+        A `ProblemFile`.
+
+    Example:
+        ```python
+        declared = bd.files.read_problem("models/dose_response.toml")
+        design = bd.solve(declared.problem, **declared.options)
+        ```
+    """
     text = read_text(path, MAX_BYTES)
     try:
         document = tomllib.loads(text)

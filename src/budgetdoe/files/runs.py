@@ -26,10 +26,23 @@ def read_runs(
     keep: Collection[str] = (),
     any_units: bool = False,
 ) -> pd.DataFrame:
-    """A table of runs with float columns `params`, `tokens`, `flops` and `loss`, and the file's others as they are.
+    """Read training runs from tables or logs.
 
-    `path` is a table or a log, a folder of them, or a list of either. The other arguments are those of `as_runs`, which
-    finds the columns and checks their values. How the file was read is in the table's `attrs["reading"]`.
+    Args:
+        path: A table or a log, a folder of them, or a list of either.
+        columns: The file's own column for any role, as in {"loss": "eval/loss"}.
+        required: The roles that must be there.
+        keep: Columns to take as they are.
+        any_units: Whether the runs need not be those of language models.
+
+    Returns:
+        A table with `params`, `tokens`, `flops` and `loss` as floats, and the file's other columns as they are.
+        `Reading.carried_by(table)` says how it was read.
+
+    Example:
+        ```python
+        runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        ```
     """
     given = columns or {}
     paths = as_paths(path)

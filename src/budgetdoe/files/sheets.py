@@ -31,8 +31,12 @@ def write_table(
 ) -> None:
     """Write `table` to `path` in the format that the extension names, whole or not at all.
 
-    An existing file is replaced only if it is our own untouched output and `table` fills every column that it fills, or
-    with `overwrite`; never one of `inputs`.
+    Args:
+        table: A DataFrame.
+        path: A .csv, .tsv, .json, .jsonl, .parquet or .xlsx file.
+        inputs: Files that must never be replaced.
+        overwrite: Whether to replace any other file. Without it, a file is replaced only if it is budgetdoe's own
+            untouched output and `table` fills every column that it fills.
     """
     write_bytes(encoded(table, path), path, inputs=inputs, overwrite=overwrite, holds=filled(table), is_callers=True)
 

@@ -20,8 +20,13 @@ from budgetdoe.inputs import Array, unknown
 def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, names: Iterable[str] = ()) -> pd.DataFrame:
     """A CSV, TSV, JSON Lines, Parquet or xlsx file as a table, with numbers wherever a whole column holds them.
 
-    `columns` maps the names you want to the file's. A column that differs from one of `names` only in letter case
-    or punctuation takes that spelling.
+    Args:
+        path: The file.
+        columns: The names that you want, mapped to the file's.
+        names: A column that differs from one of these only in letter case or punctuation takes that spelling.
+
+    Returns:
+        A DataFrame.
     """
     return _respell(rename(as_table(named(read_cells(path), path), path), columns or {}), names)
 

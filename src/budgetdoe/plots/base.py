@@ -66,7 +66,11 @@ def label(text: object) -> str:
 def save(figure: Figure, path: FilePath, *, inputs: Iterable[FilePath] = (), overwrite: bool = False) -> None:
     """Save `figure` to `path` as PNG, SVG or PDF, whole or not at all.
 
-    An existing file is replaced only if it is our own untouched output, or with `overwrite`; never one of `inputs`.
+    Args:
+        figure: A Matplotlib figure.
+        path: The file, whose extension names the format.
+        inputs: Files that must never be replaced.
+        overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in UNDATED:

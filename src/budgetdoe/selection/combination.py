@@ -33,7 +33,18 @@ class Combination:
 def predictions(
     X: ArrayLike, y: ArrayLike, *, prior_sd: ArrayLike | None = None, noise_sd: ArrayLike, sampling: str = "concurrent"
 ) -> Predictions:
-    """A linear model's prediction of each point given the earlier points, all the points, or none."""
+    """A linear model's prediction of each point given the earlier points, all the points, or none.
+
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+        prior_sd: As for `log_evidence`.
+        noise_sd: The known noise.
+        sampling: "concurrent" for the earlier points, "posterior" for all, or "prior" for none.
+
+    Returns:
+        `Predictions`.
+    """
     if sampling not in SAMPLINGS:
         raise unknown("sampling", sampling, SAMPLINGS)
     if sampling == "concurrent":
@@ -47,7 +58,15 @@ def predictions(
 
 
 def combine(models: Sequence[Predictions], y: ArrayLike) -> Combination:
-    """The weights of least expected squared error: (MᵀM + diag Σᵢvᵢ)⁻¹Mᵀy, with the models' means in M."""
+    """The weights of least expected squared error: (MᵀM + diag Σᵢvᵢ)⁻¹Mᵀy, with the models' means in M.
+
+    Args:
+        models: The `predictions` of each.
+        y: The observations.
+
+    Returns:
+        A `Combination`.
+    """
     if not len(models) or not all(isinstance(model, Predictions) for model in models):
         raise InputError("combine takes a list of Predictions(mean, variance). For samples, use combine_online.")
     check_size(len(models), len(models), "the models' variances", "Combine fewer models")

@@ -97,12 +97,19 @@ def compare(
 ) -> Comparison:
     """Compare linear models of `response`, a column or an expression such as "log(loss)", under unknown noise.
 
-    A model is a formula, a list of columns, or a function from the table to its regressors. With a `cost` column,
-    the `cheap` share of the runs is conditioned on as well. Rows without a response are left out, and so are runs
-    that are gross outliers under every model, such as those that diverged.
+    Rows without a response are left out, and so are gross outliers under every model, such as runs that diverged. The
+    prior expects a model's terms together to account for the variance of the response. It is the same for any two
+    models with the same span, so neither units nor the way a formula is written affect the result.
 
-    The prior expects a model's terms together to account for the variance of the response, and is the same for any
-    two models with the same span, so neither units nor the way a formula is written affect the result.
+    Args:
+        table: The runs.
+        response: A column, or an expression.
+        models: Each is a formula, a list of columns, or a function from the table to its regressors.
+        cost: The column that decides which runs are cheap. Without it there is no conditional evidence.
+        cheap: The share of the runs to condition on.
+
+    Returns:
+        A `Comparison`.
     """
     rivals = named(models)
     table = _as_table(table)

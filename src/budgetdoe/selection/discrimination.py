@@ -34,6 +34,16 @@ def discrimination_problem(
     Each rival is extended by what the others can do and it cannot, and the criterion is the summed Ds criterion of
     those extra terms (Atkinson and Cox). A `Nonlinear` rival is linearised at its guess and offers the others one
     term, the gap from their mean to its own; so guess each by fitting it to the same runs.
+
+    Args:
+        candidates: As for `Problem`.
+        rivals: The responses to tell apart.
+        constraints: As for `Problem`.
+        completed: As for `Problem`.
+        noise_sd: As for `Problem`.
+
+    Returns:
+        An ordinary `Problem`.
     """
     plain = Problem(candidates, "1", completed=completed)
     settings = plain.table if completed is None else pd.concat([plain.table, plain.completed], join="inner")

@@ -42,8 +42,19 @@ def ensemble(
 ) -> Ensemble:
     """Each member draws w₀ from the prior and ỹ = y + noise, then minimises ‖ỹ − Xw‖²/σ² + ‖w − w₀‖²/τ².
 
-    With `noise_sd=0` it interpolates, staying as near w₀ as it can. `method="descent"` reaches each minimiser by
-    gradient descent from the last, to within `tolerance` prior sds. One seed gives both methods the same draws.
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+        prior_sd: τ, as for `log_evidence`.
+        noise_sd: σ. With 0 the members interpolate, staying as near w₀ as they can, which needs independent rows.
+        members: Their number.
+        method: "exact" factorises. "descent" reaches each minimiser by gradient descent from the last, and raises
+            `SolverFailed` past 100,000 steps.
+        tolerance: How near descent must come, in prior standard deviations.
+        seed: It gives both methods the same draws.
+
+    Returns:
+        An `Ensemble`.
     """
     if method not in ("exact", "descent"):
         raise unknown("method", method, ("exact", "descent"))

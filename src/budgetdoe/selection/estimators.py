@@ -70,7 +70,17 @@ def gaussian_log_likelihood(draws: ArrayLike, y: ArrayLike) -> Estimate:
 
 
 def estimate_evidence(predictions: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLike, seed: int = 0) -> Estimates:
-    """All three estimators, from samples of the noise-free prediction under Gaussian noise."""
+    """All three estimators, from samples of the noise-free prediction under Gaussian noise.
+
+    Args:
+        predictions: Samples by points. Column i must be drawn before the model sees point i.
+        y: The observations.
+        noise_sd: The known noise.
+        seed: It fixes the noise that is added for the Gaussian estimator.
+
+    Returns:
+        `mean_log`, `log_mean` and `gaussian`, each an `Estimate`.
+    """
     means = samples(predictions, "predictions")
     values, noise = observations(y, means.shape[1]), noise_levels(noise_sd, means.shape[1])
     logs = log_normal((values - means) ** 2, noise**2)

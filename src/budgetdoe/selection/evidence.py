@@ -21,11 +21,23 @@ def log_evidence(
     noise_sd: ArrayLike | None = None,
     given: ArrayLike = 0,
 ) -> float:
-    """log P(y), or with `given` the conditional evidence log P(y) − log P(those rows).
+    """The log evidence of y = Xw + noise, where w has a Gaussian prior with mean 0. No intercept is added.
 
-    `prior_sd` is one number or one for each column; by default it is rms(y)/rms(column). `noise_sd` is one number
-    or one for each row; by default it is integrated out under a half-Cauchy prior of scale rms(y). `given` is a
-    number of leading rows, or a boolean mask.
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+        prior_sd: One number, or one for each column, where 0 drops the column. By default it is rms(y)/rms(column).
+        noise_sd: One number, or one for each row. By default it is integrated out under a half-Cauchy prior of scale
+            rms(y).
+        given: A number of leading rows, or a mask, to condition on.
+
+    Returns:
+        log P(y), less log P(those rows) if any are given.
+
+    Example:
+        ```python
+        print(bd.selection.log_evidence([[1, 0], [1, 1], [1, 2]], [0.1, 1.1, 1.9]))
+        ```
     """
     return float(_log_evidences(X, y, prior_sd, noise_sd, given, nested=False)[0])
 
@@ -38,12 +50,26 @@ def nested_log_evidence(
     noise_sd: ArrayLike | None = None,
     given: ArrayLike = 0,
 ) -> Array:
-    """`log_evidence` of the first 1, 2, ... columns, from one factorisation of the data."""
+    """`log_evidence` of the first 1, 2, ... columns, from one factorisation of the data.
+
+    It takes the arguments of `log_evidence`.
+
+    Returns:
+        A log evidence for each number of columns.
+    """
     return _log_evidences(X, y, prior_sd, noise_sd, given, nested=True)
 
 
 def maximise_evidence(X: ArrayLike, y: ArrayLike) -> Hyperparameters:
-    """Type-II maximum likelihood: the one prior sd and the noise sd that give the largest evidence."""
+    """Type-II maximum likelihood: the one prior sd and the noise sd that give the largest evidence.
+
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+
+    Returns:
+        `prior_sd`, `noise_sd` and their `log_evidence`.
+    """
     rows, values, sd = linear_model(X, y, 1.0)
     factor = triangle(np.column_stack([narrowed(rows, sd)[0], values]))
     return Spectrum.of_factor(factor[:, :-1], factor[:, -1], len(values)).maximise()

@@ -15,7 +15,17 @@ from budgetdoe.selection.spectrum import Spectrum
 def kernel_log_evidence(
     kernel: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLike | None = None, given: ArrayLike = 0
 ) -> float:
-    """`log_evidence` for y ~ N(0, kernel + noise). Here `noise_sd` may be zero."""
+    """`log_evidence` for y ~ N(0, kernel + noise). Here `noise_sd` may be zero.
+
+    Args:
+        kernel: The process's covariance between the observations.
+        y: The observations.
+        noise_sd: As for `log_evidence`.
+        given: As for `log_evidence`.
+
+    Returns:
+        The log evidence.
+    """
     matrix = _covariance(kernel)
     values = observations(y, len(matrix))
     first = given_rows(given, len(values))

@@ -73,11 +73,29 @@ def rank_runs(
     horizon: float | None = None,
     decay: float = 0.9,
 ) -> Ranking:
-    """Rank a table of `run`, `step`, and `train_loss`, `val_loss` or both, at a step `at` that the runs have reached.
+    """Rank runs by their learning curves, and say which to continue. A run that ends in NaN or infinity has diverged.
 
-    The default `score` is "validation" if every run has it, else "last". A training score that you ask for is kept,
-    with a note if validation loss disagrees. The best runs continue to step `horizon` (by default that of the
-    longest) while `budget`, in steps, lasts, and at most `keep` of them. A run that ends in NaN or infinity diverged.
+    Args:
+        curves: A table of `run`, `step`, and `train_loss`, `val_loss` or both.
+        score: "validation", "last", "sum" or "discounted". The default is "validation" if every run has it, else
+            "last". A training score that you ask for is kept, with a note if validation loss disagrees.
+        at: The step to compare at, by default the last that the runs share. If all have finished, the choice is
+            replayed from there.
+        budget: Further steps to spend in all. Runs continue, best first, until one does not fit.
+        keep: The most runs to continue.
+        horizon: The step at which a run finishes, by default that of the longest. Within 2% counts as finished.
+        decay: The weight of a loss falls by this factor for each logged step of its age, under "discounted".
+
+    Returns:
+        A `Ranking`.
+
+    Example:
+        ```python
+        import pandas as pd
+
+        curves = pd.DataFrame({"run": list("aaabbb"), "step": [1, 2, 3] * 2, "val_loss": [3, 2.5, 2.4, 3, 2.4, 2.1]})
+        print(bd.selection.rank_runs(curves, keep=1, horizon=10))
+        ```
     """
     if score is not None and score not in SCORES:
         raise unknown("score", score, SCORES)

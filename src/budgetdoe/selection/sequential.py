@@ -56,7 +56,17 @@ class Prequential(Predictions):
 
 
 def prequential(X: ArrayLike, y: ArrayLike, *, prior_sd: ArrayLike | None = None, noise_sd: ArrayLike) -> Prequential:
-    """Predict every row from the rows above it, in time and memory linear in their number."""
+    """Predict every row from the rows above it, in time and memory linear in their number.
+
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+        prior_sd: As for `log_evidence`.
+        noise_sd: The known noise.
+
+    Returns:
+        A `Prequential`.
+    """
     rows, values, sd = linear_model(X, y, prior_sd)
     noise = noise_levels(noise_sd, len(values))
     residual, variance = innovations(rows, values[:, None], sd, noise)
