@@ -10,6 +10,8 @@ theme:
   palette: {primary: blue grey, accent: blue}
   features: [navigation.sections, navigation.footer, content.code.copy, search.highlight]
 
+extra_css: [site.css]
+
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
@@ -17,7 +19,6 @@ markdown_extensions:
 
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:
@@ -26,6 +27,7 @@ plugins:
             docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
             filters: ["!^_"]
+            line_length: 100
             members_order: source
             merge_init_into_class: true
             separate_signature: true
@@ -52,7 +54,7 @@ nav:
       - cheapest.md
   - Using a design: [diagnostics.md, figures.md, next-batch.md, posterior.md]
   - cvxpy and Pyomo: [builders.md, export.md, classical.md]
-  - Scaling laws: [scaling-plan.md, scaling-fit.md, scaling-accuracy.md]
+  - Scaling laws: [scaling-plan.md, scaling-fit.md, scaling-decisions.md, scaling-accuracy.md]
   - Choosing a model: [evidence.md, training-speed.md]
   - Files and commands: [command-line.md, problem-files.md, files.md]
   - Extending: [extend-criterion.md, extend-response.md, extend-law.md, architecture.md]

@@ -61,7 +61,7 @@ def reference(title: str, package: ModuleType) -> str:
         f"::: {member.__module__}.{member.__qualname__}\n    options: {{heading: {title}.{name}, toc_label: {name}}}"
         for name, member in public(package)
     ]
-    return "\n\n".join([f"# {title}", inspect.getdoc(package), *entries])
+    return "\n\n".join([f"# {title}", *entries])
 
 
 def address(source: Path) -> str:
@@ -95,6 +95,7 @@ def page(source: Path) -> tuple[str, list[Path]]:
 if __name__ == "__main__":
     shutil.rmtree(PAGES, ignore_errors=True)
     shutil.copytree(DOCS / "figures", PAGES / "figures")
+    shutil.copy(DOCS / "site.css", PAGES)
     for name, text in pages():
         (PAGES / name).parent.mkdir(parents=True, exist_ok=True)
         (PAGES / name).write_text(text, "utf-8")
