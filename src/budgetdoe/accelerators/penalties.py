@@ -49,7 +49,9 @@ class Penalties:
         """Start each price at what a typical run is worth."""
         support = counts.nonzero()[0]
         sizes = abs(self.all_rows[:, universe[support]])
-        typical = np.maximum(sizes @ counts[support] / ((sizes > 0) @ counts[support]).clip(1), self.indicator_sizes)
+        typical = sizes @ counts[support] / ((sizes > 0) @ counts[support]).clip(1)
+        is_budget = (typical > 0) & (row_minima(self.all_weights) >= 0)
+        typical = np.where(is_budget, typical, np.maximum(typical, self.indicator_sizes))
         if len(unused := np.flatnonzero(typical == 0)):
             typical[unused] = row_sizes(self.all_rows[unused][:, universe]).clip(1e-100)
         self.usual = np.append(1 / max(counts.sum(), 1) / typical, np.ones(len(self.floors)))
@@ -83,6 +85,8 @@ class Penalties:
         self.indicators = 1.0 * block_of(constraint_set.indicators, np.flatnonzero(movable), index) * (index >= 0)
         self.indicator_matrix = block_of(self.all_weights, self.live, np.flatnonzero(movable))
         self.opening = self.indicator_matrix @ self.indicators
+        has_costs = (self.matrix > 0).any(axis=1) & (self.indicator_matrix > 0).any(axis=1)
+        self.budgets = np.flatnonzero(has_costs & (self.upper > 0) & (self.upper < np.inf))
         self.parts = [floor.holding(held).take(index) for floor in self.floors]
 
     def batches(self, counts: Array) -> Array:
@@ -105,6 +109,20 @@ class Penalties:
             self.prices = self.prices * np.where(broken, work.PRICE_STEP, 1 / work.PRICE_STEP)
             self.prices = self.prices.clip(self.lowest, self.usual * work.PRICE_RANGE[1])
         return not broken.any(), penalty
+
+    def set_up(self, counts: Array, leaving: Array, amount: int = 1) -> Array | None:
+        """What each move would lose by spending a budget on a set-up and not on runs, or gain by saving one.
+
+        Penalties alone let a walk open whatever it can afford. The loss falls as the logarithm of what runs get.
+        """
+        if not len(self.indicators) or not len(self.budgets):
+            return None
+        spent = self.matrix[self.budgets] @ counts
+        worth = 1 / np.maximum(spent, self.upper[self.budgets] / 2) @ self.indicator_matrix[self.budgets]
+        members = self.indicators @ counts
+        last = self.indicators[members == amount]
+        saved = (last[:, leaving].T * worth[members == amount]) @ (1 - last)
+        return (worth * (members == 0)) @ self.indicators - saved
 
     def _rows_after(self, counts: Array, leaving: Array, amount: int, prices: Array) -> tuple[Array, Array]:
         totals = self.matrix @ counts

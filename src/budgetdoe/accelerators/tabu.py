@@ -111,6 +111,8 @@ class Walk:
             self.penalties.focus(self.index)
             if (penalty := self.penalties.after(counts, leaving, adapt=False)[1]) is not None:
                 changes = changes + penalty
+            if (set_up := self.penalties.set_up(counts, leaving)) is not None:
+                changes = changes + set_up
             seconds += self.penalties.seconds(len(leaving), size)
         wish = -changes.min(axis=0)
         wish[leaving] = wish[counts >= self.polytope.most] = -np.inf
@@ -190,8 +192,12 @@ class Walk:
         changes[:, (counts + amount > most).nonzero()[0]] = np.inf
         changes[np.arange(len(leaving)), leaving] = np.inf
 
+        set_up = self.penalties.set_up(counts, leaving, amount)
+
         def merits(changes: Array) -> Array:
             merit = changes if penalty is None else changes + penalty
+            if set_up is not None:
+                merit = merit + set_up
             merit[barred[1, leaving] > self.move] += BARRED
             merit[:, (barred[0] > self.move).nonzero()[0]] += BARRED
             return merit.ravel()
