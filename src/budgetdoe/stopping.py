@@ -61,6 +61,10 @@ class StopRule:
         return inner
 
     @property
+    def is_nested(self) -> bool:
+        return self._outer is not None
+
+    @property
     def elapsed(self) -> float:
         return time.perf_counter() - self._started
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from budgetdoe.accelerators import work
-from budgetdoe.accelerators.steps import Iterate, appeal
+from budgetdoe.accelerators.steps import TINY, Iterate, appeal
 from budgetdoe.compiled.polytope import Polytope, top
 from budgetdoe.criteria.compiled import Tangent
 from budgetdoe.criteria.single import CompiledCriterion
@@ -48,7 +48,7 @@ class Barrier:
         self.moving = np.append(np.sort(chosen[wish[chosen] > -np.inf]), open_rows)
         typical = self._typical(start.tangent)
         typical = np.append(typical, abs(polytope.matrix) @ np.where(wish >= wish[chosen].min(), typical, 0))
-        inset = INSIDE * np.minimum(typical.clip(1e-200), self.high - self.low)[self.moving]
+        inset = INSIDE * np.minimum(typical.clip(TINY), self.high - self.low)[self.moving]
         self.values[self.moving] = self.values[self.moving].clip(
             self.low[self.moving] + inset, self.high[self.moving] - inset
         )
@@ -162,7 +162,7 @@ class Barrier:
         kept = steered[self._distances(steered).all(axis=0)]
         self.forces[:, kept] = weight / self._distances(kept)
         self.moving = np.union1d(free, kept)
-        return abs((downhill - duals @ rows[:, fixed:]) @ change[fixed:]) if length > 0.5 else math.inf
+        return abs((downhill - duals @ rows[:, fixed:]) @ change[fixed:]) if length > work.FULL_STEP else math.inf
 
     def _tangents(self, candidates: Array) -> Callable[[Array, float], Tangent]:
         """A function from the counts of these candidates, and a softness, to a tangent that has them first."""
@@ -182,7 +182,7 @@ class Barrier:
     def _typical(self, tangent: Tangent) -> Array:
         """For each candidate, the count that is worth as much as the mean one in the working set."""
         worth = np.maximum(tangent.scores, np.abs(self.duals @ self.polytope.matrix))
-        return 1 / (len(self.moving) * worth).clip(1e-200)
+        return 1 / (len(self.moving) * worth).clip(TINY)
 
     def _wish_to_move(self, tangent: Tangent) -> Array:
         """The appeal of leaving a limit: infinite for a candidate at neither, and minus that for one at both."""
@@ -207,12 +207,12 @@ def _newton_system(
     """
     count = len(hessian)
     hessian = np.ascontiguousarray(hessian)
-    hessian.flat[:: count + 1] = np.abs(hessian.diagonal()) * (1 + 1e-13) + diagonal[:count]
+    hessian.flat[:: count + 1] = np.abs(hessian.diagonal()) * (1 + ROUNDING) + diagonal[:count]
     factor, failed = dpotrf(hessian.T, lower=1, overwrite_a=1, clean=0)
     if failed or not count:
         raise np.linalg.LinAlgError("rounding has swamped the curvature")
     sides = np.vstack([downhill - duals @ rows, rows]).T
-    solved = np.vstack([dpotrs(factor, sides[:count], lower=1)[0], sides[count:] / diagonal[count:, None].clip(1e-200)])
+    solved = np.vstack([dpotrs(factor, sides[:count], lower=1)[0], sides[count:] / diagonal[count:, None].clip(TINY)])
     coupling = rows @ solved[:, 1:]
     scale = np.sqrt(coupling.diagonal()).clip(1e-100)
     excess = rows @ solved[:, 0] - wanted

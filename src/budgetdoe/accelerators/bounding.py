@@ -50,26 +50,29 @@ class Root:
         criterion = incumbent.compiled.criterion
         polytope = incumbent.compiled.polytope
         # Newton steps need the plain design to start from. Multiplicative ones can spare themselves that.
-        counts_rank = is_large(criterion, polytope) and _rank_binds(
-            criterion, reference_design(polytope) - polytope.least
-        )
-        self.form = Form(criterion, polytope, counts_rank)
+        moves = reference_design(polytope) - polytope.least
+        self.form = Form(criterion, polytope, is_large(criterion, polytope) and _rank_binds(criterion, moves))
         self.guide = self.tightest = self.form.relaxation()
         self._unfinished: list[tuple[Relaxation, Iterator[float]]] = []
 
     @property
     def head_start(self) -> float:
         """Reckoned seconds for the first relaxation to become worth rounding."""
-        steps = work.HEAD_START_TANGENTS * self.guide.is_large
-        return max(
-            work.HEAD_START, steps * work.tangent(self.guide.criterion, len(self.guide.counts), len(self.guide.counts))
-        )
+        if not self.guide.is_large:
+            return work.HEAD_START
+        size = len(self.guide.counts)
+        return min(work.HEAD_START_TANGENTS * work.tangent(self.guide.criterion, size, size), work.ROOT_WORK)
 
     @property
     def own_gap(self) -> float:
         """How much the relaxation in hand may yet add to the bound."""
         relaxation = self._unfinished[-1][0] if self._unfinished else self.guide
         return relaxation.loss - self.incumbent.bound if relaxation.is_exact else math.inf
+
+    @property
+    def is_uninformed(self) -> bool:
+        """Whether the bound is still far from what a relaxation that takes some time will make it."""
+        return (self.guide.is_large or len(self._unfinished) > 1) and self.own_gap > work.UNINFORMED
 
     def start(self) -> None:
         """Raises if the constraints allow no design."""
@@ -91,9 +94,8 @@ class Root:
             yield from self._solve(relaxation)
             latest = latest if form.counts_rank else relaxation.counts
             # A form with further columns is the better to branch on, even if it starts no higher.
-            margin = (
-                -work.ROOT_ENOUGH if len(relaxation.counts) > len(self.tightest.counts) else self.incumbent.gap / 10
-            )
+            is_wider = len(relaxation.counts) > len(self.tightest.counts)
+            margin = -work.ROOT_ENOUGH if is_wider else self.incumbent.gap / 10
             if relaxation.bound > self.tightest.bound + margin:
                 self.form = form
                 self.tightest = relaxation
@@ -106,13 +108,15 @@ class Root:
 
     def _resumed(self) -> Iterator[float]:
         for relaxation, steps in reversed(self._unfinished):
-            for seconds in steps if relaxation.loss > self.incumbent.bound or not relaxation.is_exact else ():
+            if relaxation.is_exact and relaxation.loss <= self.incumbent.bound:
+                continue  # its own optimum is below the bound in hand
+            for seconds in steps:
                 yield self._charged(relaxation, seconds)
             self.incumbent.prove(relaxation.bound)
 
     def _solve(self, relaxation: Relaxation) -> Iterator[float]:
         incumbent = self.incumbent
-        steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10), self.allowed / work.BARRIER_PATH)
+        steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10), work.ROOT_WORK / work.BARRIER_PATH)
         self._unfinished.append((relaxation, steps))
         for seconds in steps:
             yield self._charged(relaxation, seconds)

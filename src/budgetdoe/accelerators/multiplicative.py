@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from budgetdoe.accelerators import work
-from budgetdoe.accelerators.steps import Iterate
+from budgetdoe.accelerators.steps import TINY, Iterate
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
@@ -76,7 +76,7 @@ class _Rows:
         """
         from scipy.optimize import Bounds, minimize
 
-        to_cap = np.log(self.room.clip(1e-200) / extra.clip(1e-200))
+        to_cap = np.log(self.room.clip(TINY) / extra.clip(TINY))
         stiffness = self.squares @ (extra * rates)
         unit = self.sign / np.sqrt(np.where(stiffness, stiffness, 1))[self.row]
 

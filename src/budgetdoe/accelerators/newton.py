@@ -92,10 +92,8 @@ class Relaxation:
         The barrier is left out if each of its steps would be reckoned to take more than `longest_step`.
         """
         rough = max(gap, work.ROUGH_GAP)
-        multiplicative: Iterator[Iterate] = iter(())
+        multiplicative = self._multiplicative(gap)
         if self.is_large:
-            criterion = self.criterion.guarded(gap * work.MULTIPLICATIVE_PAD)
-            multiplicative = multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
             yield from self._follow(multiplicative, self.criterion, rough)
         else:
             yield from self._passes(gap if self.exact.smooth else rough)
@@ -107,7 +105,7 @@ class Relaxation:
             self.is_exact = True
             start = Iterate(counts, self.tangent, self.prices.duals, 0.0)
             yield from self._follow(Barrier(self.exact, self.polytope, start).steps(gap), self.exact, gap)
-        else:
+        elif self.is_large:
             yield from self._follow(multiplicative, self.criterion, gap)
 
     def narrowed(self, cutoff: float) -> tuple[Array, Array]:
@@ -130,6 +128,10 @@ class Relaxation:
         columns = rows.reshape(len(rows), -1).T
         order = dgeqp3(columns, overwrite_a=1)[1] - 1
         return working[np.union1d(order[: len(columns)], top(self.tangent.scores[working] * room, self.extra // 2))]
+
+    def _multiplicative(self, gap: float) -> Iterator[Iterate]:
+        criterion = self.criterion.guarded(gap * work.MULTIPLICATIVE_PAD)
+        yield from multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
 
     def _follow(self, steps: Iterator[Iterate], criterion: CompiledCriterion, gap: float) -> Iterator[float]:
         """Keep the best bound that another method's steps give, and their latest design."""
@@ -169,12 +171,16 @@ class Relaxation:
         left = math.inf  # the design's own gap, so that anyone can confirm it from the equivalence theorem
         stalled = 0
         for _ in range(work.MAX_PASSES):
-            yield from self._descend(working, gap / 1000 if len(working) == size else tolerance, gap)
+            yield from self._descend(working, gap * work.FINEST_TOLERANCE if len(working) == size else tolerance, gap)
             self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
             self.prices = self.polytope.price(self.tangent.scores, self.duals)
             bound = self.tangent.bound(self.prices.ceiling)
             loss = _unpadded(self.tangent)
-            stalled = stalled + 1 if loss - bound > 0.9 * left and loss > self.loss - 0.1 * gap else 0
+            stalled = (
+                stalled + 1
+                if loss - bound > (1 - work.PROGRESS) * left and loss > self.loss - work.PROGRESS * gap
+                else 0
+            )
             left = loss - bound
             self.loss = loss
             self.bound = max(self.bound, bound)
@@ -182,7 +188,7 @@ class Relaxation:
                 return
             yield work.CALLS + work.tangent(self.criterion, size)
             working = self._working_set()
-            tolerance = max(gap / 2, min(left, tolerance) ** 2 / 2, min(left, 1) / 1000)
+            tolerance = max(gap / 2, min(left, tolerance) ** 2 / 2, min(left, 1) * work.FINEST_TOLERANCE)
 
     def _working_set(self) -> Array:
         count = max(work.WORKING_SET * self.criterion.width, 4 * self.extra, work.SMALLEST_WORKING_SET)
@@ -195,7 +201,8 @@ class Relaxation:
         support = (self.counts > 0).nonzero()[0]
         wish[support] = np.inf
         if not len(support):  # the scores of the reference design favour the outside, where few designs lie wholly
-            wish[np.random.default_rng(0).integers(len(wish), size=int(work.SAMPLED * count))] += 1e9
+            sample = np.random.default_rng(0).integers(len(wish), size=int(work.SAMPLED * count))
+            wish[sample[self.polytope.most[sample] > 0]] = np.inf
         return np.sort(top(wish, count + len(support)))
 
     def _descend(self, working: Array, tolerance: float, gap: float) -> Iterator[float]:
@@ -226,7 +233,7 @@ class Relaxation:
             step = newton_step(tangent, polytope, counts, moving, ridge)
             found = step and _line_search(criterion, counts, tangent, step[0])
             if not step or not found:
-                if (damping := damping * 100) > work.MOST_DAMPING:
+                if (damping := damping * work.DAMPING_STEP) > work.MOST_DAMPING:
                     return
                 continue
             swapped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(TINY))
@@ -251,7 +258,10 @@ class Relaxation:
 
 def is_large(criterion: CompiledCriterion, polytope: Polytope) -> bool:
     """Whether the QP of a Newton step would have too many rows or variables."""
-    return len(polytope.lower) > work.MANY_ROWS or min(criterion.width, len(polytope.most) / 4) > work.MANY_PARAMETERS
+    return (
+        len(polytope.lower) > work.MANY_ROWS
+        or min(criterion.width, len(polytope.most) / work.POINTS_EACH) > work.MANY_PARAMETERS
+    )
 
 
 def _unpadded(tangent: Tangent) -> float:
@@ -261,9 +271,8 @@ def _unpadded(tangent: Tangent) -> float:
 
 def _overspends(polytope: Polytope, counts: Array, share: float) -> bool:
     spent = polytope.matrix @ counts
-    return bool(
-        (np.maximum(polytope.lower - spent, spent - polytope.upper) > share * (abs(polytope.matrix) @ counts)).any()
-    )
+    excess = np.maximum(polytope.lower - spent, spent - polytope.upper)
+    return bool((excess > share * (abs(polytope.matrix) @ counts)).any())
 
 
 def _line_search(

@@ -107,9 +107,8 @@ class Disturber:
             self.seconds += work.CALLS + 5 * work.ELEMENT * (self.indicators.size + self.matrix.size + weights.size)
             if not len(blamed):
                 return
-            closing = row_of(
-                self.indicators, blamed[(runs[blamed] * self.random.uniform(0.3, 1, len(blamed))).argmin()]
-            )
+            sizes = runs[blamed] * self.random.uniform(*work.CLOSING_NOISE, len(blamed))
+            closing = row_of(self.indicators, blamed[sizes.argmin()])
             counts[closing] = self.polytope.least[closing]
 
     def _transplanted(

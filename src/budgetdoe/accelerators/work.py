@@ -191,6 +191,8 @@ SAMPLED = 0.3  # the share of the first working set that is drawn at random
 MAX_PASSES = 200  # over all the candidates, each followed by steps on a new working set
 MAX_STEPS = 100  # on one working set
 FIRST_TOLERANCE = 0.05  # on the first working set, which is only a guess
+FINEST_TOLERANCE = 1e-3  # on a later one, as a share of the gap before it
+PROGRESS = 0.1  # the share of its gap that a pass must close, or it has stalled
 STALLED_PASSES = 3  # in a row, after which more are taken to be no use
 FEWEST_ENTERING = 16  # candidates at each step; otherwise two for each parameter
 MOST_SWAPPED = 30  # under tight caps, the entering candidates grow up to this to match those that change places
@@ -202,12 +204,14 @@ LEAST_RIDGE = 1e-9
 MOST_RIDGE = 3e-3
 ENOUGH_DESCENT = 0.05  # the share of the predicted fall that a step must achieve
 SHORTEST_STEP = 1e-4
-MOST_DAMPING = 1e6  # by which failed steps may multiply the ridge
+DAMPING_STEP = 100  # by which a failed step multiplies the ridge
+MOST_DAMPING = 1e6  # in all
 
 # ---- Relaxed designs by multiplicative steps, where a QP would be too large
 
 MANY_ROWS = 150  # of constraints, past which no dense QP or Newton system is formed
 MANY_PARAMETERS = 100  # past which designs have too many points for the QP
+POINTS_EACH = 4  # unless there are no more candidates than this many for each of those parameters
 QP_VARIABLES = 1000  # past which a barrier takes over from the QP, and no branching is tried
 MULTIPLICATIVE_STEPS = 400
 STEP_GROWTH = 1.3  # after each step that lowers the loss
@@ -222,6 +226,7 @@ FIRST_SOFTNESS = 0.3
 SOFTNESS_FALL = 0.2  # at each step along the central path
 CENTRED = 0.05  # the Newton decrement, over the softness, below which it may fall
 TO_BOUNDARY = 0.99  # the share of the way to a limit that one step may go
+FULL_STEP = 0.5  # a shorter one says nothing of how near the centre is
 BARRIER_STEPS = 300
 BARRIER_PATH = 25  # the steps that must fit in the time allowed, or the barrier would gain nothing
 BARRIER_CANDIDATES = 4000  # in one Newton system, which then takes about a second
@@ -237,8 +242,10 @@ CONIC_START_GAP = 1e-3  # of the relaxed design that picks the first working set
 WHOLE_MODEL = 300  # candidates up to which a working set saves nothing
 CONIC_ROUNDS = 40  # of adding to the working set
 CONIC_STALLS = 4  # rounds in a row that may fail to narrow the gap
+CONIC_PROGRESS = 0.01  # the share of the gap that counts as narrowing it
 CONIC_ENTERING = 10  # candidates for each parameter in each round
-FEWEST_CONIC_ENTERING = 100
+FEWEST_CONIC_PROGRESS = 0.01  # the share of the gap that counts as narrowing it
+CONIC_ENTERING = 100
 CONIC_GUARD = 20.0  # seconds by the clock without a time limit; a semidefinite program can take hours
 RELAXED_WORK = 10.0  # reckoned seconds, at an effort of 1, after which a relaxed design is left as it is
 CONIC_WORK = 60.0  # reckoned seconds, likewise, past which cvxpy is not tried for the last digits
@@ -267,7 +274,9 @@ SETTLED = 20  # a node is split once its own gap is within this multiple of the 
 DAMAGE_RIDGE = 0.02  # on the Hessian that picks the count to split
 ROOT_CONIC_WORK = 0.2  # reckoned seconds of a conic relaxation that a search always gets round to
 LOADING_CVXPY = 1.0  # seconds that must be left by the clock before cvxpy is loaded
-LOADING_PYOMO = 0.3  # reckoned seconds; a search with no more work than this does not load Pyomo for a proof
+LOADING_PYOMO = (
+    0.3  # reckoned seconds; a search within another, with no more work than this, does not load Pyomo for a proof
+)
 MODEL_WAIT = 0.02  # reckoned seconds of walks that may close the gap before Pyomo is loaded
 RETRY = 0.05  # reckoned seconds for which a prover waits for a better incumbent to rule out more candidates
 
@@ -295,6 +304,7 @@ SINGULAR_WALK_PAD = 1e-5  # where the best design may be singular
 LONGEST_SILENCE = 0.01  # reckoned seconds of moves between looks at the clock
 DISTURBED = (0.1, 0.5)  # the range of the share of a design's points that a disturbance empties
 CLOSE_INDICATOR = 0.85  # under indicators, the chance that it empties those of one indicator instead
+CLOSING_NOISE = (0.3, 1.0)  # the range of a factor on the runs of each, when the indicator with the fewest must close
 TRANSPLANT = 0.6  # then the chance that their runs move to an unused one
 MANAGE_WITHOUT = 0.2  # and the chance that no unused one may open at first
 TRANSPLANT_TRIES = 30  # unused indicators that are scored
@@ -306,7 +316,7 @@ FIRM_PRICE = 100  # that multiple for exact sizes of disjoint sets, which moves 
 # ---- Sharing the work between designs and bounds
 
 HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof
-HEAD_START_TANGENTS = 8  # the relaxation gets the time for this many in any case
+HEAD_START_TANGENTS = 8  # a large relaxation gets the time for this many instead, up to ROOT_WORK
 MANY_RUNS = 6  # for each parameter, from which rounding a better relaxation is the quickest gain
 SHARES = {  # of the work that goes to the bound
     "rounding": 0.8,  # the relaxation is unfinished, and the runs are many
@@ -318,7 +328,7 @@ SHARES = {  # of the work that goes to the bound
     "settled": 0.3,  # it is slow, but the walks keep finding one value
     "slow": 0.1,
 }
-UNINFORMED = 0.05  # the relaxation's own gap, above which its share is "uninformed"
+UNINFORMED = 0.05  # the own gap of a large or a further relaxation, above which its share is "uninformed"
 TRYING = 0.05  # reckoned seconds of proof that count as just begun
 SETTLED_WALKS = 2  # from fresh starts that end at the incumbent's value
 CERTAIN_WALKS = 10

@@ -13,12 +13,15 @@ from budgetdoe.compiled import diagnosis
 from budgetdoe.compiled.polytope import Polytope, make_polytope
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.base import ResolvedCriterion
-from budgetdoe.criteria.single import BLOCK, CompiledCriterion, Frame, flat
+from budgetdoe.criteria.single import CompiledCriterion, Frame, flat, rows_in_block
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError
 from budgetdoe.inputs import MAX_WHOLE_RUNS, Array
 from budgetdoe.posterior import Span, triangle
 from budgetdoe.problem.constraints import RunCount
 from budgetdoe.problem.declaration import Problem, as_problem
+
+LARGEST_SCALE = 1e140  # of a regressor; its square and their reciprocals must be floats, with room to spare
+WELL_CONDITIONED = 1e-8  # the least ratio of eigenvalues at which the Gram matrix gives a whitening, with no QR
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +114,7 @@ def reference_design(polytope: Polytope) -> Array:
 def _frame(problem: Problem, draw: int, weights: Array, all_resolved: list[ResolvedCriterion], integer: bool) -> Frame:
     rows = problem.rows[draw]
     known = problem.known[draw]
-    step = max(BLOCK // rows[0].size, 256)
+    step = rows_in_block(rows[0].size)
     blocks = [slice(start, start + step) for start in range(0, len(rows), step)]
 
     def weighted(block: slice) -> Array:
@@ -123,12 +126,12 @@ def _frame(problem: Problem, draw: int, weights: Array, all_resolved: list[Resol
         else:
             gram = sum((part.T @ part for part in map(weighted, blocks)), known.T @ known)
         scale = np.sqrt(gram.diagonal())
-        if scale.min() > 1e-140 and scale.max() < 1e140:
+        if scale.min() > 1 / LARGEST_SCALE and scale.max() < LARGEST_SCALE:
             values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
-            if values[0] > 1e-8 * values[-1]:
+            if values[0] > WELL_CONDITIONED * values[-1]:
                 return Frame(rows, known, vectors / np.sqrt(values) / scale[:, None], scale)
     span = Span(np.vstack([known, *(triangle(weighted(block)) for block in blocks)]))
-    if not 1e-140 < span.scale.min() <= span.scale.max() < 1e140:
+    if not 1 / LARGEST_SCALE < span.scale.min() <= span.scale.max() < LARGEST_SCALE:
         term = problem.regressors.names[np.abs(np.log(span.scale)).argmax()]
         raise InputError(f"the variance of {term} would be beyond floating point. Express it in other units.")
     if not all(span.determines(targets[draw]).all() for resolved in all_resolved for targets in resolved.all_targets()):

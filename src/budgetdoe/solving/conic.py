@@ -63,7 +63,7 @@ def solve_working_set(incumbent: Incumbent, relaxation: Relaxation, options: Opt
             criterion = criterion.changed(methodcaller("watching", latest, batch))
             model, found = _solve_on(index, criterion, incumbent, options)
             options.reporter.report(incumbent.standing)
-            stalls = 0 if incumbent.loss - incumbent.bound < 0.99 * before else stalls + 1
+            stalls = 0 if incumbent.loss - incumbent.bound < (1 - work.CONIC_PROGRESS) * before else stalls + 1
             if found:
                 prices = found
                 latest = np.bincount(index, model.counts.value.clip(0), size)

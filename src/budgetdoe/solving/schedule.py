@@ -55,7 +55,7 @@ class _Schedule:
         relaxing = self.root.improve()
         for seconds in relaxing:  # one step in any case, since the start may be a poor design to round
             self._charge(seconds)
-            if self.stop.work >= min(self.root.head_start, self.stop.most_work / 2) or self.stop.late:
+            if self.stop.work >= self.root.head_start or self.stop.spent:
                 break
         try:
             self._take_turns(self.exchange.walks(), self._proving(relaxing))
@@ -105,7 +105,7 @@ class _Schedule:
         if self.root_bound is None:
             if self.eager or incumbent.counts.sum() > work.MANY_RUNS * incumbent.compiled.criterion.width:
                 return work.SHARES["rounding"]
-            return work.SHARES["uninformed" if self.root.own_gap > work.UNINFORMED else "relaxing"]
+            return work.SHARES["uninformed" if self.root.is_uninformed else "relaxing"]
         closed = (incumbent.bound - self.root_bound) / (incumbent.loss - self.root_bound)
         settled = self.exchange.repeats >= work.SETTLED_WALKS
         is_promising = self.root.form.counts_rank and incumbent.loss - incumbent.bound < work.RANK_PROMISE

@@ -64,7 +64,8 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
     if _can_branch(root):
         yield from Branching(incumbent, root).search()
     elif root.tightest.has_many_rows or not root.tightest.is_large:  # tangents never add up for many parameters
-        yield work.Wait(work.MODEL_WAIT if options.stop.most_work > work.LOADING_PYOMO else math.inf)
+        is_brief = options.stop.is_nested and options.stop.most_work <= work.LOADING_PYOMO
+        yield work.Wait(math.inf if is_brief else work.MODEL_WAIT)
         if _needs_cones(root):
             seconds = work.conic_program(incumbent.compiled.criterion)
             yield work.Wait(seconds)
