@@ -106,3 +106,21 @@ def test_solve_never_bounds_worse_than_evaluate(criterion, prior):
     problem = bd.Problem(rows, criterion=criterion, prior=prior, constraints=[bd.RunCount(8 if prior else 16)])
     design = bd.solve(problem, effort=0.05)
     assert design.efficiency_bound >= bd.evaluate(problem, design.counts).efficiency_bound - 1e-4
+
+
+@pytest.mark.parametrize(("criterion", "least"), [("D", 0.9), ("A", 0.6)])
+def test_correlated_noise_counts_rank_too(criterion, least):
+    rows, noise = np.random.default_rng(0).normal(size=(12, 8)), 0.1 * field(12)
+    limits = [bd.RunCount(3)]
+    problem = bd.Problem(rows, criterion=criterion, prior=bd.Prior(sd=1), noise_covariance=noise, constraints=limits)
+
+    def size(sites):
+        covariance = np.linalg.inv(
+            np.eye(8) + rows[sites].T @ np.linalg.solve(noise[np.ix_(sites, sites)], rows[sites])
+        )
+        return covariance.trace() if criterion == "A" else np.linalg.det(covariance) ** (1 / 8)
+
+    best = min(map(list, itertools.combinations(range(12), 3)), key=size)
+    design = bd.solve(problem)
+    assert (design.status, np.flatnonzero(design.counts).tolist()) == ("optimal", best)
+    assert least < bd.evaluate(problem, design.counts).efficiency_bound < 1
