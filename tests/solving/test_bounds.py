@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from oracle import check_evaluate, check_whole, few_runs_case, solve_without_walks
 
 import budgetdoe as bd
+from budgetdoe.accelerators.newton import relax
 from budgetdoe.solving.preparing import prepare
 
 SEEDS = st.integers(0, 10**6)
@@ -108,8 +109,8 @@ def test_solve_never_bounds_worse_than_evaluate(criterion, prior):
     assert design.efficiency_bound >= bd.evaluate(problem, design.counts).efficiency_bound - 1e-4
 
 
-@pytest.mark.parametrize(("criterion", "least"), [("D", 0.9), ("A", 0.6)])
-def test_correlated_noise_counts_rank_too(criterion, least):
+@pytest.mark.parametrize("criterion", ["A", "D"])
+def test_correlated_noise_counts_rank_too(criterion):
     rows, noise = np.random.default_rng(0).normal(size=(12, 8)), 0.1 * field(12)
     limits = [bd.RunCount(3)]
     problem = bd.Problem(rows, criterion=criterion, prior=bd.Prior(sd=1), noise_covariance=noise, constraints=limits)
@@ -123,4 +124,6 @@ def test_correlated_noise_counts_rank_too(criterion, least):
     best = min(map(list, itertools.combinations(range(12), 3)), key=size)
     design = bd.solve(problem)
     assert (design.status, np.flatnonzero(design.counts).tolist()) == ("optimal", best)
-    assert least < bd.evaluate(problem, design.counts).efficiency_bound < 1
+    compiled = prepare(problem, integer=True)
+    plain = np.exp(relax(compiled.criterion, compiled.polytope, 1e-6).bound) / size(best)
+    assert 2 * plain < bd.evaluate(problem, design.counts).efficiency_bound < 1
