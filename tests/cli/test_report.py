@@ -1,4 +1,5 @@
 import io
+import json
 import re
 from html.parser import HTMLParser
 from pathlib import Path
@@ -103,3 +104,25 @@ def test_fractions_very_many_runs_and_broken_limits_are_reported(counts):
     page = Page("page.html")
     assert ("break the limits" in page.text) == (sum(counts) > 3)
     assert len(page.last_table()) == (4 if counts[1] else 2)
+
+
+def test_a_plans_report_lists_its_runs_exactly():
+    assert main(["plan", "--budget", "1e20", "--target", "1e22", "--out", "plan.csv", "--report", "page.html"]) == 0
+    page = Page("page.html")
+    assert "With 1e+20 FLOPs to spend" in page.text
+    assert "Expected error" in page.text
+    pd.testing.assert_frame_equal(page.last_table(), pd.read_csv("plan.csv"), check_dtype=False)
+
+
+def test_a_fits_report_gives_the_printed_answer_and_no_unused_column(capsys):
+    runs = pd.read_csv(MODELS / "scaling/simulated_sweep.csv")
+    runs.assign(api_key="private", recipe=np.resize([MARKUP, "usual"], len(runs))).to_csv("runs.csv", index=False)
+    assert main(["fit", "runs.csv", "--at", "7B,2T", "--optimal", "1e23", "--json", "--report", "page.html"]) == 0
+    (forecast,) = json.loads(capsys.readouterr().out)["forecasts"]
+    text = Page("page.html").text
+    assert "a loss of {loss:.4g}, with a 90% chance of {lower:.4g} to {upper:.4g}".format(**forecast) in text
+    assert "Read runs.csv" in text
+    assert "private" not in text
+    assert main(["fit", "runs.csv", "--by", "recipe", "--at", "7B,2T", "--report", "page.html"]) == 0
+    assert MARKUP in Page("page.html").text
+    assert "script" not in Page("page.html").tags

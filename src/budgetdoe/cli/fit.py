@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from budgetdoe import files, plots, scaling
+from budgetdoe import files, plots, reports, scaling
 from budgetdoe.cli import options, output, reading, sweeps
 from budgetdoe.errors import InputError
 
@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--ranges", type=sweeps.ranges, metavar="NAME=LOW:HIGH,...", help="seek the others' best values within these")
     add("--within", type=number, metavar="0.25%", help="how near the best loss counts as nearly as good")
     sweeps.add_shared(parser, out="the forecasts", plot="the fit, its decisions and the residuals")
+    options.add_report(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -148,3 +149,5 @@ def _write(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes
     if arguments.plot:
         marked = {name: found[name] if len(found[name]) else None for name in ("forecasts", "optimal", "best")}
         output.write_figure(arguments, plots.scaling.fit(fitted, level=arguments.level, **marked), arguments.plot)
+    if arguments.report:
+        output.write_report(arguments, reports.of_fit(fitted, arguments.level, **found))

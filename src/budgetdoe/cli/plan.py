@@ -7,7 +7,7 @@ import dataclasses
 import shlex
 from typing import Any
 
-from budgetdoe import plots, scaling
+from budgetdoe import plots, reports, scaling
 from budgetdoe.cli import options, output, reading, sweeps
 from budgetdoe.errors import InputError
 
@@ -63,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overhead", type=number, metavar="COST", help="added to every run")
     add("--cooldown", type=number, metavar="20%", help="branch cooldowns of this length from one trunk a size")
     sweeps.add_shared(parser, out="the runs, with a blank loss column,", plot="the runs and any budget curve")
+    options.add_report(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -116,6 +117,8 @@ def run(arguments: argparse.Namespace) -> None:
         output.write_table(arguments, plan.sheet, arguments.out)
     if arguments.plot:
         output.write_figure(arguments, plots.scaling.plan(plan, curve), arguments.plot)
+    if arguments.report:
+        output.write_report(arguments, reports.of_plan(plan, curve))
     output.report(arguments, data, text)
     if arguments.out:
         output.note(

@@ -25,7 +25,7 @@ def texts(found: Mapping[str, pd.DataFrame], level: float, within: float | None)
     for key, title in TITLES.items():
         if len(table := found[key]) and not (key == "forecasts" and _is_shown(table, found["best"])):
             if key == "contrasts":
-                body = "\n".join(_contrast(row) for _, row in table.iterrows())
+                body = "\n".join(contrast_text(row) for _, row in table.iterrows())
             else:
                 body = _choices(table, within or WITHIN)
             paragraphs.append(f"{title} ({level:.0%} intervals)\n{body}")
@@ -50,7 +50,8 @@ def _choices(table: pd.DataFrame, within: float) -> str:
     return "\n".join(lines)
 
 
-def _contrast(row: pd.Series) -> str:
+def contrast_text(row: pd.Series) -> str:
+    """A row of `Fit.contrast`, with the recipes' names under `new` and `old`."""
     new, old = row["new"], row["old"]
     where = ", ".join(
         f"{name} {short(value)}"

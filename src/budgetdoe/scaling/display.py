@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import pandas as pd
 
 from budgetdoe.problem.design import SHOWN_ROWS
 
 SUFFIXES = ("", "K", "M", "B", "T")
+PLAIN: Callable[[float], str] = "{:.4g}".format
 
 
 def short(value: float) -> str:
@@ -22,6 +24,16 @@ def short(value: float) -> str:
 
 def text(table: pd.DataFrame, *, index: bool = False) -> str:
     """A table with counts shortened and shares as percentages."""
+    return table.to_string(index=index, formatters=_formats(table), float_format=PLAIN, max_rows=SHOWN_ROWS, na_rep="")
+
+
+def formatted(table: pd.DataFrame) -> pd.DataFrame:
+    """The same, with each number as a cell of text."""
+    formats = dict.fromkeys(table.select_dtypes("float"), PLAIN) | _formats(table)
+    return table.assign(**{name: table[name].map(shown, na_action="ignore") for name, shown in formats.items()})
+
+
+def _formats(table: pd.DataFrame) -> dict[str, Callable[[float], str]]:
     shares = ("error", "bias", "half_width", "share", "coverage")
     formats = {
         name: "{:.2%}".format if name.endswith(shares) else short
@@ -30,7 +42,4 @@ def text(table: pd.DataFrame, *, index: bool = False) -> str:
     }
     counts = table.select_dtypes("number").loc[:, lambda columns: columns.min() >= 100]
     formats = dict.fromkeys(map(str, counts), short) | formats
-    numeric = {name: shown for name, shown in formats.items() if pd.api.types.is_numeric_dtype(table[name])}
-    return table.to_string(
-        index=index, formatters=numeric, float_format="{:.4g}".format, max_rows=SHOWN_ROWS, na_rep=""
-    )
+    return {name: shown for name, shown in formats.items() if pd.api.types.is_numeric_dtype(table[name])}

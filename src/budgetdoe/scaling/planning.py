@@ -79,6 +79,18 @@ class Plan(Design):
         return pd.DataFrame.from_dict(rows, orient="index")
 
     @property
+    def expectation(self) -> str:
+        """The error to expect, in words."""
+        aim = self.sweep.aim
+        one, wide = (format(self.error * times, ".2%" if aim.relative else ".2g") for times in (1, 1.645))
+        expected = f"Expected error: ±{one} (one standard deviation; a 90% interval is about ±{wide})"
+        if aim.is_regret:
+            expected = f"Expected loss given up by the recommended values: {self.error:.3%}"
+        elif self.detectable_gap is not None:
+            expected += f"\nIt should detect a gap of {self.detectable_gap:.2%}."
+        return expected
+
+    @property
     def notes(self) -> tuple[str, ...]:
         notes, made, done = [], self.sweep.start.made, self.sweep.done
         if made is not None:
@@ -117,18 +129,12 @@ class Plan(Design):
         if self.sweep.cooldown is None:
             runs = runs.assign(share=self.sweep.pricing.alone(self.sheet) / self.sweep.budget)
         comparison = self.comparison if aim.relative else self.comparison.rename(columns={"error": "sd"})
-        one, wide = (format(self.error * times, ".2%" if aim.relative else ".2g") for times in (1, 1.645))
-        expected = f"Expected error: ±{one} (one standard deviation; a 90% interval is about ±{wide})"
-        if aim.is_regret:
-            expected = f"Expected loss given up by the recommended values: {self.error:.3%}"
-        elif self.detectable_gap is not None:
-            expected += f"\nIt should detect a gap of {self.detectable_gap:.2%}."
         return "\n\n".join(
             [
                 f"{len(runs)} runs for the {aim.meaning}, costing {display.short(self.cost)} of "
                 f"{display.short(self.sweep.budget)}{' GPU-hours' * bool(self.sweep.throughput)}",
                 display.text(runs),
-                expected,
+                self.expectation,
                 display.text(comparison, index=True),
                 *self.notes,
             ]
