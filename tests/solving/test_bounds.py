@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from oracle import check_evaluate, check_whole, few_runs_case, solve_without_walks
 
@@ -28,6 +28,7 @@ def sensors(covariance, criterion, *limits, **options):
 
 @settings(max_examples=15)
 @given(SEEDS)
+@example(2642)  # the optimum of the relaxation that counts rank is on a corner
 def test_few_runs_match_enumeration(seed):
     case = few_runs_case(seed)
     check_whole(case, solve_without_walks)

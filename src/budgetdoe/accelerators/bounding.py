@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -91,7 +92,7 @@ class Root:
             near = np.append(latest, latest[:size].sum())[: len(relaxation.counts)] if form.counts_rank else None
             if not relaxation.start(near):
                 return  # whole runs are impossible, which the prover will explain
-            yield from self._solve(relaxation)
+            yield from self._solve(relaxation, work.RANK_STEPS if form.counts_rank else None)
             latest = latest if form.counts_rank else relaxation.counts
             # A form with further columns is the better to branch on, even if it starts no higher.
             is_wider = len(relaxation.counts) > len(self.tightest.counts)
@@ -114,9 +115,10 @@ class Root:
                 yield self._charged(relaxation, seconds)
             self.incumbent.prove(relaxation.bound)
 
-    def _solve(self, relaxation: Relaxation) -> Iterator[float]:
+    def _solve(self, relaxation: Relaxation, most_steps: int | None = None) -> Iterator[float]:
         incumbent = self.incumbent
         steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10), work.ROOT_WORK / work.BARRIER_PATH)
+        steps = itertools.islice(steps, most_steps)
         self._unfinished.append((relaxation, steps))
         for seconds in steps:
             yield self._charged(relaxation, seconds)
