@@ -52,7 +52,7 @@ nav:
       - information.md
       - robust.md
       - cheapest.md
-  - Using a design: [diagnostics.md, figures.md, next-batch.md, posterior.md]
+  - Using a design: [diagnostics.md, bounds.md, figures.md, next-batch.md, posterior.md]
   - cvxpy and Pyomo: [builders.md, export.md, classical.md]
   - Scaling laws: [scaling-plan.md, scaling-fit.md, scaling-decisions.md, scaling-accuracy.md]
   - Choosing a model: [evidence.md, training-speed.md]

@@ -31,3 +31,14 @@ def test_the_gallery_lists_every_model():
     folder = ROOT / "models"
     models = {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.suffix in {".py", ".toml"}}
     assert models - set(links(folder / "README.md")) == set()
+
+
+def test_the_navigation_and_the_readme_list_every_page():
+    pages = {page.name for page in (ROOT / "docs").glob("*.md")}
+    assert pages - set(re.findall(r"[\w-]+\.md", (ROOT / "mkdocs.yml").read_text())) == set()
+    assert pages - {link.removeprefix("docs/") for link in links(ROOT / "README.md")} == {"index.md"}
+
+
+def test_every_figure_is_shown():
+    text = "".join(page.read_text("utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")])
+    assert [path.name for path in (ROOT / "docs/figures").iterdir() if f"figures/{path.name}" not in text] == []
