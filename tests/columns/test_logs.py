@@ -93,3 +93,9 @@ def test_the_training_and_validation_halves_of_a_run_are_one_run(joint):
 def test_accuracies_under_the_name_of_a_loss_are_refused():
     with pytest.raises(InputError, match="as an accuracy does"):
         as_curves(pd.concat(run(name, FIRST, top - 5 / np.array(FIRST)) for name, top in (("a", 0.9), ("b", 0.8))))
+
+
+def test_minus_one_after_a_crash_is_not_the_best_loss():
+    log = pd.DataFrame({"run": "a", "step": [1, 2, 3, 4, 5], "loss": [3.0, 2.5, 2.2, -1, -1]})
+    assert as_curves(log)[0]["train_loss"].tolist() == [3.0, 2.5, 2.2]
+    assert len(as_curves(log.assign(loss=[0.5, -0.5, -0.9, -1, -1]))[0]) == 5

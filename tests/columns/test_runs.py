@@ -239,3 +239,52 @@ def test_a_sweep_is_not_taken_for_a_table_of_one_amount(unit):
 
 def test_a_loss_that_is_kept_as_it_is_is_still_found_in_a_log():
     assert_is_sweep(as_runs(sweep_log(), keep=["loss"])[0])
+
+
+@pytest.mark.parametrize(("run", "step"), [("name", "global_step"), ("name", "epoch"), ("run", "step")])
+def test_separate_runs_that_share_a_name_are_not_cut_to_the_longest(run, step):
+    table = SWEEP.assign(**{run: SWEEP["params"].map("gpt-{:g}".format), step: SWEEP["tokens"] / 1e6})
+    with pytest.raises(InputError, match="separate runs, say --column run=none"):
+        as_runs(table)
+    assert_is_sweep(as_runs(table, {"run": "none"})[0])
+    assert len(as_runs(table.assign(loss=np.nan), required=())[0]) == len(SWEEP)  # a plan
+    assert len(as_runs(table.drop(columns="loss"), required=())[0]) == len(SWEEP)  # its candidates
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("attributes.status", "FINISHED", "KILLED"),
+        ("slurm_state", "COMPLETED", "TIMEOUT"),
+        ("training_status", "done", "died"),
+        ("sys/failed", False, True),
+        ("success", True, False),
+        ("Result", "finished", "failed"),
+    ],
+)
+def test_states_are_found_under_other_tools_names(name, good, bad):
+    is_bad = np.arange(len(SWEEP)) % 7 == 3
+    runs, _ = as_runs(SWEEP.assign(**{name: np.where(is_bad, bad, good)}))
+    assert runs["loss"].isna().tolist() == is_bad.tolist()
+
+
+def test_a_planned_run_has_finished_once_its_loss_is_typed_in():
+    table = SWEEP.assign(status="planned", loss=SWEEP["loss"].where(SWEEP.index > 0))
+    runs, _ = as_runs(table)
+    assert runs["loss"].equals(table["loss"])
+    assert runs["state"].tolist() == ["running"] + ["finished"] * (len(SWEEP) - 1)
+
+
+def test_few_tokens_a_parameter_are_believed_where_the_flops_and_losses_agree():
+    table = SWEEP.assign(tokens=SWEEP["tokens"] / 500, flops=SWEEP["flops"] / 500)
+    for loss in (np.nan, law(table["params"], table["tokens"])):  # a plan, and the same filled in
+        assert as_runs(table.assign(loss=loss))[0]["tokens"].equals(table["tokens"])
+    with pytest.raises(InputError, match="tokens for each parameter"):
+        as_runs(table)
+
+
+def test_the_size_of_a_data_set_is_not_taken_for_the_length_of_its_runs():
+    table = COUNTS.drop(columns="tokens").assign(dataset_size=3e9, steps=SWEEP["tokens"] / 1e6)
+    with pytest.raises(InputError, match="same 'dataset_size' differ in 'steps'"):
+        as_runs(table)
+    assert_is_sweep(as_runs(table.assign(dataset_size=SWEEP["tokens"]))[0])

@@ -242,20 +242,20 @@ def test_kelvins_are_not_read_as_thousands(tmp_path, text):
 def test_numbers_with_units_are_not_taken_for_levels(tmp_path, cells):
     (tmp_path / "table.csv").write_text("x\n" + cells.replace(",", "\n"))
     with pytest.raises(bd.InputError, match=r"a number with a unit\. Write \d+,.*C\(x\)"):
-        read(tmp_path, candidates="table.csv")
-    assert len(read(tmp_path, candidates="table.csv", response="C(x)").problem.parameters) == 3
+        read(tmp_path, version=2, candidates="table.csv")
+    assert len(read(tmp_path, version=2, candidates="table.csv", response="C(x)").problem.parameters) == 3
 
 
 @pytest.mark.parametrize("response", ["x", "C(x)"])
 def test_levels_that_differ_only_in_capitals_are_refused(tmp_path, response):
     (tmp_path / "table.csv").write_text("x\nNorth\nSouth\nnorth\n")
     with pytest.raises(bd.InputError, match="'North' and 'north'"):
-        read(tmp_path, candidates="table.csv", response=response)
+        read(tmp_path, version=2, candidates="table.csv", response=response)
 
 
 @pytest.mark.parametrize("levels", [["AA", "Aa", "aa"], ["1a", "2a", "2b"], ["1st", "2nd", "3rd"]])
 def test_codes_are_levels(tmp_path, levels):
-    assert len(read(tmp_path, candidates={"grid": {"x": levels}}).problem.parameters) == 3
+    assert len(read(tmp_path, version=2, candidates={"grid": {"x": levels}}).problem.parameters) == 3
 
 
 def test_a_minus_sign_that_an_exporter_escaped_is_a_minus_sign(tmp_path):
@@ -283,3 +283,30 @@ def test_version_1_keeps_its_default_criterion_and_its_order_of_columns(tmp_path
     old, new = (read(tmp_path, version=version, **changes).problem for version in (1, 2))
     assert isinstance(old.criterion, bd.AOptimal)
     assert old.parameters[-3] == new.parameters[-2] != new.parameters[-3]
+
+
+@pytest.mark.parametrize("levels", [["10 mg", "20 mg", "40 mg"], ["North", "north", "South"]])
+def test_version_1_takes_each_spelling_for_a_level_and_says_so(tmp_path, levels):
+    declared = read(tmp_path, candidates={"grid": {"x": levels}})
+    assert len(declared.problem.parameters) == 3
+    assert "each spelling is a level" in str(declared.readings[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("count", 6, 6), ("Reps", 6, 6), ("n", 6, None), ("runs", 6, None), ("n_runs", 3, 6), ("repetitions", 3, 6)],
+)
+def test_version_1_counts_completed_runs_by_its_own_names(tmp_path, name, old, new):
+    completed = [{"x": x, name: x + 2} for x in (-1, 0, 1)]
+    declared = read(tmp_path, completed=completed)
+    assert len(declared.problem.completed) == old
+    assert bool(declared.readings[0].warnings) == (old != new)
+    with pytest.raises(bd.InputError, match="may say how often") if new is None else contextlib.nullcontext():
+        assert len(read(tmp_path, version=2, completed=completed).problem.completed) == new
+
+
+def test_a_star_that_marks_rows_is_not_a_missing_number(tmp_path):
+    (tmp_path / "table.csv").write_text("x,must\n0,*\n1,\n2,\n")
+    required = [{"type": "Required", "where": {"must": "*"}}]
+    problem = read(tmp_path, candidates="table.csv", constraints=required).problem
+    assert problem.table["must"].fillna("").tolist() == ["*", "", ""]

@@ -203,3 +203,24 @@ def test_a_long_file_reads_like_a_short_one(tmp_path, monkeypatch, text, sample)
 def test_an_odd_cell_far_down_a_column_of_plain_numbers_is_read(tmp_path, late, expected):
     table = read(tmp_path, "params,loss\n" + "1,0.1\n" * 600 + f"params,loss\n{late},\n2,3\n" * 2 + f"{late},3\n")
     np.testing.assert_array_equal(table.iloc[[0, -1]], [[1, 0.1], [expected, 3]])
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+@pytest.mark.parametrize("title", ["", "Trial, May\n\n"])
+@pytest.mark.parametrize(("rows", "width"), [(2, 2), (2, 5), (300, 3)])
+def test_commas_in_every_name_and_cell_part_nothing(tmp_path, separator, title, rows, width):
+    names = [f"dose {place}, mg" for place in range(width)]
+    lines = [names, *([f"{row},5"] * width for row in range(rows))]
+    table = read(tmp_path, title + "".join(separator.join(line) + "\r\n" for line in lines))
+    assert table.to_dict("list") == {name: [row + 0.5 for row in range(rows)] for name in names}
+
+
+def test_commas_in_words_beside_decimal_commas_part_nothing(tmp_path):
+    table = read(tmp_path, "site, town;dose, mg;time, h\nA, x;1,5;2,5\nB, y;-2,5;3,5\n")
+    assert table.to_dict("list") == {"site, town": ["A, x", "B, y"], "dose, mg": [1.5, -2.5], "time, h": [2.5, 3.5]}
+
+
+@pytest.mark.parametrize("cell", ["x;y", "0;1", "0|1"])
+def test_another_mark_in_a_cell_of_every_row_parts_nothing(tmp_path, cell):
+    table = read(tmp_path, f"layers,gpus,seed\n4,{cell},1\n8,{cell},2\n")
+    assert table.to_dict("list") == {"layers": [4, 8], "gpus": [cell] * 2, "seed": [1, 2]}

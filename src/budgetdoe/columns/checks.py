@@ -22,6 +22,7 @@ LEAST_MEDIAN = {"params": 1e3, "tokens": 1e4, "flops": 1e9}
 EVERY_RATIO = (1e-4, 1e8)  # tokens a parameter
 MEDIAN_RATIO = (0.1, 8e3)
 CONFIRMED_RATIO = (0.1, np.inf)  # where the table's own flops agree with both counts, as in a study of tiny models
+USUAL_HEIGHT = (0.75, 1.3)  # of a loss over `usual_loss`; a thousandfold slip in tokens about halves it
 FLOPS_MULTIPLE = (1 / 300, 300)  # of 6ND: sparse experts lower it, and attention raises it
 CLEAR_F = 12  # an F statistic that chance gives about once in a thousand tables
 SAMPLE = 300  # runs, where pairs of them are compared
@@ -35,8 +36,19 @@ class Doubt(NamedTuple):
     factor: float
 
 
-def doubt_sizes(sizes: Sizes, derived: Collection[str], stated: Collection[str]) -> Doubt | None:
-    """The first sign that params, tokens or flops are in some other unit, or are something else."""
+def usual_loss(params: Array, tokens: Array) -> Array:
+    """The Chinchilla law, as Besiroglu et al. refitted it."""
+    with np.errstate(all="ignore"):
+        return 1.82 + 478 / params**0.347 + 2144 / tokens**0.367
+
+
+def doubt_sizes(
+    sizes: Sizes, derived: Collection[str], stated: Collection[str], loss: Array | None = None
+) -> Doubt | None:
+    """The first sign that params, tokens or flops are in some other unit, or are something else.
+
+    Very few tokens a parameter are believed if the flops agree, and no `loss` so far speaks against them.
+    """
     usable = np.all([np.isfinite(values) & (values > 0) for values in sizes.values()], axis=0)
     if not usable.any():
         return None
@@ -52,11 +64,18 @@ def doubt_sizes(sizes: Sizes, derived: Collection[str], stated: Collection[str])
     if (odd := _outside(multiple, FLOPS_MULTIPLE, FLOPS_MULTIPLE)) is not None:
         reason = f"a run's flops would be {odd:.3g} times 6 × params × tokens"
         doubts.append(Doubt(suspect if odd > 1 else "flops", reason, max(np.median(multiple), 1 / np.median(multiple))))
-    if (odd := _outside(ratio, EVERY_RATIO, MEDIAN_RATIO if derived else CONFIRMED_RATIO)) is not None:
+    is_borne_out = loss is not None and _is_usual(loss[usable] / usual_loss(counts["params"], counts["tokens"]))
+    typical = MEDIAN_RATIO if derived else EVERY_RATIO if is_borne_out else CONFIRMED_RATIO
+    if (odd := _outside(ratio, EVERY_RATIO, typical)) is not None:
         factor = max(np.median(ratio) / USUAL_RATIO, USUAL_RATIO / np.median(ratio))
         doubts.append(Doubt(suspect, f"a run would have {odd:.3g} tokens for each parameter", factor))
     doubts = [each._replace(role="flops") if each.role in derived else each for each in doubts]
     return next((each for each in doubts if each.role not in stated), None)
+
+
+def _is_usual(heights: Array) -> bool:
+    known = heights[np.isfinite(heights)]
+    return not len(known) or bool(USUAL_HEIGHT[0] < np.median(known) < USUAL_HEIGHT[1])
 
 
 def _outside(values: Array, every: tuple[float, float], median: tuple[float, float]) -> float | None:
@@ -94,13 +113,13 @@ def rises_with_scale(loss: Array, amounts: list[Array]) -> bool:
 def perplexity_verdict(loss: Array, sizes: Sizes) -> bool | None:
     """Whether a `loss` is a perplexity, or None if it may be either.
 
-    The yardstick is the Chinchilla law as Besiroglu et al. refitted it. Published cross-entropies lie below 1.3 times
-    it, and fall about as steeply. A perplexity y lies higher, and falls about log(y) times as steeply. A loss in other
-    units lies anywhere, but falls no more steeply.
+    The yardstick is `usual_loss`. Published cross-entropies lie below 1.3 times it, and fall about as steeply. A
+    perplexity y lies higher, and falls about log(y) times as steeply. A loss in other units lies anywhere, but falls
+    no more steeply.
     """
     with np.errstate(all="ignore"):
         params = sizes.get("params", np.sqrt(sizes["flops"] / FLOPS_PER_PARAMETER_AND_TOKEN / USUAL_RATIO))
-        usual = 1.82 + 478 / params**0.347 + 2144 / sizes.get("tokens", USUAL_RATIO * params) ** 0.367
+    usual = usual_loss(params, sizes.get("tokens", USUAL_RATIO * params))
     rows = _spaced(np.flatnonzero(np.isfinite(loss * usual)))
     if len(rows) < 3 or loss[rows].min() <= 1:
         return False

@@ -14,6 +14,7 @@ from budgetdoe.columns.roles import CURVES
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, abridged
 
+FILLERS = (0, -1)  # what scripts log where they have no loss
 UNIX_TIME = 1e9  # a smaller time is how long a job has run, which starts again when it is resumed
 
 
@@ -98,16 +99,16 @@ def _check_one_run(run: object, steps: Array, losses: Array, standing: Array) ->
 def _without_filler(losses: Array) -> Array:
     """One run's losses, with -inf for what only fills a place, as some logs do for every step that has no loss.
 
-    That is NaN (by now infinite) if losses keep following it, and closing zeros that the loss jumps to.
+    That is NaN (by now infinite) if losses keep following it, and closing `FILLERS` that the loss jumps to.
     """
     is_nan = np.isposinf(losses)
     recoveries = (is_nan[:-1] & np.isfinite(losses[1:])).sum()
     if recoveries >= max(2, np.isfinite(losses).sum() / 2):
         losses = np.where(is_nan, np.nan, losses)
-    if len(zeros := np.flatnonzero(losses == 0)):
-        real = np.flatnonzero(np.isfinite(losses) & (losses != 0))
+    if len(fillers := np.flatnonzero(np.isin(losses, FILLERS))):
+        real = np.flatnonzero(np.isfinite(losses) & ~np.isin(losses, FILLERS))
         if len(real) and losses[real[-1]] > 0.1 * np.median(np.abs(losses[real])):
-            losses[zeros[zeros > real[-1]]] = -np.inf
+            losses[fillers[fillers > real[-1]]] = -np.inf
     return losses
 
 

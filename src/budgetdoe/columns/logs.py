@@ -18,6 +18,7 @@ from budgetdoe.inputs import Array
 
 LOG_ROLES = ("run", "step", *CURVES, "metric")
 MANY_ROWS = 50  # for one model size: more than a sweep of separate runs has
+FEW_ROWS = 12  # for one name: no more than a ladder of separate runs may have
 _IDENTITY = "run (id|uuid)|id|seed|version"  # what tells apart runs of one name
 _PART = re.compile(rf"(?P<run>.*?)(^|(?P<folder>[/\\])|[_ .-])({TRAINING}|(?P<held_out>{HELD_OUT}))", re.IGNORECASE)
 
@@ -30,6 +31,9 @@ def is_log(roles: Roles) -> bool:
     names, steps, sizes = (roles.could_be(role) for role in ("run", "step", "params"))
     if not steps or not table[[*names[:1], *sizes[:1]]].duplicated().any():
         return False
+    results = [*roles.could_be("loss"), *roles.could_be("train_loss"), *roles.could_be("val_loss")]
+    if sizes and table[results].isna().all(axis=None):  # a plan, or its candidates
+        return False
     is_step = "step" in roles.given or any(is_named(steps[0], pattern) for pattern in NAMES["step"].strong)
     if not names:
         if is_step and sizes and table.groupby(sizes[0])[steps[0]].nunique().median() >= MANY_ROWS:
@@ -39,11 +43,20 @@ def is_log(roles: Roles) -> bool:
     if (runs[steps[0]].transform("nunique") > 1).mean() <= 0.5 or (sizes and runs[sizes[0]].nunique().median() > 1):
         return False
     is_run = "run" in roles.given or is_named(names[0], r".*\brun.*")
-    if "run" in roles.given or (is_step and any(is_named(names[0], pattern) for pattern in NAMES["run"].strong)):
+    is_named_so = is_step and any(is_named(names[0], pattern) for pattern in NAMES["run"].strong)
+    if "run" in roles.given or (is_named_so and not (sizes and runs[steps[0]].apply(_is_ladder).mean() > 0.5)):
         return True
     if is_run or is_step:
         raise _log_or_not(roles.source, names[0], steps[0])
     return False
+
+
+def _is_ladder(steps: pd.Series) -> bool:
+    """Whether these are a few ever longer steps, as the lengths of separate runs are. Logs are written evenly."""
+    if steps.dtype.kind not in "iuf" or not 3 <= steps.nunique() <= FEW_ROWS:
+        return False
+    gaps = np.diff(np.unique(steps.dropna()))
+    return bool(gaps[-1] >= 2 * gaps[0])
 
 
 def _log_or_not(source: str, run: str, step: str) -> InputError:

@@ -53,10 +53,19 @@ NAMES = {
         (rf"({_COUNT} ?)*(flops?|flos|compute flops?)( count| budget)?",), (rf"({_COUNT} ?)*compute( budget)?", "c")
     ),
     "loss": Names((ANY_LOSS,), ("l",)),
-    "state": Names(("(run |job |trial )?(state|status)", "(is )?(finished|completed?|done|crashed|failed|diverged)")),
+    "state": Names(
+        (
+            "(run |job |trial )?(state|status)",
+            "(attributes|info|sys|slurm|task|train|training|exit|final) (state|status)",
+            "(is |sys )?(finished|completed?|done|crashed|failed|diverged)",
+            "success|succeeded",
+            "outcome",
+            "result",
+        )
+    ),
     "run": Names(
         ("run", "(run|display|dir) ?name", "name", "run (id|uuid)", "trial( name| id)?"),
-        ("(experiment|model|config|job|arch|architecture)( name| id)?", "id"),
+        ("(exp|experiment|model|config|job|arch|architecture|wandb|wandb run)( name| id)?", "id"),
     ),
     "step": Names(
         ("(train |trainer )?global ?step", "step", "(train |trainer )step", "iter|iteration", "(train )?epoch"),

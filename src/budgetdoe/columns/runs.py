@@ -130,7 +130,8 @@ def name_runs(
     notes = []
     if (status := roles.find("state")) and (found := states(table[status.column], reading.source)) is not None:
         chosen["state"] = status
-        values["state"] = found
+        has_loss = ~np.isnan(values.get("loss", np.nan))
+        values["state"] = np.where(found == "planned", np.where(has_loss, "finished", "running"), found)
         if "loss" in values:
             notes = _set_aside(values, status, reading.source, is_needed="loss" in required)
     others = {role: choice for role, choice in roles.given.items() if choice and role not in (*RUN_ROLES, *LOG_ROLES)}
@@ -220,5 +221,6 @@ def check_runs(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str], a
     finished = runs[is_finished.to_numpy()]
     if set(SIZES) <= set(runs) and not any_units:
         trusted = finished if len(finished) else runs  # a crash may log any count
-        refuse_doubt({role: trusted[role].to_numpy() for role in SIZES}, reading)
+        loss = trusted["loss"].to_numpy() if "loss" in trusted else None
+        refuse_doubt({role: trusted[role].to_numpy() for role in SIZES}, loss, reading)
     return check_losses(finished, reading, keep=keep, any_units=any_units) if len(finished) else reading

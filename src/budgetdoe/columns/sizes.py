@@ -50,6 +50,8 @@ def find_sizes(roles: Roles, *, any_units: bool) -> tuple[dict[str, Choice], dic
                 sizes = others
                 break
     chosen = {role: chosen[role] for role in sizes}
+    if sizes.keys() == {"params", "tokens"} and "tokens" not in roles.given:
+        _refuse_size_of_data(roles, chosen["tokens"].column, sizes)
     absent = [role for role in SIZES if role not in sizes]
     if sizes and {"params", "tokens"} & set(absent) and not roles.given.keys() & absent:
         refuse = _refuse_factors_of_flops if "flops" in sizes else _refuse_second_amount
@@ -70,9 +72,9 @@ def completed(sizes: Sizes) -> dict[str, Array]:
     return {role: np.where(np.isnan(own), other, own) for role, own, other in zip(SIZES, given, implied, strict=True)}
 
 
-def refuse_doubt(sizes: Sizes, reading: Reading) -> None:
+def refuse_doubt(sizes: Sizes, loss: Array | None, reading: Reading) -> None:
     """Refuse counts that seem to be in millions, billions or the like, and show how to state their unit."""
-    if (doubt := checks.doubt_sizes(sizes, reading.derived, reading.stated)) is None:
+    if (doubt := checks.doubt_sizes(sizes, reading.derived, reading.stated, loss)) is None:
         return
     origin = reading.roles[doubt.role]
     column, _, named_unit = origin.partition(" or ")[0].partition(" × ")
@@ -94,6 +96,16 @@ def _unnamed(roles: Roles, chosen: dict[str, Choice]) -> dict[str, Array]:
     taken = {choice.column for choice in chosen.values()} | {*roles.could_be("loss"), *roles.could_be("flops")}
     names = [name for name in roles.free if name not in taken and not is_named(name, _LABELS)]
     return {name: numbers(roles.table, name) for name in names if roles.table[name].dtype.kind in "iuf"}
+
+
+def _refuse_size_of_data(roles: Roles, column: str, sizes: Sizes) -> None:
+    """Refuse a data set's size as the tokens trained on, where runs of one model on it differ in length."""
+    for name in roles.could_be("step") if is_named(column, ".*data(set)? size.*") else ():
+        if (roles.table[name].groupby([sizes["params"], sizes["tokens"]]).nunique() > 1).mean() > 0.5:
+            raise InputError(
+                f"{roles.source}: runs with the same {column!r} differ in {name!r}, so it may not be the tokens that "
+                f"they trained on. Add a column of tokens, or if it is one, say {how_to_name('tokens', column)}."
+            )
 
 
 def _refuse_second_amount(roles: Roles, sizes: Sizes, absent: list[str], others: Mapping[str, Array]) -> None:

@@ -12,10 +12,10 @@ from budgetdoe.inputs import Array
 STATES = {
     # A fit calls its runs used or outlier. Ray calls a trial that ran to its end terminated.
     "finished": "finished complete completed done success succeeded successful ok converged terminated used outlier",
-    "running": "running unfinished pending queued scheduled waiting started starting training progress ongoing "
-    "planned todo",
+    "running": "running unfinished pending queued scheduled waiting started starting training progress ongoing",
+    "planned": "planned todo",  # as a plan was written, and may still say once its losses are typed in
     "failed": "failed fail failure crashed crash killed error errored aborted cancelled canceled stopped preempted "
-    "preempting interrupted timeout oom memory pruned incomplete",
+    "preempting interrupted timeout oom memory pruned incomplete died dead",
     "diverged": "diverged nan",
 }
 _MEANING = {word: state for state, listed in STATES.items() for word in listed.split()}
@@ -37,7 +37,7 @@ def states(values: pd.Series, source: str) -> Array | None:
 
 
 def _state(name: str, cell: str) -> str | None:
-    asked = _MEANING.get(words(name).removeprefix("is "))  # a column such as "crashed" holds yes or no
+    asked = _MEANING.get(words(name).rpartition(" ")[2])  # a column such as "crashed" holds yes or no
     if asked and words(cell) in _ANSWERS:
         otherwise = "running" if asked == "finished" else "finished"
         return asked if _ANSWERS[words(cell)] else otherwise

@@ -106,7 +106,11 @@ def _readings(name: str, text: pa.ChunkedArray) -> dict[str, Array]:
         found = list(itertools.takewhile(lambda value: value is not None, cells))
         if len(found) == len(coded.dictionary):
             readings[mark] = np.array(found)[coded.indices.to_numpy()]
-    return {} if readings and unit_doubt(name, coded.dictionary.to_pylist()) else readings
+    if not readings:
+        return {}
+    distinct = coded.dictionary.to_pylist()
+    is_marker = "*" in map(str.strip, distinct) and all(np.isnan(values).all() for values in readings.values())
+    return {} if is_marker or unit_doubt(name, distinct) else readings  # a star is missing only among numbers
 
 
 def _whole(text: pa.ChunkedArray, floats: Array) -> Array:

@@ -21,6 +21,9 @@ HEAD_BYTES = 2**20
 SNIFFED = 20_000  # characters, from which the separator is told if a file holds several
 SAMPLE = 200  # lines, which show how the columns of a longer file are written
 QUOTED = re.compile(r'(?<![^\t;,| \r\n])(?:"[^"]*")++')
+_DECIMAL = r" *[-+−]?[\d.]+,\d+([eE][-+]?\d+)? ?[%\w]? *"
+# A whole cell such as 1,5 beside another separator. Its comma parts nothing, any more than a quoted one does.
+DECIMAL_COMMA = re.compile(rf"^{_DECIMAL}(?=[\t;|])|(?<=[\t;|]){_DECIMAL}(?=[\t;|]|$)")
 # Not a label such as 007, nor a seed with more digits than a float keeps.
 PLAIN_NUMBER = re.compile(r"(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d+)?)?")
 
@@ -52,12 +55,14 @@ def read_delimited(path: FilePath, is_label: Callable[[str], bool]) -> pd.DataFr
 
 def _separator(head: list[str]) -> str:
     """What parts the cells of these lines, from which quoted text has been taken out."""
-    sample = "\n".join(head[: max(3, SNIFFED // max([1, *map(len, head)]))])
-    present = [mark for mark in SEPARATORS if mark in sample]
+    lines = head[: max(3, SNIFFED // max([1, *map(len, head)]))]
+    may_be_header = "".join(line for line in lines if not DECIMAL_COMMA.search(line))
+    present = [mark for mark in SEPARATORS if mark in may_be_header]
     if len(present) < 2:
         return present[0] if present else ","
     import clevercsv
 
+    sample = "\n".join(DECIMAL_COMMA.sub("0", line) for line in lines)
     dialect = clevercsv.Detector().detect(sample, present, method="consistency")
     return (dialect and dialect.delimiter) or present[0]
 

@@ -20,6 +20,10 @@ _UNIT = (
 _MEASURE = re.compile(rf"[$€£]\s?(?P<price>.+)|(?P<amount>[-+−]?[\d.,]+)(?:{_UNIT})", re.IGNORECASE)
 
 
+class FalseLevels(InputError):
+    """A column's text can be read as levels, but was probably not meant so."""
+
+
 def refuse_false_levels(table: pd.DataFrame, formula: str) -> None:
     """Refuse a column of `formula` that is text only for its units, or for a few typos. C(name) asks for levels."""
     for name in table.columns.intersection(mentioned(re.sub(r"\bC\([^),]*", "", formula))):
@@ -29,7 +33,7 @@ def refuse_false_levels(table: pd.DataFrame, formula: str) -> None:
         amounts = {cell: amount for cell in cells if not is_number(cell) and (amount := _amount(cell))}
         if 2 * (len(amounts) + sum(map(is_number, cells))) > len(cells):
             for cell, amount in amounts.items():
-                raise InputError(
+                raise FalseLevels(
                     f"column {name!r} holds {cell!r}, a number with a unit. Write {amount}, with one unit for the "
                     f"whole column, or write C({name}) in the formula if its values are only labels."
                 )
@@ -50,6 +54,6 @@ def refuse_twin_levels(table: pd.DataFrame, names: Iterable[str]) -> None:
             is_word = len(plain) > 2 and plain in (plain.lower(), plain.upper(), plain.title(), plain.capitalize())
             twin = first.setdefault(plain.casefold() if is_word else plain, level)
             if twin != level:
-                raise InputError(
+                raise FalseLevels(
                     f"column {name!r} has the levels {twin!r} and {level!r}. Spell them alike, or tell them apart."
                 )

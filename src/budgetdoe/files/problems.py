@@ -19,25 +19,24 @@ from budgetdoe.columns.reading import Reading, counted
 from budgetdoe.criteria.base import Criterion
 from budgetdoe.disk import FilePath, read_text
 from budgetdoe.errors import InputError
-from budgetdoe.files.counts import count_column, one_row_a_run
+from budgetdoe.files.counts import one_row_a_run
 from budgetdoe.files.documents import check_version
 from budgetdoe.files.layouts import Candidates, Table, as_region, derive
 from budgetdoe.files.levels import refuse_false_levels, refuse_twin_levels
 from budgetdoe.files.schema import PLAIN, Kinds, checked, construct, list_of, numeric, read_arguments, read_by, within
 from budgetdoe.files.tables import read_table, reading_of
+from budgetdoe.files.versions import VERSIONS, Current
 from budgetdoe.inputs import unknown
 from budgetdoe.posterior import Prior
 from budgetdoe.problem.blocks import Blocks
 from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.expressions import Expression
-from budgetdoe.problem.formulas import Formula
 from budgetdoe.problem.kernels import Kernel
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regressors import Response
 
 MAX_BYTES = 10_000_000
-VERSION = 2
 
 # `type = "..."` may name any class of the package's public names that is of the kind wanted.
 IS_KIND: dict[str, Callable[[type], bool]] = {
@@ -84,9 +83,9 @@ def read_problem(path: FilePath) -> ProblemFile:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that; text and 1.3B go in quotes.") from None
-    check_version(version := numeric(document.pop("version", None)), path, newest=VERSION)
+    check_version(version := numeric(document.pop("version", None)), path, newest=max(VERSIONS))
     with within(path):
-        return _Reader(Path(path), version).read(document)
+        return _Reader(Path(path), VERSIONS[version]()).read(document)
 
 
 def built_in(kind: str, name: str) -> type | None:
@@ -96,7 +95,7 @@ def built_in(kind: str, name: str) -> type | None:
 
 
 class _Reader:
-    def __init__(self, path: Path, version: int) -> None:
+    def __init__(self, path: Path, version: Current) -> None:
         self.path = path
         self.version = version
         self.files: list[tuple[Path, pd.DataFrame, Mapping[str, str]]] = []
@@ -118,7 +117,7 @@ class _Reader:
             "criterion": criterion,
             "prior": read_by(lambda given: construct(Prior, given) if isinstance(given, dict) else numeric(given)),
             "noise_covariance": read_by(self.noise_covariance),
-            "mean": read_by(self.mean),
+            "mean": read_by(self.mathematics),
             "responses": list_of(read_by(self.response)),
             **dict.fromkeys(("response", "formula"), read_by(self.response)),
             **dict.fromkeys(("points", "earlier"), read_by(self.table)),
@@ -126,8 +125,7 @@ class _Reader:
         }
 
     def read(self, document: dict[str, Any]) -> ProblemFile:
-        if self.version == 1:  # its default criterion; `response` keeps its order of columns
-            document.setdefault("criterion", "A")
+        document = self.version.defaults() | document
         self.names = set(_mentions(document)) - set(_declared(document))
         # Each part may refer to those before it in Problem's own order: the candidates, the response, then the rest.
         arguments = read_arguments(Problem, document, self.kinds, also={"solve": read_by(_solve_options)})
@@ -136,10 +134,12 @@ class _Reader:
         used = self.names | self.derived.keys() if problem.response is not None else problem.table.columns
         # A member of a set has the factor `price` in a column such as price_2.
         factors = tuple(name for name in problem.table.columns if name in used or re.sub(r"_\d+$", "", name) in used)
-        refuse_twin_levels(self.listed, factors)
+        with self.version.checking_levels():
+            refuse_twin_levels(self.listed, factors)
         needed = [*used, *factors, *self.also_used]
         readings = [reading_of(table, path, needed, renamed) for path, table, renamed in self.files]
-        own = Reading(str(self.path), "a problem file", counted(len(problem.table), "candidate"))
+        found = counted(len(problem.table), "candidate")
+        own = Reading(str(self.path), "a problem file", found, warnings=tuple(dict.fromkeys(self.version.warnings)))
         inputs = (self.path, *(path for path, _, _ in self.files))
         return ProblemFile(problem, options, inputs, factors, self.derived, self.condition, (own, *readings))
 
@@ -171,11 +171,12 @@ class _Reader:
             return list(map(self.response, given))
         if not isinstance(given, str):
             return self.typed("response", given)
-        refuse_false_levels(self.listed, given)
-        return Formula(given, first_fastest=False) if self.version == 1 else given
+        return self.version.formula(self.mathematics(given))
 
-    def mean(self, given: Any) -> Any:
-        refuse_false_levels(self.listed, str(given))
+    def mathematics(self, given: Any) -> Any:
+        """A formula or a mean, whose columns must not be text by mistake."""
+        with self.version.checking_levels():
+            refuse_false_levels(self.listed, str(given))
         return given
 
     def criterion(self, given: Any) -> Any:
@@ -216,7 +217,7 @@ class _Reader:
         table = self.table(given)
         if not isinstance(table, pd.DataFrame):
             return table
-        count = count_column(table, self.listed.columns)
+        count = self.version.count_column(table, self.listed.columns)
         self.also_used += [count] if count else []
         return one_row_a_run(table, count)
 
