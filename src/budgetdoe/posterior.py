@@ -26,8 +26,11 @@ RESOLUTION = 1e-14  # and count down to this share, below which rounding leaves 
 class Prior:
     """A Gaussian prior, given by one of `sd`, `covariance` and `precision`.
 
-    An infinite `sd` or a singular `precision` leaves those directions flat. The `mean` is by default the response's
-    guess if it has one, and else 0.
+    Args:
+        sd: Positive: one number, or one for each parameter. An infinite one leaves that parameter flat.
+        covariance: Symmetric and positive definite.
+        precision: Symmetric and positive semidefinite. Its null space is left flat.
+        mean: By default the response's guess if it has one, and else 0.
     """
 
     sd: ArrayLike | None = None
@@ -156,8 +159,18 @@ class SquaredError(NamedTuple):
 class Posterior:
     """The posterior after observing `y` at the rows of `X`. Without `y` only the variances mean anything.
 
-    `prior` is None for a flat prior. `noise_sd` is one number or one for each row. A singular posterior still
-    predicts whatever is estimable, and raises `NotEstimable` for the rest.
+    A singular posterior still predicts whatever is estimable, and raises `NotEstimable` for the rest.
+
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+        prior: A `Prior`, or None for a flat one.
+        noise_sd: One number, or one for each row.
+
+    Example:
+        ```python
+        mean, sd = bd.Posterior([[1, 0], [1, 3]], [2.0, 1.5], noise_sd=0.1).predict([[1, 6]])
+        ```
     """
 
     def __init__(

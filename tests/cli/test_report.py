@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import re
@@ -126,3 +127,12 @@ def test_a_fits_report_gives_the_printed_answer_and_no_unused_column(capsys):
     assert main(["fit", "runs.csv", "--by", "recipe", "--at", "7B,2T", "--report", "page.html"]) == 0
     assert MARKUP in Page("page.html").text
     assert "script" not in Page("page.html").tags
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_script_any_cell_and_terms_by_position_are_reported():
+    table = bd.grid(温度=[1, 2, 3]).assign(tags=[["a"], ["b"], []])
+    problem = bd.Problem(table, "温度", criterion=bd.DOptimal([1]))
+    page = bd.reports.of_design(bd.evaluate(problem, [1, 0, 1])).html()
+    assert "counting only 温度" in page
+    assert ">温度</text>" in base64.b64decode(re.search(r"base64,([^\"]*)", page)[1]).decode()

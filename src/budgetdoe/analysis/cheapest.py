@@ -72,10 +72,33 @@ def cheapest(
     seed: int = 0,
     effort: float = 1.0,
 ) -> CheapestDesign:
-    """The cheapest design whose criterion reaches `value`, or whose standard errors are within these limits.
+    """Find the cheapest design that is precise enough.
 
-    `cost` picks the limit that is the unknown: by default that of the problem's Budget, or else its run count. It
-    may also be a column, a vector or a new Budget. Every other constraint holds. `gap` is relative to the cost.
+    One limit becomes the unknown, and its stated amount is ignored. Every other constraint holds.
+
+    Args:
+        problem: The `Problem`.
+        value: The `Design.value` to reach: at least this log determinant for D, and otherwise at most this variance.
+        standard_errors: Limits on the standard errors, in place of the criterion: one number, a vector or {term:
+            limit}.
+        cost: What to make small. By default it is the problem's one `Budget`, or with none the number of runs. It may
+            be the name of a `Budget` or a column, a vector, or a new `Budget` with any set-up costs. It may also be
+            "runs", and then only `at_least` stays of a `RunCount`.
+        integer: Whether runs are whole.
+        gap: As for `solve`, but relative to the cost.
+        time_limit: As for `solve`.
+        seed: As for `solve`.
+        effort: As for `solve`.
+
+    Returns:
+        A `Design` whose `problem` has the limit set to its `cost`. No design that costs less than its `cost_bound` is
+        precise enough, and `status` is "optimal" if the two are within `gap`.
+
+    Example:
+        ```python
+        problem = bd.Problem({"treated": [0, 1]}, "treated", noise_sd=2)
+        assert bd.cheapest(problem, standard_errors={"treated": 1}).cost == 16
+        ```
     """
     options = Options.checked(gap_or_default(gap, integer=integer), time_limit, seed, effort=effort)
     if (value is None) == (standard_errors is None):

@@ -54,9 +54,17 @@ class PrecisionCurve:
 def precision_curve(
     problem: Problem, budgets: ArrayLike, *, cost: Values | Budget | None = None, **options: Any
 ) -> PrecisionCurve:
-    """The best value at each of `budgets`, never worse at a larger one. `options` go to `solve`, for each budget.
+    """Solve a problem at several budgets. The solves run in parallel under `joblib.parallel_config`.
 
-    `cost` is as in `cheapest`. The solves are independent, and run in parallel under `joblib.parallel_config`.
+    Args:
+        problem: The `Problem`.
+        budgets: The amounts to try.
+        cost: What they limit, as for `cheapest`.
+        **options: For `solve`, at each budget. `effort` is 0.2 by default.
+
+    Returns:
+        A curve with a `table` and the `designs`, which never gets worse as the budget grows. A budget that is too small
+        has NaN and None.
     """
     spending = open_limit(problem, cost)
     problem.resolved.loss(1)

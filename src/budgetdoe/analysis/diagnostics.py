@@ -89,10 +89,27 @@ def diagnose(
 ) -> Diagnostics:
     """Diagnose any design, from `solve` or `evaluate`.
 
-    Power is that of the test that an effect is zero when it is really `effects`: a number, a vector or {term: size},
-    where a categorical factor may have a size for each level. Those are in the parameters' own units, or if `coded`
-    for factors that run from -1 to 1. By default every coded effect is 1. Over several draws of the response's
-    parameters, variances and power are averaged. `aliases` is a formula of the terms that the model may be missing.
+    Over several draws of the response's parameters, variances and power are averaged.
+
+    Args:
+        design: The design.
+        effects: The true effects, at which power is worked out: a number, a vector or {term: size}. A categorical
+            factor may have a size for each level. By default every coded effect is 1.
+        coded: Whether `effects` are for factors that run from -1 to 1, and not in the parameters' own units.
+        alpha: The level of the two-sided tests.
+        criteria: Those to give efficiencies for.
+        aliases: A formula of the terms that the model may be missing.
+
+    Returns:
+        Tables. `terms` has each parameter's `standard_error`, `df`, `effect` and `power`, and for coded effects their
+        `coded_error`. `factors` has the F test of each categorical term. `correlation` is that of the estimates,
+        `aliases` is the alias matrix, and `efficiencies` are lower bounds.
+
+    Example:
+        ```python
+        design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 0, 1]), "x + x**2"), [3, 3, 3])
+        print(bd.diagnose(design, effects=1.5).terms)
+        ```
     """
     names = pd.Index(as_design(design).problem.parameters)
     if number(alpha, "alpha", above=0) >= 1:
@@ -127,8 +144,13 @@ def relative_efficiency(
 ) -> float:
     """How many copies of `reference` match the precision of `design`, if nothing else is known.
 
-    Both are scored under the model of `design`, and by default its criterion. `reference` is a design, on any
-    candidates with the same columns, or counts.
+    Args:
+        design: The design, under whose model and noise both are scored.
+        reference: A design on any candidates with the same columns, or counts.
+        criterion: By default, that of `design`.
+
+    Returns:
+        The efficiency, which is above 1 if `design` is the better.
     """
     problem = other = as_design(design).problem if criterion is None else _under(as_design(design), criterion)
     if isinstance(reference, Design):

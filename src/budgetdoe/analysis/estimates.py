@@ -94,9 +94,16 @@ class NextBatch(NamedTuple):
 def next_batch(
     problem: Problem, sheet: Any, *, constraints: Sequence[Constraint] | None = None, **options: Any
 ) -> NextBatch:
-    """The `estimates` from a filled sheet, and the `design` of the next batch given those runs and that posterior.
+    """Estimate the model from a filled sheet, and design the next batch given those runs and that posterior.
 
-    The batch has the problem's own constraints unless `constraints` gives others. `options` go to `solve`.
+    Args:
+        problem: The `Problem`.
+        sheet: A table, or a list of them.
+        constraints: Those of the next batch, if they differ from the problem's.
+        **options: For `solve`.
+
+    Returns:
+        The `estimates` and the `design`.
     """
     if constraints is not None:
         problem = replace(as_problem(problem), constraints=constraints)
@@ -107,8 +114,23 @@ def next_batch(
 def estimate(problem: Problem, sheet: Any, *, level: float = 0.95, seed: int = 0) -> Estimates:
     """Estimate a linear, generalised linear or nonlinear model from a run sheet with its results filled in.
 
-    `sheet` is a table, or a list of them. Completed runs of the problem count too if they have results. Intervals
-    have the probability `level`, and `seed` fixes the draws of the posterior that the next batch is designed for.
+    Args:
+        problem: The `Problem`. Its completed runs count too, if they have results.
+        sheet: A table, or a list of them.
+        level: The probability of the intervals.
+        seed: It fixes the draws of the posterior that the next batch is designed for.
+
+    Returns:
+        The estimates. `terms` has each parameter's `estimate`, `standard_error`, `lower` and `upper`, and `covariance`
+        is theirs. `noise_scale` is the noise as a multiple of `noise_sd`, on `df` degrees of freedom; with none, or in
+        a GLM, the noise is as declared. `runs` were used, and `unfinished` rows had no result. `problem` is the problem
+        for the next batch.
+
+    Example:
+        ```python
+        problem = bd.Problem(bd.grid(x=[0, 1]), "x")
+        print(bd.estimate(problem, {"x": [0, 0, 1, 1], "y": [1.1, 0.9, 3.2, 2.8]}))
+        ```
     """
     from scipy.special import stdtrit
 

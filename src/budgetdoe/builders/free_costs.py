@@ -62,7 +62,18 @@ def free_cost_part(
 def free_cost_model(
     budget: float, runs: int, *, smallest: float = 1.0, target: float | None = None, grid: ArrayLike | None = None
 ) -> FreeCostModel:
-    """The same as `free_cost_part`, as a whole unsolved model that minimises the variance."""
+    """The same as `free_cost_part`, as a whole unsolved model that minimises the variance.
+
+    Args:
+        budget: What all the runs may cost.
+        runs: Their number.
+        smallest: The cost of the smallest run.
+        target: The cost of the run to forecast. Without one, the aim is the slope.
+        grid: The costs to choose from, which HiGHS can solve. Without it costs are continuous, which needs SCIP.
+
+    Returns:
+        The model, whose `solve()` gives the `costs`, their `precision` and an `efficiency_bound`.
+    """
     built = FreeCostModel(pyo.ConcreteModel("free_costs"), budget, runs, smallest, target, grid)
     built.model.objective = pyo.Objective(expr=built.model.variance)
     return built

@@ -72,7 +72,15 @@ def two_level_model(
 ) -> TwoLevelModel:
     """The unsolved (n, k) model for a line in log compute, with n fixed at `runs` or free.
 
-    `budget`, the `smallest` run and the `target` are costs in one unit. Without a target the aim is the slope.
+    Args:
+        budget: What all the runs may cost.
+        runs: n, which by default is free.
+        smallest: The cost of the smallest run.
+        target: The cost of the run to forecast. Without one, the aim is the slope.
+        solver: The name of a Pyomo solver, in place of HiGHS.
+
+    Returns:
+        A `TwoLevelModel`.
     """
     return TwoLevelModel(*checked_budget(budget, runs, smallest, target), solver)
 

@@ -42,6 +42,7 @@ class Canvas:
                     axis.set_ticks(range(len(values)), list(map(label, values)))
             elif not is_region and _is_geometric(values):
                 panel.set(**{f"{letter}scale": "log"})
+                axis.set_major_formatter("{x:g}")
             elif len(values) <= MAX_TICKED:
                 axis.set_ticks(values.dropna(), [f"{value:.4g}" for value in values.dropna()])
 

@@ -37,7 +37,7 @@ def design(design: Design, *factors: str) -> Figure:
     """Draw the runs among the candidates, with every factor visible.
 
     Three parts of a mixture make a triangle. Further factors get a panel for each of their settings, or else each pair
-    of factors gets one. Beyond ten panels, the figure is a map with a row for each setting that is run.
+    of factors gets one. Where that would show little, the figure is a map with a row for each setting that is run.
 
     Args:
         design: From `solve` or `evaluate`.

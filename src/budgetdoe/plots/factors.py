@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
@@ -26,7 +27,7 @@ def factors(design: Design) -> list[str]:
     table = design.problem.table
     if region := region_of(design):
         return list(region.names)
-    varying = [name for name in table if table[name].nunique(dropna=False) > 1]
+    varying = [name for name, values in table.items() if is_hashable(values.iloc[0]) and values.nunique() > 1]
     if design.problem.response is not None:
         grouping = {name for group in design.problem.regressors.groups for name in group.columns}
         kept = [name for name in varying if name in grouping or _matters(design, name)] or varying

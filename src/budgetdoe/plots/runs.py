@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from budgetdoe.errors import InputError
 from budgetdoe.plots.base import COLOURS, heat_map, label, panels
 from budgetdoe.plots.canvas import Canvas
 from budgetdoe.plots.factors import is_numeric, lattice, mixture, region_of
 from budgetdoe.problem.design import Design
+from budgetdoe.problem.sets import Sets
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAX_PANELS = 10
+FEW_LEVELS = 3
+NEGLIGIBLE = 1e-4  # of a run: what an interior-point solver leaves at a candidate that it does not want
 RUNS_A_PANEL = 3  # on average, below which a panel for each setting shows no pattern
 NUMBERED = 60  # points of a panel up to which each shows its count
 TOUCHING = 0.02  # the distance, as a share of the panel, within which two points cannot be told apart
@@ -37,10 +41,13 @@ class View(NamedTuple):
 
 def draw(design: Design, names: Sequence[str]) -> Figure:
     """A panel for each setting of the further factors; else one for each pair; else a map of the runs."""
-    runs = design.problem.table.iloc[np.flatnonzero(design.counts)]
-    counts = design.counts[design.counts > 0]
-    views = _views(design.problem.table, runs, names)
-    if len(views) > MAX_PANELS:
+    is_run = design.counts > NEGLIGIBLE * min(1, design.counts.max())
+    runs = design.problem.table[is_run]
+    counts = design.counts[is_run]
+    if not len(runs):
+        raise InputError("the design has no runs to draw. Give it at least one.")
+    views = _views(design, runs, names)
+    if not views:
         figure = _map(design.problem.table[list(names)], runs, counts)
     else:
         columns = 2 if len(views) == 4 else min(len(views), 3)
@@ -59,7 +66,9 @@ def draw(design: Design, names: Sequence[str]) -> Figure:
     return figure
 
 
-def _views(table: pd.DataFrame, runs: pd.DataFrame, names: Sequence[str]) -> list[View]:
+def _views(design: Design, runs: pd.DataFrame, names: Sequence[str]) -> list[View]:
+    """The panels, or none if a map would say more."""
+    table = design.problem.table
     parts = mixture(table, names)
     finest = sorted(names, key=lambda name: (not is_numeric(table[name]), -runs[name].nunique()))[:2]
     shown = parts if len(parts) == 3 else [name for name in names if name in finest]
@@ -69,7 +78,11 @@ def _views(table: pd.DataFrame, runs: pd.DataFrame, names: Sequence[str]) -> lis
     settings = runs[others].drop_duplicates().sort_values(others)
     if len(settings) <= min(MAX_PANELS, len(runs) / RUNS_A_PANEL) and len(parts) <= 3:
         return [View(shown, held) for held in settings.to_dict("records")]
-    return [View(pair, {}) for pair in itertools.islice(itertools.combinations(names, 2), MAX_PANELS + 1)]
+    # Pairs say little about shares of a whole or members of a set, and look all alike when the levels are few.
+    are_free = not parts and not isinstance(region_of(design), Sets)
+    if are_free and math.comb(len(names), 2) <= MAX_PANELS and runs[list(names)].nunique().max() > FEW_LEVELS:
+        return [View(pair, {}) for pair in itertools.combinations(names, 2)]
+    return []
 
 
 def _agree(table: pd.DataFrame, held: dict[str, object]) -> np.ndarray:

@@ -26,8 +26,12 @@ DECIMALS = 13  # kept of a coded value, so that levels either side of a centre c
 class Potential(AddedEffects):
     """`response`, when the formula `terms` may hold too: `Potential("a + b + c", "(a + b + c)**2")`.
 
-    Each of its terms that the response lacks has a coded effect of about `sd`, in the units of `noise_sd`. Every
-    criterion then counts the error that they cause, and so avoids aliasing with them, the more the larger `sd` is.
+    Every criterion then counts the error that those terms cause, and so avoids aliasing with them.
+
+    Args:
+        response: The model that will be fitted.
+        terms: A larger formula.
+        sd: The likely size of the coded effect of each term that the response lacks, in the units of `noise_sd`.
     """
 
     terms: str
@@ -57,6 +61,11 @@ class Unaliased(Named):
     """No term of the formula `by` biases those of `terms`: `Unaliased("a + b + c", by="(a + b + c)**2")`.
 
     Over the runs, each coded column of `terms` sums to zero and is orthogonal to each of `by` that `terms` lacks.
+
+    Args:
+        terms: A formula of the terms to protect.
+        by: A formula of the terms that may be present.
+        name: Its label in messages and in `Design.usage`.
     """
 
     terms: str

@@ -24,8 +24,17 @@ from budgetdoe.problem.responses import as_response
 class Blocks(AddedEffects):
     """`response`, plus an effect for each level of the column or columns `by`.
 
-    The effects are fixed and average to zero, or with `sd` are random with that standard deviation. In a GLM they
-    act on the linear predictor. `earlier` is the table of completed runs, if they were made in other blocks.
+    Args:
+        response: Any response with one measured mean. In a GLM the effects act on the linear predictor.
+        by: The column of block labels, or several, with a block for each combination.
+        sd: That of random effects, in the units of `noise_sd`. Without it the effects are fixed and average to zero.
+        earlier: The table of completed runs, if they were made in blocks that are no longer on offer.
+
+    Example:
+        ```python
+        days = bd.Blocks("a + b", by="day")
+        problem = bd.Problem(bd.grid(day=[1, 2], a=[-1, 1], b=[-1, 1]), days, constraints=[days.size(3)])
+        ```
     """
 
     by: str | Sequence[str]
@@ -92,7 +101,13 @@ class Blocks(AddedEffects):
 class SplitPlots(Blocks):
     """Whole plots, within which the `hard` factors cannot change. Each has a random effect of size `sd`.
 
-    The column `by` numbers the plots on offer at each setting of the hard factors; the design picks which to use.
+    Args:
+        response: As for `Blocks`.
+        by: The column that numbers the plots on offer at each setting of the hard factors. The design picks which to
+            use.
+        sd: That of a plot's effect, in the units of `noise_sd`.
+        earlier: As for `Blocks`.
+        hard: The factors that are fixed within a plot.
     """
 
     hard: str | Sequence[str]

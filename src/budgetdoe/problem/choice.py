@@ -23,8 +23,11 @@ from budgetdoe.problem.sets import Members
 class Choice:
     """`Choice("price + brand", {"price": -0.5, "brand[T.b]": 0.3})`, on candidates that are `Sets` of alternatives.
 
-    `formula` gives an alternative's utility. `coefficients` guesses it as for a `GLM`, and is by default 0. With
-    `opt_out` the respondent may choose nothing, whose utility is 0. Otherwise no intercept can be seen, so it goes.
+    Args:
+        formula: An alternative's utility.
+        coefficients: A guess, as for a `GLM`. By default it is 0, and draws give a Bayesian design.
+        opt_out: Whether the respondent may choose nothing. `Intercept` is then the utility of choosing something.
+            Otherwise no intercept can be seen, so there is none.
     """
 
     formula: object

@@ -32,11 +32,29 @@ MAX_COPIED = 2_000_000  # numbers; a larger matrix is shared with the caller, an
 class Problem:
     """Which runs are possible, what they measure, what should be learnt, and under which limits.
 
-    `candidates` is a matrix of regressors, an `Information`, or a table or a region with a `response`. `criterion`
-    is by default D with a response, as that does not depend on the factors' units, and A without. `completed` holds
-    past runs in the candidates' form, which add information and cost nothing. `prior` is a `Prior` or a covariance
-    matrix. `noise_sd` is a number, one number for each candidate, or a column's name. It multiplies errors whose
-    covariance is `noise_covariance`: a matrix over the candidates, a `Kernel`, or a function of a table.
+    A problem is immutable, and is checked when it is declared. `dataclasses.replace` makes a variant.
+
+    Args:
+        candidates: A table or a `Region`, with a `response`. Or a matrix with a row of regressors for each run, or an
+            `Information`.
+        response: What a run measures: a formula, a function from a table to its regressors, `Nonlinear`, `GLM` or
+            another response. Without one, the columns are the regressors.
+        criterion: "A", "D", "E", "G", "I" or a criterion object. By default it is D with a response, since that design
+            does not depend on the factors' units or origins, and A without.
+        constraints: The limits. None is implicit: runs may repeat, and something must limit their number.
+        prior: A `Prior` or a covariance matrix. By default nothing is known.
+        completed: Past runs in the candidates' form, on or off the list. They add information, and no constraint counts
+            them.
+        noise_sd: The standard deviation of a run's error: a number, one for each candidate, or a column's name. With a
+            vector, each completed run must repeat a candidate.
+        noise_covariance: For errors that go together: a matrix over the candidates, a `Kernel`, or a function of a
+            table. `noise_sd` multiplies those errors.
+
+    Example:
+        ```python
+        table = bd.grid(dose=[0, 1, 2, 4]).eval("cost = 10 + 5 * dose")
+        problem = bd.Problem(table, "dose + dose**2", constraints=[bd.Budget("cost", 200)])
+        ```
     """
 
     candidates: Any

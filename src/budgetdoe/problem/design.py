@@ -47,8 +47,15 @@ def _plain(cell: object) -> object:
 class Design:
     """Run counts, checked and rescored.
 
-    No design within `scope` has an efficiency above 1 / `efficiency_bound` relative to this one. `status` is
-    "optimal" within the gap that was asked for, else "feasible"; only `evaluate` can give "infeasible".
+    Attributes:
+        problem: The problem that it answers.
+        counts: The number of runs at each candidate.
+        value: The criterion, computed again from the counts.
+        efficiency_bound: The design's efficiency is at least this, among the designs in `scope`.
+        status: "optimal" within the gap that was asked for, else "feasible". Only `evaluate` can give "infeasible".
+        usage: For each constraint, by name: `used`, `limit`, `sense` and, for fractions of runs, `gain`.
+        violations: The names of the constraints that it breaks.
+        scope: The designs that the bound compares it with.
     """
 
     problem: Problem

@@ -30,7 +30,14 @@ def distinct_levels(name: str, values: Any) -> pd.Index:
 
 
 def grid(**levels: Any) -> pd.DataFrame:
-    """Every combination of the levels, the last factor changing fastest: `grid(x=[-1, 0, 1], oven=["a", "b"])`."""
+    """Every combination of the levels, the last factor changing fastest: `grid(x=[-1, 0, 1], oven=["a", "b"])`.
+
+    Args:
+        **levels: The values of each factor.
+
+    Returns:
+        A DataFrame with a column for each factor.
+    """
     if not levels:
         raise InputError("a grid needs at least one factor, as in grid(x=[-1, 0, 1]).")
     check_size(math.prod(map(length, levels.values())), len(levels), "the grid", TOO_MANY)
@@ -40,7 +47,15 @@ def grid(**levels: Any) -> pd.DataFrame:
 
 
 def simplex(names: Sequence[str], steps: int) -> pd.DataFrame:
-    """Every mixture of the named parts whose shares are multiples of 1/steps."""
+    """Every mixture of the named parts whose shares are multiples of 1/steps.
+
+    Args:
+        names: The parts.
+        steps: How many equal steps make the whole.
+
+    Returns:
+        A DataFrame with a column for each part, whose rows sum to 1.
+    """
     parts = list(distinct_levels("the mixture", names))
     steps = whole(steps, "steps", at_least=1)
     if len(parts) < 2 or len(parts) != len(names):

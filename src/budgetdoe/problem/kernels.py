@@ -24,9 +24,13 @@ SHAPES: dict[str, Callable[[Array], Array]] = {
 class Kernel:
     """`Kernel("t", 0.2)` is the correlation exp(-|s - t| / 0.2) between errors at times s and t.
 
-    Distance is measured `over` one column or several, in units of `length`: one number, or one for each column.
-    `nugget` is the share of the variance that is each run's own. Only runs that agree on the columns `within`,
-    such as those of one subject, are correlated.
+    Args:
+        over: The column or columns in which the distance d is measured.
+        length: The unit of distance: one number, or one for each column.
+        shape: "exponential" is exp(-d), which is AR(1) in time. The others are "matern32", "matern52" and "gaussian",
+            which is exp(-d²/2).
+        nugget: The share of the variance that is each run's own. Smooth shapes on close candidates need some.
+        within: Columns, such as a subject, that two runs must agree on to be correlated.
     """
 
     over: str | Sequence[str]

@@ -24,10 +24,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Nonlinear:
-    """`Nonlinear("a*x/(b+x)", {"a": 1, "b": 2})`, or the same with `lambda x, a, b: ...`.
+    """Any mean, linearised at a guess of its parameters.
 
-    A function's arguments are filled by name from the parameters and the columns; one called `table` gets every
-    column, and one called `parameters` every parameter. `parameters` may hold draws: a table, or equal-length vectors.
+    Args:
+        mean: An expression, or a function whose arguments are named after columns and parameters. An argument called
+            `table` gets every column, and one called `parameters` every parameter.
+        parameters: A guess for each, by name. For draws, give a table or vectors of one length.
+
+    Example:
+        ```python
+        curve = bd.Nonlinear("a * x / (b + x)", {"a": 1, "b": [1, 2, 4]})
+        ```
     """
 
     mean: str | Callable[..., Any]

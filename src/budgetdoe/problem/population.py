@@ -25,12 +25,18 @@ from budgetdoe.problem.sets import Members
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """`response` for one sample, whose parameters vary between subjects with these `variances`, given by name.
+    """A model of one sample, whose parameters vary between subjects. All the variances are parameters too.
 
-    The candidates are schedules: `Sets` of times, or a table with columns such as t_1, t_2, ... A subject's parameter
-    is its typical value times exp(effect), or plus the effect if it is named in `normal` or the response is linear.
-    A sample's error has the variance `additive` + `proportional` × mean². All the variances are parameters too.
-    A run is a group of so many `subjects` on one schedule.
+    The candidates are schedules: `Sets` of times, or a table with columns such as t_1 and t_2.
+
+    Args:
+        response: The mean of one sample: a `Nonlinear` model, with one guess or draws, or a formula.
+        variances: Of the independent random effects, by parameter. A subject's parameter is the typical one times
+            exp(effect).
+        additive: A sample's error has the variance `additive` + `proportional` × mean².
+        proportional: See `additive`.
+        normal: The parameters to which the effect is added instead, as it is to all those of a formula.
+        subjects: How many subjects a run stands for. With `RunCount(1)` they all follow one schedule.
     """
 
     response: object

@@ -28,14 +28,31 @@ class Group(NamedTuple):
 class Regressors:
     """A response linearised at the rows of a table.
 
-    `gradient` has shape (draws, runs, outputs, parameters): one draw for each guess of a nonlinear model's
-    parameters, and one output for each independent measurement that a run yields. `noise_sd` broadcasts against
-    (draws, runs, outputs) and multiplies the problem's own.
+    The fields from `known_noise` on are optional traits. They are all that the package knows of a response, built in or
+    not.
 
-    The last `len(nuisance_sd)` parameters are nuisance, such as block effects. They have these prior standard
-    deviations (infinite for flat), and no criterion or prediction includes them.
-
-    The other fields are optional traits. They are all that the package knows of a response, built in or not.
+    Args:
+        names: The parameters.
+        gradient: The mean's derivatives, as (draws, runs, outputs, parameters). There is a draw for each guess of a
+            nonlinear model's parameters, and an output for each independent measurement that a run yields.
+        noise_sd: It broadcasts against (draws, runs, outputs), and multiplies the problem's own.
+        nuisance_sd: The prior standard deviations, infinite for flat, of the last parameters, which no criterion or
+            prediction then includes.
+        known_noise: Whether the model fixes the noise, which gives z tests in place of t tests. By default it does if
+            `noise_sd` has a value for each run.
+        linear: Whether the mean is `gradient` times the parameters. `estimate` uses it.
+        guess: The parameters, as (draws, parameters). The response's function must then take another guess as a second
+            argument. `estimate`, `Population` and rival models use it.
+        mean: At the guess, as (draws, runs, outputs).
+        limits: The least and greatest result of a run.
+        shared: Whether a parameter's name means the same in every response of a `MultiResponse`.
+        only_information: Whether `gradient` is merely a root of the information. Blocks and correlated errors refuse
+            that.
+        labels: The names of the run sheet's columns of results.
+        groups: The blocks or whole plots of a response within it.
+        potential: The nuisance effects that a fit will leave out.
+        errors: Those that are part of the noise.
+        formulas: Any formulas within it, by the prefix of their parameters' names. They give coded effects and aliases.
     """
 
     names: tuple[str, ...]

@@ -88,7 +88,10 @@ LEAST_LOG_VARIANCE = -690  # so that a sure outcome tells 0, not 0/0
 class GLM:
     """A yes-or-no or counted outcome: `GLM("1 + x", "logistic", [0.9, 0.8])`. A run is one trial or one count.
 
-    `coefficients` guesses the linear predictor: a vector in the formula's order, a mapping by term, or draws of either.
+    Args:
+        formula: The linear predictor.
+        family: "logistic", "probit" or "poisson".
+        coefficients: A guess: a vector in the formula's order, a mapping by term, or draws of either.
     """
 
     formula: object
@@ -141,6 +144,10 @@ class MultiResponse:
 
     `Nonlinear` responses share parameters of the same name. Any other response has its own, named `label.term`,
     where the label is a formula's left-hand side, or else y1, y2 and so on.
+
+    Args:
+        responses: The model of each measurement.
+        covariance: Of one run's errors. A GLM's own noise and `noise_sd` multiply it.
     """
 
     responses: Sequence[object]

@@ -25,9 +25,15 @@ MAX_LISTED_SETS = 3000  # beyond which searching is quicker than listing
 class Sets(Region):
     """`Sets(3, price=[1, 2, 4], brand=["a", "b"])` or `Sets(8, t=(0, 120), shared={"dose": (10, 100)})`.
 
-    Each candidate has `size` members, in no order. Factors are given as for a `Region`, and members whose factors
-    all have levels differ from each other. `shared` factors take one value for the whole set. A condition in `where`
-    that names a member's factor must hold for every member.
+    Each candidate is a set of members in no order. Members whose factors all have levels differ from each other.
+
+    Args:
+        size: The number of members.
+        factors: Factors whose names are not plain words, as a mapping.
+        shared: Factors that take one value for the whole set.
+        where: Conditions. One that names a member's factor must hold for every member.
+        derived: As for a `Region`.
+        **named: The members' factors, as for a `Region`.
     """
 
     def __init__(

@@ -24,8 +24,11 @@ TOUCHING = 1 - 1e-9  # runs this share of the distance apart are far enough, so 
 class MinDistance(Named):
     """Any two runs are at least `distance` apart, measured `over` one column or several.
 
-    With a distance for each column, the room round a run is an ellipse. Only runs that agree on the columns
-    `within`, such as those of one subject, need to keep apart.
+    Args:
+        over: A column or columns.
+        distance: One number, or one for each column, which makes the room round a run an ellipse.
+        within: Columns, such as a subject, that two runs must agree on before they need to keep apart.
+        name: Its label in messages and in `Design.usage`.
     """
 
     over: str | Sequence[str]

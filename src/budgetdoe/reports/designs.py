@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 # What each criterion is for, in everyday words. Any other is described by its `meaning`.
 AIMS = {
-    "DOptimal": "estimate all of the model's effects together as precisely as possible",
+    "DOptimal": "estimate the model's effects together as precisely as possible",
     "AOptimal": "estimate the model's effects with the smallest variance on average",
     "IOptimal": "predict the result with the smallest variance on average",
     "GOptimal": "predict the result as well as possible where that is hardest",
@@ -83,8 +83,9 @@ def _question(design: Design) -> Iterator[str | Table]:
     problem = design.problem
     criterion = problem.resolved.criterion
     aim = AIMS.get(type(criterion).__name__, f"give the best {criterion.meaning}")
-    if terms := getattr(criterion, "terms", None):
-        aim += f", counting only {abridged(np.atleast_1d(terms).tolist(), LISTED_LEVELS)}"
+    if (terms := getattr(criterion, "terms", None)) is not None:
+        named = [term if isinstance(term, str) else problem.parameters[term] for term in np.array(terms, object).flat]
+        aim += f", counting only {abridged(named, LISTED_LEVELS)}"
     yield f"Which runs, within the limits, {aim}?"
     yield f"The model has {counted(len(problem.parameters), 'parameter')}: {abridged(problem.parameters, 20)}."
     if problem.completed is not None and len(problem.completed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +86,12 @@ def save(report: Report, path: FilePath, *, inputs: Iterable[FilePath] = (), ove
 
 
 def _image(figure: Figure) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(encoded(figure, '.svg')).decode()}"
+    """The browser draws the figure's text, since its fonts cover scripts that Matplotlib's do not."""
+    import matplotlib
+
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        return f"data:image/svg+xml;base64,{base64.b64encode(encoded(figure, '.svg')).decode()}"
 
 
 def _fitting(rows: pd.DataFrame) -> pd.DataFrame:
