@@ -310,3 +310,7 @@ def test_a_star_that_marks_rows_is_not_a_missing_number(tmp_path):
     required = [{"type": "Required", "where": {"must": "*"}}]
     problem = read(tmp_path, candidates="table.csv", constraints=required).problem
     assert problem.table["must"].fillna("").tolist() == ["*", "", ""]
+
+
+def test_a_numbered_column_is_not_a_factor_for_its_name_alone(tmp_path):
+    assert read(tmp_path, candidates={"columns": {"x": [0, 1], "x_2": [5, 6]}}).factors == ("x",)

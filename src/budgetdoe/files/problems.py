@@ -35,6 +35,7 @@ from budgetdoe.problem.expressions import Expression
 from budgetdoe.problem.kernels import Kernel
 from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regressors import Response
+from budgetdoe.problem.sets import Sets
 
 MAX_BYTES = 10_000_000
 
@@ -133,7 +134,8 @@ class _Reader:
         problem = Problem(**arguments)
         used = self.names | self.derived.keys() if problem.response is not None else problem.table.columns
         # A member of a set has the factor `price` in a column such as price_2.
-        factors = tuple(name for name in problem.table.columns if name in used or re.sub(r"_\d+$", "", name) in used)
+        member = r"_\d+$" if isinstance(problem.candidates, Sets) else ""
+        factors = tuple(name for name in problem.table.columns if name in used or re.sub(member, "", name) in used)
         with self.version.checking_levels():
             refuse_twin_levels(self.listed, factors)
         needed = [*used, *factors, *self.also_used]
