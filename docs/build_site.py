@@ -4,6 +4,7 @@ Zensical is given the manual, the reference, and a page for each file of the rep
 """
 
 import inspect
+import json
 import os
 import re
 import shutil
@@ -20,6 +21,18 @@ ROOT = DOCS.parent
 PAGES = ROOT / "build/pages"
 LINK = re.compile(r"(?<=\]\()[\w./-]+(?=[)#])")  # the path in a relative Markdown link
 LANGUAGES = {".py": "python", ".toml": "toml"}
+# Of classes whose other members serve only the package itself, those that users call.
+MEMBERS = {
+    "Design": ["runs", "covariance", "posterior", "posteriors", "summary"],
+    "Law": ["fix"],
+    "MinDistance": [],
+    "Prior": [],
+    "Problem": ["table", "parameters", "gradient"],
+    "Region": ["listed"],
+    "Regressors": [],
+    "Sets": [],
+    "Sweep": ["problem", "score"],
+}
 
 
 def pages() -> Iterator[tuple[str, str]]:
@@ -57,11 +70,13 @@ def public(package: ModuleType) -> Iterator[tuple[str, object]]:
 
 
 def reference(title: str, package: ModuleType) -> str:
-    entries = [
-        f"::: {member.__module__}.{member.__qualname__}\n    options: {{heading: {title}.{name}, toc_label: {name}}}"
-        for name, member in public(package)
-    ]
-    return "\n\n".join([f"# {title}", *entries])
+    entries = [f"# {title}"]
+    for name, member in public(package):
+        options = {"heading": f"{title}.{name}", "toc_label": name}
+        if name in MEMBERS:
+            options["members"] = MEMBERS[name]
+        entries.append(f"::: {member.__module__}.{member.__qualname__}\n    options: {json.dumps(options)}")
+    return "\n\n".join(entries)
 
 
 def address(source: Path) -> str:

@@ -190,7 +190,16 @@ class Posterior:
         self._leading = root if prior else data[: self.size, :-1].copy()
 
     def update(self, X: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLike = 1.0) -> Posterior:
-        """The posterior after further observations."""
+        """The posterior after further observations.
+
+        Args:
+            X: A row of regressors for each observation.
+            y: The observations.
+            noise_sd: One number, or one for each row.
+
+        Returns:
+            A new `Posterior`.
+        """
         both = np.vstack([self._factor, Posterior(self._rows(X), y, noise_sd=noise_sd)._factor])
         updated = Posterior(both[:, :-1], both[:, -1])
         updated._leading = self._leading
@@ -225,6 +234,14 @@ class Posterior:
         return rows @ self.span.whitening
 
     def predict(self, X: ArrayLike) -> Prediction:
+        """Predict Xw, without noise.
+
+        Args:
+            X: A row of regressors for each prediction.
+
+        Returns:
+            The `mean` and `sd` of each.
+        """
         root = self.covariance_root(X)
         return Prediction(root @ self._whitened_mean, np.linalg.norm(root, axis=1))
 
@@ -236,7 +253,15 @@ class Posterior:
         return self.mean + noise @ self.span.whitening.T
 
     def expected_error(self, estimate: ArrayLike | None = None, X: ArrayLike | None = None) -> SquaredError:
-        """E‖X(estimate − w)‖². By default X is the identity and the estimate is the posterior mean."""
+        """E‖X(estimate − w)‖². By default X is the identity and the estimate is the posterior mean.
+
+        Args:
+            estimate: A value of w.
+            X: The rows at which the error is measured.
+
+        Returns:
+            Its `bias`, which is the squared distance from the mean, its `variance`, and their `total`.
+        """
         rows = np.eye(self.size) if X is None else self._rows(X)
         mean, sd = self.predict(rows)
         guess = mean if estimate is None else rows @ per_row(estimate, self.size, "estimate")

@@ -56,7 +56,13 @@ class CvxpyModel:
     _part: CvxpyPart = field(repr=False)
 
     def solve(self, *, gap: float = RELAXED_GAP, time_limit: float | None = None, solver: str | None = None) -> Design:
-        """Solve on Clarabel (HiGHS for Elfving's LP) or the cvxpy solver named, and check the answer."""
+        """Solve on Clarabel (HiGHS for Elfving's LP) or the cvxpy solver named, and check the answer.
+
+        The arguments are those of `budgetdoe.solve`.
+
+        Returns:
+            A checked `Design`.
+        """
         if len(self.problem.constraints) > len(self._part.constraints):
             return solve_model(self.problem, gap, time_limit, solver=solver).designs[0]
         design = solve(self._part.problem, method="cvxpy", gap=gap, time_limit=time_limit, solver=solver)

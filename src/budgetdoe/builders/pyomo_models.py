@@ -50,7 +50,13 @@ class PyomoModel:
         progress: Callable[[Progress], object] | None = None,
         effort: float = 1.0,
     ) -> Design:
-        """The design that `solve_model` finds for the model, or for the outermost model that it has been put in."""
+        """The design that `solve_model` finds for the model, or for the outermost model that it has been put in.
+
+        The arguments are those of `budgetdoe.solve`.
+
+        Returns:
+            A checked `Design`.
+        """
         outermost = self.model.model()
         result = solve_model(outermost, gap, time_limit, seed=seed, solver=solver, progress=progress, effort=effort)
         return result.designs[[block is self.model for block in parts_of(outermost)].index(True)]

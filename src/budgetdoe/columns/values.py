@@ -27,7 +27,13 @@ def cell_number(text: str, mark: str = ".") -> float | None:
 def numbers(table: pd.DataFrame, name: str, *, is_count: bool = False) -> Array:
     """A column as floats, NaN where it is blank, or an error that shows the first cell that is not a number.
 
-    Unless it `is_count`, a suffix that may be a physical unit is an error too.
+    Args:
+        table: A DataFrame.
+        name: The column.
+        is_count: Whether a suffix such as K multiplies. Otherwise one that may be a physical unit is an error.
+
+    Returns:
+        An array.
     """
     values = column(table, name)
     if values.dtype.kind in "iuf":

@@ -32,7 +32,14 @@ def plain(value: Any) -> Any:
 
 
 def json_text(value: Any) -> str:
-    """JSON that any parser accepts, from plain values, arrays and tables. Floats read back exactly."""
+    """JSON that any parser accepts, from plain values, arrays and tables. Floats read back exactly.
+
+    Args:
+        value: What to write.
+
+    Returns:
+        The text.
+    """
     return json.dumps(plain(value), indent=2, allow_nan=False)
 
 

@@ -12,7 +12,15 @@ __all__ = ["numbers", "quantity"]
 
 
 def quantity(value: str | float, name: str = "the quantity") -> float:
-    """One finite number, from a number or from text such as "1.3B". The decimal mark is the point."""
+    """One finite number, from a number or from text such as "1.3B". The decimal mark is the point.
+
+    Args:
+        value: The number or the text.
+        name: What an error calls it.
+
+    Returns:
+        A float.
+    """
     result = parse(str(value))
     if result is None or not math.isfinite(result):
         raise InputError(

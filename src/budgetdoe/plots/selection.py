@@ -21,7 +21,13 @@ NAMED = 6  # runs drawn in colour
 
 
 def scores(panel: Axes, table: pd.DataFrame, setting: str) -> None:
-    """Each column's score against the setting in the index, as the distance below its own best, which is ringed."""
+    """Each column's score against the setting in the index, as the distance below its own best, which is ringed.
+
+    Args:
+        panel: The Matplotlib axes to draw on.
+        table: A column for each score.
+        setting: The label of its index.
+    """
     for place, (name, score) in enumerate(table.items()):
         (line,) = panel.plot(score - score.max(), marker=".", label=label(name))
         panel.plot(score.idxmax(), 0, "o", color=line.get_color(), fillstyle="none", markersize=6 + 2 * place)
@@ -31,7 +37,14 @@ def scores(panel: Axes, table: pd.DataFrame, setting: str) -> None:
 
 
 def comparison(result: Comparison) -> Figure:
-    """Each model's log Bayes factor against the best, as the prior widens."""
+    """Each model's log Bayes factor against the best, as the prior widens.
+
+    Args:
+        result: From `compare` or `compare_laws`.
+
+    Returns:
+        A Matplotlib figure.
+    """
     figure, axes = panels(len(result.measures))
     for panel, measure in zip(axes, result.measures, strict=True):
         factors = result.by_prior(measure)
@@ -47,7 +60,15 @@ def comparison(result: Comparison) -> Figure:
 
 
 def ranking(result: Ranking, curves: pd.DataFrame) -> Figure:
-    """The learning curves, with the best in colour and a line at the step where they were ranked."""
+    """The learning curves, with the best in colour and a line at the step where they were ranked.
+
+    Args:
+        result: From `rank_runs`.
+        curves: The table that was ranked.
+
+    Returns:
+        A Matplotlib figure.
+    """
     parsed = Curves.of(curves)
     kinds = {"training loss": parsed.train, "validation loss": parsed.validation}
     kinds = {title: kind for title, kind in kinds.items() if any(len(series.steps) for series in kind)}

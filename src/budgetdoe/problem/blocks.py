@@ -124,7 +124,16 @@ class SplitPlots(Blocks):
         return [*as_names(self.hard), *as_names(self.by)]
 
     def budget(self, limit: float, *, per_plot: Values, per_run: Values = 1) -> Budget:
-        """The constraint that the plots used and the runs made cost at most `limit`."""
+        """The constraint that the plots used and the runs made cost at most `limit`.
+
+        Args:
+            limit: The most that may be spent.
+            per_plot: The cost of a plot: a number, or a column's name.
+            per_run: The cost of a run, likewise.
+
+        Returns:
+            A constraint, which needs whole runs.
+        """
         return Budget(per_run, limit, setup=per_plot, per=self.columns)
 
     def sized(self, runs: Runs, members: Any, exactly: int | None, at_most: int | None) -> Row:

@@ -82,6 +82,14 @@ def combine_online(models: Sequence[ArrayLike], y: ArrayLike, *, learning_rate: 
 
     Each sample is one pass over the points in order. `learning_rate` is relative to the mean squared length of the
     predictions. The steps are implicit, so none can diverge, and the weights are averaged over the second half.
+
+    Args:
+        models: The samples of each.
+        y: The observations.
+        learning_rate: The relative size of a step.
+
+    Returns:
+        A `Combination`.
     """
     from scipy.linalg.blas import dgemm, dtrsv
 

@@ -32,13 +32,27 @@ class Estimates(NamedTuple):
 
 
 def mean_log_likelihood(log_likelihoods: ArrayLike) -> Estimate:
-    """Σ mean log P(yᵢ | w): unbiased for the lower bound L."""
+    """Σ mean log P(yᵢ | w): unbiased for the lower bound L.
+
+    Args:
+        log_likelihoods: Samples by points.
+
+    Returns:
+        An `Estimate`.
+    """
     totals = samples(log_likelihoods, "log_likelihoods").sum(axis=1)
     return _jackknife(totals.mean(), (totals.sum() - totals) / max(len(totals) - 1, 1))
 
 
 def log_mean_likelihood(log_likelihoods: ArrayLike) -> Estimate:
-    """Σ log mean P(yᵢ | w): in expectation it rises from L to the log evidence as the samples grow in number."""
+    """Σ log mean P(yᵢ | w): in expectation it rises from L to the log evidence as the samples grow in number.
+
+    Args:
+        log_likelihoods: Samples by points.
+
+    Returns:
+        An `Estimate`.
+    """
     logs = samples(log_likelihoods, "log_likelihoods").copy()
     if len(logs) == 1:
         return mean_log_likelihood(logs)
@@ -54,7 +68,15 @@ def log_mean_likelihood(log_likelihoods: ArrayLike) -> Estimate:
 
 
 def gaussian_log_likelihood(draws: ArrayLike, y: ArrayLike) -> Estimate:
-    """Σ log N(yᵢ; mean, variance of the draws). They are draws of yᵢ itself, so they include any noise."""
+    """Σ log N(yᵢ; mean, variance of the draws). They are draws of yᵢ itself, so they include any noise.
+
+    Args:
+        draws: At least 4 samples, by points.
+        y: The observations.
+
+    Returns:
+        An `Estimate`.
+    """
     values = samples(draws, "draws")
     count, residual = len(values), observations(y, values.shape[1]) - values.mean(axis=0)
     if count < 4:

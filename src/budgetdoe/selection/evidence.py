@@ -76,7 +76,15 @@ def maximise_evidence(X: ArrayLike, y: ArrayLike) -> Hyperparameters:
 
 
 def model_probabilities(log_evidences: ArrayLike, prior: ArrayLike = 1.0) -> Array:
-    """P(model | data) ∝ P(data | model) P(model). `prior` holds the models' weights, on any scale."""
+    """P(model | data) ∝ P(data | model) P(model). `prior` holds the models' weights, on any scale.
+
+    Args:
+        log_evidences: One for each model.
+        prior: One weight for each, by default equal.
+
+    Returns:
+        The probabilities, which sum to 1.
+    """
     scores = finite(log_evidences, "log_evidences", ndim=1)
     weights = positive(per_row(prior, len(scores), "prior"), "prior", or_zero=True)
     if not weights.any():
@@ -88,7 +96,15 @@ def model_probabilities(log_evidences: ArrayLike, prior: ArrayLike = 1.0) -> Arr
 
 
 def bayes_factor(first: float, second: float) -> float:
-    """How many times likelier the data are under the first of two models, from their log evidences."""
+    """How many times likelier the data are under the first of two models, from their log evidences.
+
+    Args:
+        first: One model's log evidence.
+        second: The other's.
+
+    Returns:
+        The ratio of the evidences.
+    """
     with np.errstate(over="ignore"):
         return float(np.exp(number(first, "the first log evidence") - number(second, "the second log evidence")))
 

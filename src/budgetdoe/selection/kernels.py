@@ -43,7 +43,14 @@ def kernel_log_evidence(
 
 
 def kernel_features(kernel: ArrayLike) -> Array:
-    """X with XXᵀ = kernel. With `prior_sd=1` it is the same process, for every function that takes a linear model."""
+    """X with XXᵀ = kernel. With `prior_sd=1` it is the same process, for every function that takes a linear model.
+
+    Args:
+        kernel: A covariance matrix.
+
+    Returns:
+        X.
+    """
     variances, vectors = np.linalg.eigh(_covariance(kernel))
     kept = variances > np.finfo(float).eps * variances[-1]
     return vectors[:, kept] * np.sqrt(variances[kept])

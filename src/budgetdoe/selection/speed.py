@@ -16,6 +16,14 @@ def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float 
     """Σ decay^(T−t) lossₜ along the last axis, over all T epochs or only the `last` ones. Lower is better.
 
     A run with a loss among those that is not finite has diverged, and scores infinity.
+
+    Args:
+        losses: Those of each epoch, for one run or for several.
+        last: How many epochs count. By default, all.
+        decay: 1 gives the plain sum.
+
+    Returns:
+        The score of each run.
     """
     try:
         values = np.atleast_1d(np.asarray(losses, dtype=float))
@@ -77,7 +85,15 @@ class Agreement(NamedTuple):
 
 
 def gradient_agreement(gradients: ArrayLike, *, learning_rate: float) -> Agreement:
-    """How far a step on one minibatch helps the others: −α gᵢ·gⱼ, from one flattened gradient a row."""
+    """How far a step on one minibatch helps the others: −α gᵢ·gⱼ, from one flattened gradient a row.
+
+    Args:
+        gradients: A row for each minibatch.
+        learning_rate: α.
+
+    Returns:
+        That matrix, the mean fall in other batches' losses, and the mean cosine.
+    """
     rows = finite(gradients, "gradients", ndim=2)
     if len(rows) < 2:
         raise InputError("agreement needs the gradients of at least two minibatches. Give one a row.")

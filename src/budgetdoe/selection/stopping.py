@@ -26,11 +26,19 @@ def backtest_ranking(
     share: float = KEPT_SHARE,
     decay: float = 0.9,
 ) -> pd.DataFrame:
-    """Rank the finished runs at each of these `fractions` of training, and continue only the best `share` of them.
+    """Replay the ranking on finished runs, continuing only the best of them.
 
-    A row for each fraction and score gives the Spearman correlation with the outcome, the share of steps `saved`,
-    and the `regret`: how much worse the best continued run ends than the best of all. The outcome is the final
-    validation loss, or else training loss. `outcomes` gives your own by run, lower being better, and picks the runs.
+    Args:
+        curves: As for `rank_runs`.
+        outcomes: Your own result for each run, lower being better, which also picks the runs. By default it is the
+            final validation loss, or else the final training loss.
+        fractions: The shares of training at which to rank.
+        share: The share of the runs to continue.
+        decay: As for `rank_runs`.
+
+    Returns:
+        A row for each fraction and score, with the Spearman correlation with the outcome, the share of steps `saved`,
+        and the `regret`: how much worse the best continued run ends than the best of all.
     """
     parsed = Curves.of(curves)
     horizon, early = parsed.lengths.max(), finite(fractions, "fractions", ndim=1)
