@@ -86,6 +86,12 @@ def test_the_steps_for_many_parameters_reach_the_same_design(criterion, monkeypa
     assert bd.solve(problem, effort=0.05).counts.sum() == 30
 
 
+def test_a_tiny_time_limit_gives_a_design_with_many_parameters(monkeypatch):
+    monkeypatch.setattr(work, "TIMED_GRACE", 0)  # as if the first step had taken it all
+    rows = np.random.default_rng(0).normal(size=(600, 120))
+    assert bd.solve(bd.Problem(rows, constraints=[bd.RunCount(150)]), time_limit=1e-4).counts.sum() == 150
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_sparse_matrices_change_no_answer(seed, monkeypatch):
     monkeypatch.setattr(matrices, "is_sparse_enough", lambda shape, filled: shape[0] > seed % 2 and shape[1] > 0)

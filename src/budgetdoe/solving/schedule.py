@@ -93,7 +93,8 @@ class _Schedule:
     def _over(self) -> bool:
         stop = self.stop
         grace = work.TIMED_GRACE if stop.time_limit else work.GRACE * max(stop.effort, 1)
-        if self.incumbent.counts is None and self.persist and stop.work < grace:
+        has_had_no_chance = stop.work < grace or self.exchange.walk is None
+        if self.incumbent.counts is None and self.persist and has_had_no_chance:
             return self.incumbent.closed
         return self.incumbent.closed or stop.spent
 
