@@ -5,7 +5,6 @@ A node is closed only by a tangent and row prices computed here, so an inexact o
 
 from __future__ import annotations
 
-import contextlib
 import heapq
 import itertools
 import math
@@ -45,6 +44,7 @@ class Branching:
         self.root = root
         self.order = itertools.count()
         self.seconds = 0.0
+        self.step_seconds: dict[tuple[int, int], float] = {}
 
     def search(self) -> Iterator[float]:
         """Yields reckoned seconds until the gap is closed."""
@@ -116,14 +116,15 @@ class Branching:
             if bound >= self.incumbent.cutoff:
                 return []
             choice = ((least < most) * (1 + (target > least))).argmax()
-        child = Node(bound, 0, least, most, counts, duals, None if self.form.counts_rank else tangent)
+        inherited = None if self.form.counts_rank else tangent
         if least[choice] == most[choice]:
-            return [child._replace(order=next(self.order))]
+            return [Node(bound, next(self.order), least, most, counts, duals, inherited)]
         below = most.copy()
         below[choice] = min(max(math.floor(target[choice] + 1e-9), least[choice]), most[choice] - 1)
         above = least.copy()
         above[choice] = below[choice] + 1
-        return [child._replace(order=next(self.order), most=below), child._replace(order=next(self.order), least=above)]
+        boxes = (least, below), (above, most)
+        return [Node(bound, next(self.order), low, high, counts, duals, inherited) for low, high in boxes]
 
     def _offer(self, counts: Array) -> None:
         size = self.incumbent.compiled.problem.candidate_count
@@ -134,9 +135,9 @@ class Branching:
     def _damage(self, fractional: Array, counts: Array, tangent: Tangent) -> Array:
         """What rounding each count would cost by the quadratic model, once the others have adapted to it."""
         part = counts[fractional] % 1
-        is_further = self.index[fractional] >= self.incumbent.compiled.problem.candidate_count
-        if is_further.any():  # runs can adapt to any share of an indicator, or to any total, so those come first
-            return is_further * part * (1 - part)
+        if len(self.further) and fractional[-1] >= self.further[0]:
+            # Runs can adapt to any share of an indicator, or to any total, so those come first.
+            return (fractional >= self.further[0]) * part * (1 - part)
         hessian = tangent.hessian(fractional)
         hessian.flat[:: len(fractional) + 1] = (1 + work.DAMAGE_RIDGE) * np.abs(hessian.diagonal()) + 1e-30
         give = np.linalg.inv(hessian)
@@ -154,7 +155,10 @@ class Branching:
         moving = moving_candidates(polytope, counts, tangent.scores, duals, self.extra, -np.inf)
         if len(self.further):  # they may have no appeal of their own, and yet hold the runs back
             moving = np.union1d(moving, self.further[polytope.least[self.further] < polytope.most[self.further]])
-        self.seconds += work.newton_step(criterion, len(counts), len(moving))
+        size = len(moving), next(criterion.singles()).rows.shape[2]
+        if size not in self.step_seconds:  # reckoning anew would take a twentieth of a small step
+            self.step_seconds[size] = work.newton_step(criterion, len(counts), len(moving))
+        self.seconds += self.step_seconds[size]
         if len(moving) and (step := newton_step(tangent, polytope, counts, moving, work.NODE_RIDGE)):
             return step
         self.seconds += work.linear_program(polytope)
@@ -165,8 +169,10 @@ class Branching:
 def _toward(criterion: CompiledCriterion, counts: Array, target: Array, highest: float) -> tuple[Array, Tangent] | None:
     """As far toward `target` as keeps the loss below `highest`. Near a singular design it leaps."""
     for _ in range(4):
-        with contextlib.suppress(np.linalg.LinAlgError):
+        try:
             if (found := criterion.tangent(target)).loss <= highest:
                 return target, found
+        except np.linalg.LinAlgError:
+            pass
         target = counts + work.BACKTRACK * (target - counts)
     return None

@@ -40,14 +40,16 @@ def newton_step(
     least = polytope.least[moving]
     most = polytope.most[moving]
     unit = np.sqrt(np.abs(hessian.diagonal()))
-    unit = np.maximum(unit, np.where(unit, LEAST_CURVATURE, BLANK_CURVATURE) / np.maximum(most, here))
+    least_curvature = LEAST_CURVATURE if unit.all() else np.where(unit, LEAST_CURVATURE, BLANK_CURVATURE)
+    np.maximum(unit, least_curvature / np.maximum(most, here), out=unit)
     hessian /= unit
     hessian /= unit[:, None]
     hessian.flat[:: len(moving) + 1] += ridge
     matrix = dense(polytope.matrix[:, moving]) / unit
     spent = polytope.matrix @ counts
     sizes = np.abs(matrix).max(axis=1, initial=0)
-    sizes = np.where(sizes, sizes, np.abs(spent) + TINY)
+    if not sizes.all():
+        sizes = np.where(sizes, sizes, np.abs(spent) + TINY)
     matrix /= sizes[:, None]
     upper = np.concatenate([(most - here) * unit, (polytope.upper - spent) / sizes])
     lower = np.concatenate([(least - here) * unit, (polytope.lower - spent) / sizes])
@@ -61,7 +63,11 @@ def newton_step(
         return None
     at_limit = info["lam"][: len(moving)]
     target = counts.copy()
-    target[moving] = np.where(at_limit < 0, least, np.where(at_limit > 0, most, (here + step / unit).clip(least, most)))
+    step /= unit
+    step += here
+    step[at_limit > 0] = np.inf
+    step[at_limit < 0] = -np.inf
+    target[moving] = np.minimum(np.maximum(step, least), most)
     return target, info["lam"][len(moving) :] / sizes
 
 

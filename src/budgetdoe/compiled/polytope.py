@@ -91,8 +91,7 @@ class Polytope:
         best = ratios.argmax()
         if not cost[best] or cost[best] * (self.most[best] - self.least[best]) < room:
             for count in (*SORTED_AT_ONCE, len(cost)):
-                order = top(ratios, count)
-                order = order[ratios[order].argsort()[::-1]]
+                order = top(ratios, count, in_order=True)
                 spent = (cost[order] * (self.most[order] - self.least[order])).cumsum()
                 if spent[-1] > room or count >= len(cost):
                     break
@@ -102,9 +101,12 @@ class Polytope:
         return ratios[best] if ratios[best] > 0 or self.lower[row] == self.upper[row] else 0.0
 
 
-def top(values: Array, count: int) -> Array:
-    """The positions of the `count` largest values, in no order."""
-    return np.arange(len(values)) if count >= len(values) else values.argpartition(-count)[-count:].copy()
+def top(values: Array, count: int, *, in_order: bool = False) -> Array:
+    """The positions of the `count` largest values. With `in_order` the largest comes first."""
+    if count >= len(values):
+        return values.argsort()[::-1] if in_order else np.arange(len(values))
+    places = values.argpartition(-count)[-count:]
+    return places[values[places].argsort()[::-1]] if in_order else places.copy()
 
 
 def make_polytope(constraint_set: ConstraintSet, *, integer: bool) -> Polytope:
