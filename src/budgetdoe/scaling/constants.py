@@ -38,11 +38,11 @@ class CurveConstants(NamedTuple):
 class RecipeConstants(NamedTuple):
     """Of a recipe's gap from the others. Most are for each unit of that gap, plus `least_gap`."""
 
-    least_gap: float = 0.015
-    slope: float = 5.0  # the change in the gap, and in that change, for each unit that log loss falls
-    lean: float = 0.2  # the change in the gap for each e-fold of tokens a parameter
-    misfit: float = 6.0  # the recipe's own misfit, in shared misfits
-    drift: float = 0.5
+    least_gap: float = 0.018
+    slope: float = 4.7  # the change in the gap, and in that change, for each unit that log loss falls
+    lean: float = 0.21  # the change in the gap for each e-fold of tokens a parameter
+    misfit: float = 10.0  # the recipe's own misfit, in shared misfits
+    drift: float = 0.47
 
 
 class TuningConstants(NamedTuple):
@@ -56,10 +56,10 @@ class TuningConstants(NamedTuple):
 class ScoreConstants(NamedTuple):
     """Of a benchmark score against log loss. Sizes are shares of the range above chance."""
 
-    steepness: float = 7.0  # the logits gained for each unit that log loss falls
-    steepness_spread: float = 0.4  # in e-folds
-    headroom: float = 0.25  # the part of the range that is never reached, over the part that is
-    floor_spread: float = 0.04  # of the lowest score about chance
-    misfit: float = 0.01
+    steepness: float = 7.6  # the logits gained for each unit that log loss falls
+    steepness_spread: float = 0.36  # in e-folds
+    headroom: float = 0.31  # the part of the range that is never reached, over the part that is
+    floor_spread: float = 0.038  # of the lowest score about chance
+    misfit: float = 0.0094
     noise: float = 0.01
-    drift: float = 0.1
+    drift: float = 0.096
