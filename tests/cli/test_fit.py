@@ -106,6 +106,6 @@ def test_a_learning_rate_is_recommended(ask):
 
 def test_scores_and_further_losses(ask):
     runs = pd.read_csv(SWEEP).eval("code = 0.5 * loss").eval("quiz = 0.25 + 0.6 / (1 + (loss / 2.6) ** 8)")
-    (forecast,) = ask(runs, "--metric quiz --chance 0.25 --losses code", "--at 2B,100B")[0]["forecasts"]
+    (forecast,) = ask(runs, "--metric quiz --chance 0.25 --losses code", "--at 2B,100B --optimal 1e22")[0]["forecasts"]
     assert forecast["code"] == pytest.approx(forecast["loss"] / 2, rel=1e-3)
     assert forecast["lower"] < 0.25 + 0.6 / (1 + (forecast["loss"] / 2.6) ** 8) < forecast["upper"]

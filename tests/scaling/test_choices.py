@@ -66,9 +66,19 @@ def test_the_shares_of_a_mixture_sum_to_one():
     shares = np.random.default_rng(0).dirichlet(np.ones(3), 40)
     runs = pd.DataFrame(shares, columns=["web", "code", "books"]).assign(loss=2 + 0.01 * (1 / shares) @ [9, 4, 1])
     law = scaling.expression_law("E + a / web + b / code + c / books", {"E": 2, "a": 0.05, "b": 0.05, "c": 0.05})
-    found = scaling.fit(runs, law).best({"name": "best"}).iloc[0]
+    fitted = scaling.fit(runs, law)
+    found, held = fitted.best().iloc[0], fitted.best({"web": 0.7}).iloc[0]
+    assert (held.code, held.books) == pytest.approx((0.2, 0.1), abs=0.005)
+    assert found.web_from < found.web - 0.03 and found.web + 0.03 < found.web_to
     assert found[["web", "code", "books"]].tolist() == pytest.approx([3 / 6, 2 / 6, 1 / 6], abs=0.005)
-    assert found.code_from < found.code_lower * 1.5 and found.code_lower < 1 / 3 < found.code_upper
+    assert found.code_lower < 1 / 3 < found.code_upper
+
+
+@pytest.mark.parametrize("name", ["chinchilla", "gadre_redpajama", "olmo_ladder", "farseer"])
+def test_the_best_size_on_real_sweeps_stays_in_the_bowl(real_data, name):
+    runs = pd.read_csv(real_data / "runs" / f"{name}.csv")[["params", "tokens", "loss"]]
+    found = scaling.fit(runs).optimal(600 * (runs.params * runs.tokens).max()).iloc[0]
+    assert found.params / 8 < found.params_lower and found.params_upper < 8 * found.params
 
 
 def test_draws_agree_with_the_forecast(sweep, large):
@@ -83,7 +93,7 @@ def test_draws_agree_with_the_forecast(sweep, large):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_params": -1}, "max_params must be above 0"),
+        ({"max_params": 7}, "max_params must be at least 1000"),
         ({"given": {"experts": 8}}, "unknown column to hold"),
         ({"ranges": {"lr": (1, 2)}}, "unknown free column"),
         ({"cost": "hours"}, "hours"),

@@ -153,7 +153,7 @@ def test_the_users_own_flops_carry_through(sweep, multiple):
 
 @pytest.mark.parametrize("method", ["bayes", "huber"])
 def test_no_best_size_exists_if_size_does_not_matter(sweep, method):
-    runs = sweep().assign(loss=lambda runs: 1.8 + 2144 / runs.tokens**0.367)
+    runs = sweep().assign(loss=lambda runs: (1.8 + 2144 / runs.tokens**0.367) * np.exp(0.003 * np.cos(runs.index**2)))
     with pytest.raises(bd.NotEstimable, match="no best size exists"):
         scaling.fit(runs, method=method, resamples=20).optimal(1e21)
 

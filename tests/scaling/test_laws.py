@@ -17,9 +17,10 @@ OWN = scaling.expression_law("E + A / N^alpha + shift * log(D)", {"E": 2, "A": 4
 CURVE = curve_law("tokens", D, None, CurveConstants())
 
 
-def test_the_gradient_of_a_law_with_recipes_and_tuned_columns():
+@pytest.mark.parametrize("options", [{"by": "recipe"}, {"tune": list("abc")}])
+def test_the_gradient_of_a_law_with_recipes_or_tuned_columns(options):
     table = pd.DataFrame({**COLUMNS, "a": [1, 2, 5], "b": [3, 1, 2], "c": [9, 4, 1], "recipe": ["x", "y", "x"]})
-    law = Options.of("tilted", by="recipe", tune=list("abc")).law_for(table)
+    law = Options.of("tilted", **options).law_for(table)
     mean, root = law.prior()
     held, columns = mean + root @ np.random.default_rng(0).normal(0, 0.3, root.shape[1]), law.read(table)
     differences = approx_fprime(held, lambda at: law.function(at, columns)[0])

@@ -55,7 +55,7 @@ def test_runs_that_are_still_at_chance_say_so(sweep):
     runs = sweep().assign(hard=np.random.default_rng(0).normal(0.25, 0.007, 30))
     fitted = scaling.fit(runs, metric="hard", chance=0.25)
     far = fitted.predict({"flops": 1e25}).iloc[0]
-    assert "hard is still at chance" in fitted.notes[0] and far.lower < 0.27 and far.upper > 0.4
+    assert "hard is still at chance" in fitted.notes[0] and far.lower < 0.27 and far.upper > 0.9
     assert not scaling.fit(runs.assign(hard=accuracy(runs.loss)), metric="hard", chance=0.25).scores["hard"].notes
 
 
@@ -65,6 +65,8 @@ def test_runs_that_are_still_at_chance_say_so(sweep):
         (40.0, {"chance": 0.25}, "must lie between 0 and 1, but row 0 has 40"),
         (-0.1, {"chance": 0.25}, "must lie between 0 and 1"),
         (np.nan, {"chance": 0.25}, "no finished run has a quiz"),
+        (0.5, {"chance": 25}, "far below the chance"),
+        (np.linspace(0.7, 0.4, 30), {"chance": 0.25}, "quiz falls as the runs grow"),
         (0.5, {}, "metric and chance go together"),
         (0.5, {"chance": 1}, "must be below 1"),
         (0.5, {"chance": [0.2, 0.3]}, "one for each of quiz"),

@@ -62,6 +62,16 @@ def test_a_twentieth_of_the_grid_keeps_its_promise_and_the_intervals_cover(truth
     assert np.mean(regrets) < planned.error < 0.004 and np.mean(covered) >= 0.85
 
 
+def test_no_value_is_recommended_at_which_runs_diverge(truth, sweep):
+    runs = sweep(ratios=(10, 40)).merge(pd.DataFrame({"lr": 2.5e-4 * 2 ** np.arange(6)}), how="cross")
+    improving = runs.loss * np.exp(0.002 * np.log(runs.lr / 0.02) ** 2)
+    runs["loss"] = improving.where(runs.lr < 1.2e-3 * (runs.params / 1e9) ** -0.3, 9.0)
+    fitted = scaling.fit(runs, tune="lr")
+    found = fitted.best([(1e9, 2e10), (1e10, 2e11)])
+    assert (found.lr_upper / (1.2e-3 * (found.params / 1e9) ** -0.3)).between(0.4, 1).all()
+    assert fitted.predict((1e9, 2e10)).lr[0] == found.lr[0]
+
+
 def test_a_second_round_looks_near_what_the_first_found(truth, grid):
     landscape = Landscape(truth, 1)
     first = landscape.trained(grid[grid.params <= 1e8])
@@ -75,6 +85,7 @@ def test_a_second_round_looks_near_what_the_first_found(truth, grid):
         (lambda runs: scaling.fit(runs.assign(lr=1e-3), tune=TUNED), "lr never varies"),
         (lambda runs: scaling.fit(runs.assign(lr=runs.lr - 1e-3), tune=TUNED), "lr must be positive"),
         (lambda runs: scaling.fit(runs, tune="rate"), "unknown column 'rate'"),
+        (lambda runs: scaling.fit(runs, tune="lr", by="batch"), "Tune each recipe"),
         (lambda runs: scaling.fit(runs, tune="params"), "does not use already"),
         (lambda runs: scaling.fit(runs[:60]).best(AT), "none can be chosen"),
         (lambda runs: scaling.plan(1e21, AT, tune=TUNED), "which values of lr may be tried"),

@@ -101,6 +101,10 @@ def _answers(
         ],
         "compute": [_of_loss(fitted).compute_for(arguments.loss, level)] if arguments.loss else [],
     }
+    if isinstance(fitted, scaling.Outcomes):
+        found["optimal"] = [
+            fitted.predict(rows.drop(columns=["loss", "lower", "upper"]), level) for rows in found["optimal"]
+        ]
     return {name: pd.concat([pd.DataFrame(), *tables], ignore_index=True) for name, tables in found.items()}
 
 

@@ -56,7 +56,7 @@ def line(law: Law, runs: pd.DataFrame, asked: list[pd.DataFrame]) -> pd.DataFram
     known = tables.numbers(runs, x)
     least, most = np.nanmin(known), np.nanmax(known)
     wanted = [table[x].max() for table in asked if x in table]
-    if least > 0:
+    if least > 0 and (most > 1 or law.amount):  # a share stays within the runs' range
         rows = pd.DataFrame({x: np.geomspace(least, max([AHEAD * most, *(2 * each for each in wanted)]), POINTS)})
     else:
         rows = pd.DataFrame({x: np.linspace(least, max([most, *wanted]), POINTS)})

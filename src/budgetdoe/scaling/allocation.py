@@ -20,6 +20,8 @@ from budgetdoe.scaling.tables import Columns, Compute
 RATIOS = np.array([1e6, 1e-3])  # tokens a parameter at the smallest and the largest size that is considered
 EXACT_LEVELS = 31  # with more budgets than this, the best ratio is interpolated: it moves slowly
 LEAST_GAIN = 0.002  # in log loss over the runs' whole range, below which size or tokens make no difference
+FLAT = 0.005  # a slope in log loss for each e-fold, far below that of any sweep
+LEAST_COUNT = 1e3  # a smaller limit on params or tokens is in millions or billions
 SERVING = 1 / 3  # of the cost of training on a token, which is a forward pass and a backward one of twice the work
 LOG_COUNTS = (-20.0, 80.0)  # within which a size or a number of tokens is sought that spends a budget
 
@@ -37,7 +39,7 @@ class Limits:
         number(self.served_tokens, "served_tokens", at_least=0)
         for name in ("max_params", "max_tokens"):
             if (limit := getattr(self, name)) is not None:
-                number(limit, name, above=0)
+                number(limit, name, at_least=LEAST_COUNT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,9 @@ class Allocation:
 
     def choice(self, budget: float) -> Choice:
         """The first side of its box is the size."""
-        return Choice(self.posterior, 1 + len(self.free), partial(self._settings, budget, self._sizes(budget)))
+        return Choice(
+            self.posterior, 1 + len(self.free), partial(self._settings, budget, self._sizes(budget)), self.free
+        )
 
     def frontier(self, budgets: Array) -> dict[str, Array]:
         """The best settings at each of many amounts of compute."""
@@ -84,7 +88,7 @@ class Allocation:
             found |= choice.profile(side).ranges(name, level, within)
         return found
 
-    def check_trade_off(self, runs: Columns) -> None:
+    def check_trade_off(self, runs: Columns, log_loss: Array) -> None:
         """There is a best size only if the loss falls with both size and tokens."""
         middle = self.free.values(np.full((2, len(self.free)), 0.5))
         for name, other in (("params", "tokens"), ("tokens", "params")):
@@ -92,7 +96,7 @@ class Allocation:
             ends = {name: np.array([min(runs[name].min(), most / 4), most]), other: np.full(2, np.median(runs[other]))}
             settings = self._completed(middle, **ends) | {"unique_tokens": ends["tokens"]}
             before, after = self.posterior.expected(settings)
-            if before - after < LEAST_GAIN:
+            if before - after < LEAST_GAIN or _is_flat(np.log(runs[name]), np.log(runs[other]), log_loss):
                 raise NotEstimable(
                     f"no best size exists: in these runs the loss does not fall with {name}, so every budget is best "
                     f"spent on {other}. Check the {name} column, or add runs with fewer {name}."
@@ -127,7 +131,8 @@ class Allocation:
             tokens = np.maximum(budget / self.compute.per_token(params) - SERVING * self.limits.served_tokens, 1)
         else:
             tokens = self._spending(budget, lambda tokens: (params, tokens), points[:, 1:])
-        return self._completed(self.free.values(points[:, 1:]), params, np.minimum(tokens, self._most_tokens))
+        tokens = np.minimum(tokens, self._most_tokens)
+        return self.free.stable(self._completed(self.free.values(points[:, 1:]), params, tokens))
 
     def _spending(self, budget: float, run: Callable[[Array], tuple[Array, Array]], points: Array) -> Array:
         """The counts at which `run(counts)`, a size and its tokens, costs the budget with its serving."""
@@ -152,3 +157,13 @@ class Allocation:
         unique = np.fmin(given.get("unique_tokens", tokens), tokens)
         flops = self.compute.per_token(params) * tokens
         return {**given, **free, "params": params, "tokens": tokens, "flops": flops, "unique_tokens": unique}
+
+
+def _is_flat(varied: Array, other: Array, log_loss: Array) -> bool:
+    """Whether the runs themselves, without any prior, show that the loss hardly changes with one of two log counts."""
+    terms = np.vander(other - other.mean(), 4)
+    across, losses = (values - terms @ np.linalg.lstsq(terms, values)[0] for values in (varied, log_loss))
+    if (spare := len(log_loss) - 5) < 3 or across.std() < 0.1:
+        return False
+    slope = across @ losses / (across @ across)
+    return bool(abs(slope) + 2 * np.linalg.norm(losses - slope * across) / np.linalg.norm(across) / spare**0.5 < FLAT)

@@ -67,7 +67,7 @@ def contrast_text(row: pd.Series) -> str:
         ends = _range(row, "multiplier_lower", "multiplier_upper")
         lines.append(f"  {old} needs {short(row['multiplier'])} times the compute ({ends}) to match {new}")
         crossing = f"they cross at {short(row['crossover'])} ({_range(row, 'crossover_lower', 'crossover_upper')})"
-        crossing = "no crossover is expected" if math.isnan(row["crossover"]) else crossing
+        crossing = "their expected curves do not cross" if math.isnan(row["crossover"]) else crossing
         lines.append(f"  {crossing}; the chance of a crossover is {row['crossover_chance']:.0%}")
     return "\n".join(lines)
 

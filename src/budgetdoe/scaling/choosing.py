@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from budgetdoe.inputs import Array, number
+from budgetdoe.scaling.free import FreeColumns
 from budgetdoe.scaling.huber import Bootstrap
 from budgetdoe.scaling.mixture import Mixture, tails
 from budgetdoe.scaling.tables import Columns
@@ -20,7 +21,18 @@ WITHIN = 0.0025  # of the best loss: about the noise between two seeds
 STARTS = 128  # points of the box from the best of which the search descends
 PATH_POINTS = 161
 DRAWS = 1000
+RIDGE = 0.001  # in log loss
 STEP = 0.02  # of differences, as a share of the box
+
+
+def _bowl(expected: Array, draws: Array) -> Array:
+    """For each draw, the points that can be reached from the expected best without climbing a ridge."""
+    best = int(expected.argmin())
+    sides = draws[:, best::-1], draws[:, best:]
+    left, right = (
+        np.logical_and.accumulate(side - np.minimum.accumulate(side, axis=1) < RIDGE, axis=1) for side in sides
+    )
+    return np.hstack([left[:, :0:-1], right])
 
 
 class Profile(NamedTuple):
@@ -49,11 +61,15 @@ class Profile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """`settings` turns points of the unit box with this many `sides`, one a row, into the columns of the law."""
+    """`settings` turns points of the unit box with this many `sides`, one a row, into the columns of the law.
+
+    The last sides are the `free` columns.
+    """
 
     posterior: Posterior
     sides: int
     settings: Callable[[Array], Columns]
+    free: FreeColumns
 
     @cached_property
     def point(self) -> Array:
@@ -68,7 +84,11 @@ class Choice:
         starts = np.random.default_rng(0).permuted(np.tile(np.linspace(0, 1, STARTS), (self.sides, 1)), axis=1).T
         start = starts[self._expected(starts).argmin()]
         bounds, stop = [(0, 1)] * self.sides, {"ftol": 1e-13, "gtol": 1e-7}
-        return minimize(value_and_gradient, start, jac=True, bounds=bounds, options=stop).x
+        point, first = (
+            minimize(value_and_gradient, start, jac=True, bounds=bounds, options=stop).x,
+            self.sides - len(self.free),
+        )
+        return np.append(point[:first], self.free.canonical(point[first:]))
 
     @property
     def best(self) -> Columns:
@@ -80,19 +100,20 @@ class Choice:
         offsets = np.unique(spacing * abs(spacing) * np.where(spacing < 0, best, 1 - best))
         path = np.clip(self.point + np.outer(offsets, self._valleys[side]), 0, 1)
         settings, expected = self.settings(path), self._expected(path)
-        winners = np.nan_to_num(self.posterior.draws(settings, DRAWS, 0, smooth=True), nan=np.inf).argmin(axis=1)
+        draws = np.nan_to_num(self.posterior.draws(settings, DRAWS, 0, smooth=True), nan=np.inf)
+        # Far from the best, a draw may dip where the model is least to be believed. Its best is that of the bowl.
+        winners = np.where(_bowl(expected, draws), draws, np.inf).argmin(axis=1)
         return Profile(settings, expected - expected.min(), np.bincount(winners, minlength=len(path)) / DRAWS)
 
     @cached_property
     def _valleys(self) -> Array:
         """Row i is how the best point moves when side i is made to move by 1: a row of the inverse Hessian."""
         valleys, inside = np.eye(self.sides), np.flatnonzero((self.point > STEP) & (self.point < 1 - STEP))
-        if len(inside) > 1:
+        if len(inside) > 1 and self.free.total is None:  # shares make room for one another as it is
             steps = STEP / 2 * valleys[inside]
             corners = np.array([a * steps[:, None] + b * steps for a in (1, -1) for b in (1, -1)])
             values = self._expected((self.point + corners).reshape(-1, self.sides)).reshape(corners.shape[:3])
             curvatures, axes = np.linalg.eigh(values[0] - values[1] - values[2] + values[3])
-            # A direction without curvature changes nothing, as when shares are all scaled alike.
             curved = curvatures > 1e-6 * curvatures.max()
             inverse = (axes[:, curved] / curvatures[curved]) @ axes[:, curved].T
             if inverse.diagonal().all():

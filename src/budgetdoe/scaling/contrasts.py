@@ -65,6 +65,10 @@ def at_scale(
         passes.any(axis=1), amount * np.exp(_nearest_zero(STEPS, gaps, passes, HERE).clip(-SPAN, SPAN)), np.nan
     )
     crossed = places[1:][np.isfinite(places[1:])]
-    ends = np.quantile(crossed, tails(level)) if np.isfinite(places[0]) and len(crossed) else np.full(2, np.nan)
+    ends = (
+        np.sort([places[0], *np.quantile(crossed, tails(level))])[[0, -1]]
+        if np.isfinite(places[0]) and len(crossed)
+        else np.full(2, np.nan)
+    )
     found |= dict(zip(("crossover", "crossover_lower", "crossover_upper"), [places[0], *ends], strict=True))
     return found | {"crossover_chance": len(crossed) / DRAWS}

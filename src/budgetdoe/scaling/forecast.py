@@ -60,7 +60,9 @@ class Fit:
 
     @cached_property
     def questions(self) -> Questions:
-        return Questions(self.posterior, self.table[self.table["weight"] > 0])
+        return Questions(
+            self.posterior, self.table[self.table["weight"] > 0], self.table[self.table["status"] == "diverged"]
+        )
 
     @property
     def parameters(self) -> dict[str, float]:
@@ -144,7 +146,7 @@ class Fit:
         asked, found = self.questions.each_recipe(pd.DataFrame({"budget": budgets, **given})), []
         for budget, row in zip(asked["budget"], self.questions.given(asked), strict=True):
             allocation = self.questions.allocation(row, limits, ranges)
-            allocation.check_trade_off(self.questions.columns)
+            allocation.check_trade_off(self.questions.columns, np.log(tables.numbers(self.questions.runs, "loss")))
             found.append(allocation.optimum(budget, level, within))
         if limits == Limits() and unique_tokens is None:
             return self._with_loss(
@@ -153,13 +155,13 @@ class Fit:
         return self._with_loss(asked, pd.DataFrame(found), level)
 
     def best(
-        self, at: Any, level: float = 0.9, *, ranges: Ranges | None = None, within: float = WITHIN
+        self, at: Any = None, level: float = 0.9, *, ranges: Ranges | None = None, within: float = WITHIN
     ) -> pd.DataFrame:
         """The runs `at` with the best value of each tuned column, or other column of the law, that they leave out.
 
         `ranges`, `within` and the columns of the result are as for `optimal`.
         """
-        asked, found = self.questions.table(at), []
+        asked, found = self.questions.table(pd.DataFrame(index=[0]) if at is None else at), []
         if "flops" in asked and "params" not in asked and self.law.has_sizes:
             asked = asked.join(self.questions.complete(asked)[["params", "tokens"]])
         for row in self.questions.given(asked):

@@ -46,6 +46,11 @@ class Options:
         number(self.prior_scale, "prior_scale", above=0)
         if self.method == "huber" and (self.by or self.tune):
             raise InputError("the published fit knows one recipe and no tuned column. Use the default method.")
+        if self.by and self.tune:
+            raise InputError(
+                "recipes may have different best settings, so by and tune do not go together. Tune each recipe "
+                "in a fit of its own, then compare runs that were made at those settings with by."
+            )
         if len(set(named := [*self.columns])) < len(named) or {self.by, *self.tune} & {*tables.SETTINGS, "loss"}:
             raise InputError("by and tune must name columns that the law does not use already, and each only once.")
         if self.law is not None and self.x is not None:

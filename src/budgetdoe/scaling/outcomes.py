@@ -85,7 +85,7 @@ class Outcomes:
 
     def describe(self, level: float = 0.9, answers: tuple[str, ...] = ()) -> str:
         """As text, with any `answers` to questions before the notes."""
-        through = next(iter(self.fits), "the loss of a usual language model")
+        through = next(iter(self.fits), "the loss of a usual law")
         lines = [f"{name}: {fitted.law.name} law, {fitted.tally}" for name, fitted in self.fits.items()]
         lines += [f"{name}: an S-curve in {through}, from {score.chance:g}" for name, score in self.scores.items()]
         return "\n\n".join(["\n".join(lines), *answers, *self.notes])

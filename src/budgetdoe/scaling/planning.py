@@ -228,4 +228,7 @@ def plan_for_gap(sweep: Sweep, gap: float, *, seed: int = 0) -> Plan:
         raise InputError(
             "a gap lies between recipes. List them with recipes (--recipes), or name their column with by."
         )
-    return plan_for_error(replace(sweep, gap=gap), number(gap, "the gap", above=0) / DETECTION, seed=seed)
+    try:
+        return plan_for_error(replace(sweep, gap=gap), number(gap, "the gap", above=0) / DETECTION, seed=seed)
+    except Infeasible as error:
+        raise Infeasible(f"a gap of {gap:.2%} needs an error {DETECTION:.1f} times smaller, but {error}") from None

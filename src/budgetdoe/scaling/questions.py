@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,17 +16,19 @@ from budgetdoe.scaling import tables
 from budgetdoe.scaling.allocation import Allocation, Limits
 from budgetdoe.scaling.choosing import Choice, Posterior
 from budgetdoe.scaling.free import FreeColumns, Ranges
-from budgetdoe.scaling.tables import Compute
+from budgetdoe.scaling.tables import Columns, Compute
+from budgetdoe.scaling.tuning import Bowl
 
 FARTHEST_DOWN, FARTHEST_UP = 1e6, 1e12  # of a forecast, as factors on the compute of the runs
 
 
 @dataclass(frozen=True, eq=False)
 class Questions:
-    """For the `posterior` that these `runs` gave."""
+    """For the `posterior` that these `runs` gave, beside others that `diverged`."""
 
     posterior: Posterior
     runs: pd.DataFrame
+    diverged: pd.DataFrame
 
     @cached_property
     def compute(self) -> Compute:
@@ -83,12 +85,22 @@ class Questions:
         fixed = {**given, **{name: values[0] for name, values in sizes.items()}}
 
         def settings(points: Array) -> dict[str, Array]:
-            return {name: np.full(len(points), value) for name, value in fixed.items()} | free.values(points)
+            return free.stable(
+                {name: np.full(len(points), value) for name, value in fixed.items()} | free.values(points)
+            )
 
-        return Choice(self.posterior, len(free), settings)
+        return Choice(self.posterior, len(free), settings, free)
 
     def free(self, given: Mapping[str, float], ranges: Ranges | None) -> FreeColumns:
-        return FreeColumns.of(self.posterior.law, self.columns, given, ranges)
+        free = FreeColumns.of(self.posterior.law, self.columns, given, ranges)
+        return replace(free, edges={name: edge for name, edge in self._edges.items() if name in free.ranges})
+
+    @cached_property
+    def _edges(self) -> dict[str, Callable[[Columns], Array]]:
+        law = self.posterior.law
+        if not isinstance(law.bowl, Bowl) or not len(self.diverged):
+            return {}
+        return law.bowl.edges(self.columns, law.read(self.diverged))
 
     @cached_property
     def columns(self) -> dict[str, Array]:

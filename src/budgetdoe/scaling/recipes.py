@@ -6,9 +6,9 @@ How far a gap may bend, among the runs and beyond them, grows with its size.
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,16 +24,29 @@ SLOPE_POWER = 1.5  # small gaps are steadier for their size than large ones
 LARGE_GAP = 0.15  # assumed by the first fit, which measures the gaps
 
 
+class _Reference(NamedTuple):
+    """The log loss at which a gap is its level, and the tokens a parameter beyond which a lean is not extrapolated."""
+
+    log_loss: float
+    ratios: tuple[float, float]
+
+
 def recipe_law(
     law: Law, recipes: Recipes, columns: Columns, log_loss: Array | None, constants: RecipeConstants, gap: float
 ) -> Law:
     """`law` for each of the `recipes` of these runs. Without losses, two recipes are expected to differ by `gap`."""
     code, count = columns[recipes.column].astype(int), len(recipes.labels)
     usual = law.function(law.prior(columns, log_loss)[0], columns)[0]
+    seen = columns["tokens"] / columns["params"] if law.has_sizes else np.ones(1)
+    ratios = seen.min(), seen.max()
     if log_loss is None:
-        return _with_gaps(law, recipes, np.median(usual), constants, np.zeros(count), np.full(count, gap / 2))
+        return _with_gaps(
+            law, recipes, _Reference(np.median(usual), ratios), constants, np.zeros(count), np.full(count, gap / 2)
+        )
     levels = np.array([np.quantile((log_loss - usual)[code == each], 0.25) for each in range(count)])
-    with_gaps = partial(_with_gaps, law, recipes, np.quantile(usual, 0.1), constants, levels - levels.mean())
+    with_gaps = partial(
+        _with_gaps, law, recipes, _Reference(np.quantile(usual, 0.1), ratios), constants, levels - levels.mean()
+    )
     first = with_gaps(np.full(count, LARGE_GAP))
     estimate = first_fit(first, columns, log_loss)
     each = [first.function(estimate, {**columns, recipes.column: np.full(len(code), r)})[0] for r in range(count)]
@@ -41,7 +54,7 @@ def recipe_law(
 
 
 def _with_gaps(
-    law: Law, recipes: Recipes, reference: float, constants: RecipeConstants, levels: Array, gaps: Array
+    law: Law, recipes: Recipes, reference: _Reference, constants: RecipeConstants, levels: Array, gaps: Array
 ) -> Law:
     """`gaps` says how far each recipe is from the middle one."""
     sizes = gaps + constants.least_gap
@@ -57,12 +70,16 @@ def _with_gaps(
     return replace(law.extended(f"gap[{recipes.column}]", function, beliefs), recipes=recipes, misfit=misfit)
 
 
-def _function(law: Law, recipes: Recipes, reference: float, parameters: Array, columns: Columns) -> tuple[Array, Array]:
+def _function(
+    law: Law, recipes: Recipes, reference: _Reference, parameters: Array, columns: Columns
+) -> tuple[Array, Array]:
     shared, code = len(law.parameters), columns[recipes.column].astype(int)
     value, slopes = law.function(parameters[..., :shared], columns)
-    terms = [np.ones_like(value), value - reference, (value - reference) ** 2]
+    terms = [np.ones_like(value), value - reference.log_loss, (value - reference.log_loss) ** 2]
     if law.has_sizes:
-        terms.append(np.log(columns["tokens"] / columns["params"]) - math.log(USUAL_RATIO) + 0 * value)
+        terms.append(
+            np.log(np.clip(columns["tokens"] / columns["params"], *reference.ratios) / USUAL_RATIO) + 0 * value
+        )
     basis = np.stack(terms, axis=-1)
     own = parameters[..., shared:].reshape(*parameters.shape[:-1], -1, len(terms))[..., code, :]
     by_own = np.zeros((*value.shape, len(recipes.labels), len(terms)))

@@ -26,7 +26,9 @@ LOG_LOSS = "log loss"
 UNIT = 0.05  # of log loss, which counts as an e-fold for the misfit: about what an e-fold of compute gains
 # How far up its S-curve a score is at the best run, as a logit. A family for each keeps the linearisation honest.
 STAGES = (-0.5, -6.5, -5.0, -3.5, -2.0, 1.0, 2.5)
+UNSEEN_STAGE = -4.5  # the furthest that a score could have come without showing it
 SUDDEN = 3.0  # times as steep as usual: a score that is still at chance may yet rise abruptly
+TAKE_OFF = 45.0  # logits for each unit of log loss: about the most abrupt rise that is allowed for
 CLEAR = 0.03  # of the range above chance: a smaller rise over the runs is no sign of learning
 
 
@@ -39,6 +41,7 @@ class Score:
     full: float
     posterior: Mixture
     notes: tuple[str, ...]
+    least_log_loss: float
 
     @classmethod
     def of(cls, name: str, chance: float, scores: Array, log_loss: Array, constants: ScoreConstants) -> Score:
@@ -49,26 +52,47 @@ class Score:
         if (outside := (scores < 0) | (scores > full)).any():
             raise InputError(
                 f"{name} must lie between 0 and {full:g}, but row {outside.argmax()} has {scores[outside][0]:g}. "
-                "Divide percentages by 100, or give the chance as one too. For a loss, use losses (--losses)."
+                "Divide percentages by 100. For a loss, use losses (--losses)."
             )
         if not (known := np.isfinite(scores) & np.isfinite(log_loss)).any():
             raise InputError(f"no finished run has a {name}. Fill in that column.")
+        _check_rising(name, chance, scores[known], log_loss[known], full)
         columns, observed = {LOG_LOSS: log_loss[known]}, scores[known] / full
         law = _law(chance / full, float(log_loss[known].min()), constants)
         priors = law.priors()
         start = priors.means[0]
         mixture = infer(Observations(law, priors, columns, observed), start, np.ones(len(observed)))[0]
         best, worst = mixture.expected({LOG_LOSS: np.array([log_loss[known].min(), log_loss[known].max()])})
-        at_chance = max(best - chance / full, 0) < CLEAR * (1 - chance / full) and best - worst < 2 * CLEAR
+        at_chance = max(best - chance / full, 0) < CLEAR * (1 - chance / full) and best - worst < CLEAR
         note = f"{name} is still at chance in these runs, so they cannot tell when it will rise. Add larger runs."
-        return cls(name, chance, full, mixture, (note,) * bool(at_chance))
+        return cls(name, chance, full, mixture, (note,) * bool(at_chance), float(log_loss[known].min()))
 
     def interval(self, log_loss: Array, level: float) -> Array:
         """Rows of forecast, lower and upper, from rows of equally likely values of the log loss."""
+        from scipy.special import expit
+
         each = [self.posterior.forecast({LOG_LOSS: values}) for values in log_loss]
         centres, weights, means, sds = zip(*each, strict=True)
         pooled = Moments(np.mean(centres, axis=0), np.hstack(weights) / len(each), np.vstack(means), np.vstack(sds))
-        return self.full * np.clip(pooled.interval(level), 0, 1)
+        band = pooled.interval(level)
+        if self.notes:  # nothing rules out that it takes off just past the runs
+            risen = expit(TAKE_OFF * (self.least_log_loss - log_loss.min(axis=0)) + UNSEEN_STAGE)
+            band[2] = np.maximum(band[2], self.chance / self.full + (1 - self.chance / self.full) * risen)
+        return self.full * np.clip(band, 0, 1)
+
+
+def _check_rising(name: str, chance: float, scores: Array, log_loss: Array, full: float) -> None:
+    if scores.max() < chance / 2:
+        raise InputError(f"every {name} is far below the chance of {chance:g}. Give the two in the same unit.")
+    if len(scores) < 4 or np.ptp(log_loss) == 0:
+        return
+    (slope, _), covariance = np.polyfit(log_loss, scores, 1, cov=True)
+    # Scores a little below chance may dip before they rise.
+    is_clear = slope > 4 * np.sqrt(covariance[0, 0]) and slope * np.ptp(log_loss) > CLEAR * full
+    if is_clear and scores.max() > chance + 0.1 * full:
+        raise InputError(
+            f"{name} falls as the runs grow, but a metric must rise. Give 1 − {name}, or use losses (--losses)."
+        )
 
 
 def _law(chance: float, best: float, constants: ScoreConstants) -> Law:

@@ -98,7 +98,7 @@ def as_aim(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
 def decided(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
     """The aim of a law that may have recipes or tuned columns.
 
-    At target runs it is the gaps between the recipes; or without recipes, the best values of the tuned columns.
+    At target runs it is the gaps between the recipes, or the best values of the tuned columns.
     """
     base = law.base or law
     aim = as_aim(target, base, estimate[: len(base.parameters)], compute)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -25,6 +26,7 @@ from budgetdoe.scaling.tables import Columns
 # Published power laws for the best learning rate and batch disagree, but mostly on these sides of zero.
 USUAL_POWERS = {r"\blr\b|learning": {"params": -0.35}, "batch": {"params": 0.1, "tokens": 0.45}}
 POWER_SPREAD = 0.3
+EDGE_SPREAD = 0.3  # e-folds
 LEAST_RANGE = 0.05  # e-folds over which a tuned column must vary
 
 
@@ -86,6 +88,29 @@ class Bowl:
         uphill = self._climb(parameters, columns)[2][:, index]
         return self.constants.wobble * uphill / self.law.misfit.size
 
+    def edges(self, healthy: Columns, diverged: Columns) -> dict[str, Callable[[Columns], Array]]:
+        """For each tuned column whose highest values diverge: the highest that is safe, as a power law of scale."""
+        scales = np.vstack([self.scales(healthy), self.scales(diverged)]).round(2)
+        failed = pd.Series(np.arange(len(scales)) >= len(healthy[self.names[0]]))
+        found: dict[str, Callable[[Columns], Array]] = {}
+        for name in self.names:
+            values, rows, safe = pd.Series(np.append(healthy[name], diverged[name])), [], []
+            for scale, members in failed.groupby(list(scales.T)):
+                holds = members.groupby(values).mean() < 0.5
+                if holds.any() and not holds.iloc[-1]:
+                    rows.append(scale)
+                    safe.append(np.log(holds.index[holds][-1]))
+            if rows:
+                # Each edge is known to about a step of the grid, and the powers as well as any others.
+                usual = np.array([0, *(_usual_power(name, each) for each in _scale_columns(self.law))])
+                prior = np.eye(len(usual))[1:] * EDGE_SPREAD / POWER_SPREAD
+                powers = np.linalg.lstsq(np.vstack([rows, prior]), np.append(safe, prior @ usual))[0]
+                found[name] = partial(self._power_law, powers)
+        return found
+
+    def _power_law(self, powers: Array, columns: Columns) -> Array:
+        return np.exp(self.scales(columns) @ powers)
+
     @property
     def count(self) -> int:
         """Of the parameters, the law's included."""
@@ -126,15 +151,18 @@ def _scale_columns(law: Law) -> list[str]:
     return ["params", "tokens"] if law.has_sizes else list(law.columns[:1])
 
 
+def _usual_power(name: str, scale: str) -> float:
+    words = re.sub(r"[\W_]", " ", name.lower())
+    return next((powers for pattern, powers in USUAL_POWERS.items() if re.search(pattern, words)), {}).get(scale, 0.0)
+
+
 def _beliefs(law: Law, centre: pd.Series, spread: pd.Series, constants: TuningConstants) -> list[Belief]:
     beliefs = []
     for name in map(str, centre.index):
         beliefs.append(Belief(f"the best {name}", {f"best_{name}": 1}, centre[name], spread[name]))
-        words = re.sub(r"[\W_]", " ", name.lower())
-        usual = next((powers for pattern, powers in USUAL_POWERS.items() if re.search(pattern, words)), {})
         for scale in _scale_columns(law):
             about = f"how the best {name} moves with {scale}"
-            beliefs.append(Belief(about, {f"power[{name}, {scale}]": 1}, usual.get(scale, 0.0), POWER_SPREAD))
+            beliefs.append(Belief(about, {f"power[{name}, {scale}]": 1}, _usual_power(name, scale), POWER_SPREAD))
     steepness = math.log(constants.curvature) / 2
     beliefs += [Belief(f"how much {name} matters", {f"steepness[{name}]": 1}, steepness, 0.4) for name in centre.index]
     pairs = combinations(centre.index, 2)
