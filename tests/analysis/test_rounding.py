@@ -89,3 +89,26 @@ def design():
 def test_bad_steps_are_named(design, round_to, message):
     with pytest.raises(bd.InputError, match=message):
         bd.run_sheet(design, round_to=round_to)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"noise_sd": np.linspace(1, 2, 91)}, "could not be analysed"),
+        ({"noise_covariance": bd.Kernel("t", 0.01)}, "could not be analysed"),
+    ],
+)
+def test_a_rounding_that_would_fail_later_is_refused_before_the_runs(options, words):
+    problem = bd.Problem(
+        bd.grid(t=np.linspace(1 / 30, 28 / 30, 91)), "t", **{"constraints": [bd.RunCount(6)]} | options
+    )
+    with pytest.raises(bd.InputError, match=words):
+        bd.run_sheet(bd.solve(problem, effort=0.05), round_to=0.2)
+
+
+def test_a_rounding_that_breaks_a_constraint_is_refused():
+    problem = bd.Problem(
+        bd.grid(t=np.linspace(0, 1, 101)), "t", constraints=[bd.RunCount(4), bd.MinDistance("t", 0.13)]
+    )
+    with pytest.raises(bd.InputError, match="breaks MinDistance"):
+        bd.run_sheet(bd.solve(problem, effort=0.05), round_to=0.1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,10 @@ from budgetdoe.criteria.single import flat
 from budgetdoe.errors import BudgetDoeError, InputError
 from budgetdoe.inputs import Array, column, finite, number
 from budgetdoe.posterior import Span
+from budgetdoe.problem.constraint_set import compile_constraints
 from budgetdoe.problem.declaration import Problem
 from budgetdoe.problem.design import Design
+from budgetdoe.problem.linear import Runs
 from budgetdoe.problem.regions import Region
 from budgetdoe.problem.relisting import relisted
 from budgetdoe.solving.routes import solve
@@ -38,6 +41,8 @@ def rounded_runs(design: Design, round_to: Steps) -> tuple[pd.DataFrame, Array]:
         rounded = _relabelled(runs, design.problem, round_to)
         if not _tells_as_much(design.problem, rounded, runs):
             raise InputError(f"{TOO_COARSE}: runs that must differ would be the same. Give a smaller step.")
+        if not rounded.equals(runs):
+            _check_relabelled(design, rounded)
         return rounded, design.counts[support]
     steps = _steps(round_to, runs, [name for name in region.names if name not in region.levels])
     options = [_options(region, point, steps) for point in _points(region, runs)]
@@ -54,6 +59,21 @@ def rounded_runs(design: Design, round_to: Steps) -> tuple[pd.DataFrame, Array]:
     return best.problem.table, best.counts
 
 
+def _check_relabelled(design: Design, rounded: pd.DataFrame) -> None:
+    """Before any run is made: the rounded runs must meet the constraints, and be readable as completed runs."""
+    problem, table = design.problem, design.problem.table.copy()
+    for name in rounded.select_dtypes("float"):
+        table[name] = table[name].astype(float)
+        table.iloc[np.flatnonzero(design.counts), table.columns.get_loc(name)] = rounded[name].to_numpy()
+    try:
+        broken = compile_constraints(problem.constraints, Runs(len(table), lambda: table)).broken(design.counts)
+        replace(problem, completed=rounded)
+    except InputError as error:
+        raise InputError(f"the rounded runs could not be analysed: {error} Or round the candidates.") from None
+    if broken := [name for name in broken if name not in design.violations]:
+        raise InputError(f"{TOO_COARSE}: that breaks {broken[0]}. Give a smaller step, or round the candidates.")
+
+
 def _tells_as_much(problem: Problem, rounded: pd.DataFrame, exact: pd.DataFrame) -> bool:
     """Whether the rounded runs determine as many parameters."""
     if rounded.equals(exact):
@@ -64,7 +84,7 @@ def _tells_as_much(problem: Problem, rounded: pd.DataFrame, exact: pd.DataFrame)
 
 def _steps(round_to: Steps, runs: pd.DataFrame, names: list[str]) -> dict[str, float]:
     """One number is the step of all of `names`."""
-    given = round_to if isinstance(round_to, Mapping) else dict.fromkeys(names, round_to)
+    given = round_to if isinstance(round_to, Mapping) else dict.fromkeys(names, number(round_to, "round_to", above=0))
     for name in given:
         finite(column(runs, name), f"column {name!r}")
     return {name: number(step, f"the step of {name!r}", above=0) for name, step in given.items()}
