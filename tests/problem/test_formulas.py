@@ -48,7 +48,7 @@ def test_matches_formulaic_with_the_coding_of_the_candidates(text):
 
 
 def test_the_last_factor_can_vary_fastest():
-    found = Formula("oven*C(z)", first_fastest=False).bind(TABLE)(TABLE)
+    found = Formula("oven*C(z)", version_1=True).bind(TABLE)(TABLE)
     assert found.names[-4:-2] == ("oven[T.b]:C(z)[T.2]", "oven[T.b]:C(z)[T.4]")
     np.testing.assert_array_equal(found.gradient[0, :, 0], frame("oven*C(z)")[list(found.names)])
 
@@ -133,3 +133,12 @@ PIECES = [*"xz()()+-*:/^~,012`{}[]|.' ", "**", "oven", "I(", "C(", "poly(x,", "b
 def test_any_text_gives_regressors_or_an_input_error(text):
     with contextlib.suppress(InputError, NotEstimable):
         assert len(frame(text)) == len(TABLE)
+
+
+@pytest.mark.parametrize("start", ["", "0 + "])
+def test_a_spline_in_a_file_of_version_1_keeps_every_column(start):
+    table = pd.DataFrame({"x": np.linspace(0, 1, 11)})
+    spline = "bs(x, df=5, include_intercept=True)"
+    terms = Formula(start + spline, version_1=True).terms(table)
+    assert list(terms.names[-5:]) == [f"{spline}[{k}]" for k in range(1, 6)]
+    assert terms.matrix(table)[:, -5:].sum(axis=1) == pytest.approx(1)  # a whole B-spline basis adds up to one

@@ -43,7 +43,7 @@ class Version1(Current):
         return {"criterion": "A"}
 
     def formula(self, text: str) -> Formula | str:
-        return Formula(text, first_fastest=False)
+        return Formula(text, version_1=True)
 
     def count_column(self, completed: pd.DataFrame, factors: Collection[str]) -> str | None:
         others = [name for name in completed.columns if name not in factors]

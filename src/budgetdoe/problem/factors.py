@@ -49,6 +49,7 @@ class Factor:
     def __init__(self, name: str, source: str, power: float = 1) -> None:
         self.name = name
         self.power = power
+        self.whole_basis = False  # whether a spline keeps every column, numbered from one
         self.transform = ""
         self.options = ast.Call(ast.Name("_"), [], [])
         call = re.fullmatch(r"(\w+)\((.*)\)", source, re.DOTALL)
@@ -87,9 +88,9 @@ class Factor:
         """Whether its columns add up to a constant, so that formulaic leaves one out after an intercept."""
         if self.is_categorical(candidates):
             return True
-        return self.transform in SPLINES and len(self.columns(candidates, True).names) < len(
-            self.columns(candidates, False).names
-        )
+        if self.transform not in SPLINES or self.whole_basis:
+            return False
+        return len(self.columns(candidates, True).names) < len(self.columns(candidates, False).names)
 
     def columns(self, candidates: pd.DataFrame, reduced: bool) -> Columns:
         """Learn levels, knots or centres. `reduced` leaves out what an earlier term, such as the intercept, spans."""
@@ -181,7 +182,8 @@ class Factor:
             raise NotEstimable(
                 f"{self.name} needs {len(kept) + 1} levels, but has {rank}. Add levels or lower its degree."
             )
-        names = [self.name + name.rpartition(")")[2] for name in kept] if len(kept) > 1 else [self.name]
+        suffixes = [f"[{k}]" if self.whole_basis else name.rpartition(")")[2] for k, name in enumerate(kept, 1)]
+        names = [self.name + suffix for suffix in suffixes] if len(kept) > 1 else [self.name]
         values = partial(self._basis_values, spec, context, reduced)
         powers: Callable[[pd.DataFrame], list[Power]] = partial(_whole, (self.name, reduced), values)
         if not has_degree or keywords.get("raw") or arguments[1:] == [True]:  # plain powers of x

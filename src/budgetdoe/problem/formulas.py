@@ -27,12 +27,12 @@ class Formula:
     """`"a + b + a:b + I(a**2) + C(oven)"`, with an intercept unless it says `0 +`. A left-hand side is only a label.
 
     `x**2` is the square of x, `(a + b)**2` is `a + b + a:b`, and `quadratic(a, b)` is the full quadratic.
-    The columns of an interaction run through the first factor's fastest, as in formulaic and R. Problem files of
-    version 1 have them the other way round, which `first_fastest=False` gives.
+    The columns are formulaic's. `version_1` gives those of problem files of that version: an interaction runs through
+    its last factor's columns fastest, and a spline keeps every column, numbered from one.
     """
 
     text: str
-    first_fastest: bool = True
+    version_1: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not self.text.strip() or len(self.text) > MAX_LENGTH:
@@ -56,6 +56,8 @@ class Formula:
             raise InputError(
                 f"cannot read the formula {self.text[:200]!r}. Check its operators and brackets."
             ) from None
+        for factor in factors.values():
+            factor.whole_basis = self.version_1
         columns = cache(lambda key, reduced: factors[key].columns(candidates, reduced))
         with np.errstate(all="ignore"):
             spanning = {key: factor.spans_intercept(candidates) for key, factor in factors.items()}
@@ -63,7 +65,7 @@ class Formula:
         size = sum(math.prod(len(factor.names) for factor in term) for term in products)
         if not 0 < size <= MAX_PARAMETERS:
             raise InputError(f"the formula has {size} parameters. Give it between 1 and {MAX_PARAMETERS}.")
-        return Terms(products, candidates, self.first_fastest)
+        return Terms(products, candidates, first_fastest=not self.version_1)
 
 
 def _linearise(terms: Terms, label: str, table: pd.DataFrame) -> Regressors:
