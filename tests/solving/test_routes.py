@@ -217,3 +217,14 @@ def test_a_design_prints_its_runs_and_keeps_text_as_text():
     assert design.runs.to_dict("list") == {**table, "run_count": [2, 2]}
     assert "Optimal design: 4 runs at 2 of 2 candidates" in str(design)
     assert "&lt;b&gt;low" in design._repr_html_()
+
+
+def test_a_line_on_a_fine_grid_of_costs_is_proved():
+    best = bd.two_level_design(12, 10)
+    costs = np.unique([*np.geomspace(1, 12, 200), best.big_cost])
+    rows = np.log(costs)[:, None] ** [0, 1]
+    design = bd.solve(
+        bd.Problem(rows, criterion=bd.COptimal([0, 1]), constraints=[bd.RunCount(10), bd.Budget(costs, 12)])
+    )
+    assert design.value == pytest.approx(1 / best.precision)
+    assert design.efficiency_bound > 0.999

@@ -278,6 +278,9 @@ LOADING_PYOMO = (
     0.3  # reckoned seconds; a search within another, with no more work than this, does not load Pyomo for a proof
 )
 MODEL_WAIT = 0.02  # reckoned seconds of walks that may close the gap before Pyomo is loaded
+FEW_PARAMETERS = 2  # so few tangents describe such a criterion that the Pyomo model can beat branching
+BRANCHING_FIRST = 0.05  # reckoned seconds of branching before the model gets its turn on such a problem
+MODEL_TURN = 1.0  # and of that turn
 RETRY = 0.05  # reckoned seconds for which a prover waits for a better incumbent to rule out more candidates
 
 # ---- The exchange

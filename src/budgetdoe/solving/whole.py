@@ -62,7 +62,12 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
     while incumbent.counts is None and (seconds := next(proof, None)) is not None:
         yield seconds
     if _can_branch(root):
-        yield from Branching(incumbent, root).search()
+        branching = Branching(incumbent, root).search()
+        if incumbent.compiled.criterion.width <= work.FEW_PARAMETERS:
+            yield from _for_a_while(branching, work.BRANCHING_FIRST)
+            if not incumbent.closed:
+                yield from _for_a_while(proof, work.MODEL_TURN)
+        yield from branching
     elif root.tightest.has_many_rows or not root.tightest.is_large:  # tangents never add up for many parameters
         is_brief = options.stop.is_nested and options.stop.most_work <= work.LOADING_PYOMO
         yield work.Wait(math.inf if is_brief else work.MODEL_WAIT)
@@ -72,6 +77,13 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
             _bound_by_cones(incumbent, options)
             yield seconds
         yield from proof
+
+
+def _for_a_while(steps: Iterator[float], seconds: float) -> Iterator[float]:
+    """The first steps, up to that much work. The rest can still be taken."""
+    while seconds > 0 and (step := next(steps, None)) is not None:
+        seconds -= step
+        yield step
 
 
 def _can_branch(root: Root) -> bool:
