@@ -63,6 +63,7 @@ nav:
       - limits.md
       - comparison.md
       - Timings: repository/benchmarks/README.md
+      - Timings against others: repository/benchmarks/peers.md
       - Changelog: repository/CHANGELOG.md
   - Reference:
       - reference.md
