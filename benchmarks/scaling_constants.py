@@ -86,6 +86,7 @@ TOPICS = {
         sweep_errors,
         intervals=0.35,
         restraint=0.2,
+        miss=26,
         prepare=lambda values, task: studies.bought(task, laws.built_in(laws.DEFAULT, values)),
         checks=lambda: studies.simulated_tasks(1, 96),
     ),

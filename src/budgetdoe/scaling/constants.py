@@ -1,6 +1,6 @@
 """The constants that were learnt from published studies. benchmarks/scaling_constants.py reproduces them.
 
-Sizes are standard deviations of log loss. docs/scaling-accuracy.md explains each one.
+Those of tuning were read off the one study that there is. Sizes are standard deviations of log loss.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ class SweepConstants(NamedTuple):
     """Of language-model sweeps, at 1e9 parameters and 2e10 tokens."""
 
     slope: float = 0.047  # the fall in log loss for each e-fold of compute
-    tilt: float = 0.022  # the part of that slope which never flattens
-    exponent: float = 0.3  # the mean of alpha and beta
-    balance: float = 0.95  # the best tokens a parameter are lower, the larger this is
-    coupling: float = 1.4  # k over the exponent
+    tilt: float = 0.023  # the part of that slope which never flattens
+    exponent: float = 0.31  # the mean of alpha and beta
+    balance: float = 0.88  # the size term over the data term is this to the power of the exponent
+    coupling: float = 1.2  # k over the exponent
     misfit: float = 0.0028
-    small: float = 35.0  # the misfit of the smallest runs, in misfits
-    noise: float = 0.0025
-    drift: float = 0.044
+    small: float = 36.0  # the misfit of the smallest runs, in misfits
+    noise: float = 0.0023
+    drift: float = 0.043
 
 
 class CurveConstants(NamedTuple):
@@ -36,13 +36,13 @@ class CurveConstants(NamedTuple):
 
 
 class RecipeConstants(NamedTuple):
-    """Of a recipe's gap from the others. Most are for each unit of that gap, plus `least_gap`."""
+    """Of a recipe's gap from the others. Each of the others grows with that gap plus `least_gap`."""
 
-    least_gap: float = 0.018
-    slope: float = 4.7  # the change in the gap, and in that change, for each unit that log loss falls
-    lean: float = 0.21  # the change in the gap for each e-fold of tokens a parameter
-    misfit: float = 10.0  # the recipe's own misfit, in shared misfits
-    drift: float = 0.47
+    least_gap: float = 0.014
+    slope: float = 4.6  # the change in the gap, and in that change, for each unit that log loss falls
+    lean: float = 0.22  # the change in the gap for each e-fold of tokens a parameter
+    misfit: float = 8.5  # the recipe's own misfit, in shared misfits
+    drift: float = 0.48
 
 
 class TuningConstants(NamedTuple):
@@ -56,10 +56,10 @@ class TuningConstants(NamedTuple):
 class ScoreConstants(NamedTuple):
     """Of a benchmark score against log loss. Sizes are shares of the range above chance."""
 
-    steepness: float = 7.6  # the logits gained for each unit that log loss falls
-    steepness_spread: float = 0.36  # in e-folds
-    headroom: float = 0.31  # the part of the range that is never reached, over the part that is
+    steepness: float = 7.7  # the logits gained for each unit that log loss falls
+    steepness_spread: float = 0.35  # in e-folds
+    headroom: float = 0.3  # the part of the range that is never reached, over the part that is
     floor_spread: float = 0.038  # of the lowest score about chance
-    misfit: float = 0.0094
+    misfit: float = 0.0098
     noise: float = 0.01
     drift: float = 0.096
