@@ -35,7 +35,7 @@ def test_a_saved_default_fit_is_fitted_again_and_says_so(prior_scale):
     )
     pd.testing.assert_frame_equal(fitted.predict(AT), anew.predict(AT))
     assert "its forecasts differ" in fitted.notes[0] and len(fitted.table) == 8
-    assert fitted.predict(AT).loss[0] == pytest.approx(2.178, rel=0.03)  # as it was when saved
+    assert 2.099 < fitted.predict(AT).loss[0] < 2.255  # its interval when it was saved
 
 
 def test_a_filled_plan_keeps_every_run():

@@ -36,12 +36,12 @@ def test_intervals_for_the_best_size_cover_as_planned(promise):
     sizes = np.geomspace(2e9, 4e11, 60)
     errors, covered = [], []
     # The promise is for isoFLOP curves about as sharp as usual, so the laws are drawn near the prior's middle.
-    for runs, surface in promise(planned, pd.DataFrame({"params": sizes, "tokens": 1e23 / 6 / sizes}), 16, 0.3):
+    for runs, surface in promise(planned, pd.DataFrame({"params": sizes, "tokens": 1e23 / 6 / sizes}), 32, 0.3):
         smooth = np.polynomial.Polynomial.fit(np.log(sizes), surface, 3)(np.log(sizes))
         found, best = scaling.fit(runs, "tilted").optimal(1e23).iloc[0], sizes[smooth.argmin()]
         errors.append(np.log(found.params / best))
         covered.append(found.params_lower < best < found.params_upper)
-    assert sum(covered) >= 13 and np.median(np.abs(errors)) / 0.674 == pytest.approx(planned.error, rel=0.35)
+    assert sum(covered) >= 26 and np.median(np.abs(errors)) / 0.674 == pytest.approx(planned.error, rel=0.35)
 
 
 def test_the_number_of_experts_is_chosen_with_the_size(sweep):

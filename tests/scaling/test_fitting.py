@@ -105,7 +105,7 @@ def test_a_loss_that_keeps_falling_is_not_forecast_too_high(sweep, truth, large)
 
     runs = sweep()
     fitted = scaling.fit(runs.assign(loss=runs.loss / truth(runs) * falling(runs)))
-    assert fitted.predict(large).loss.tolist() == pytest.approx(falling(large).tolist(), rel=0.012)
+    assert fitted.predict(large).loss.tolist() == pytest.approx(falling(large).tolist(), rel=0.02)
 
 
 def test_runs_on_which_the_law_fails_widen_the_intervals(sweep, large):

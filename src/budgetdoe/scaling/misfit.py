@@ -74,6 +74,7 @@ class Misfit:
     In misfits, `small` is the misfit of the smallest language models, and `ripple` one that changes quickly.
     `jitter` is the least noise of a new run.
     `units` has the unit of each column: 0 for e-folds. Each of `further` gives heights of more processes.
+    The last `drifting` of those are part of the drift too, at the usual size.
     With a `recipe` column, each recipe also has a misfit and a drift of its own, in units of the shared ones.
     """
 
@@ -86,6 +87,7 @@ class Misfit:
     jitter: float = 0.0
     units: Mapping[str, float] = field(default_factory=dict)
     further: tuple[Callable[[Columns], Array], ...] = ()
+    drifting: int = 0
     recipe: str | None = None
     own_misfit: Array | None = None
     own_drift: Array | None = None
@@ -145,7 +147,11 @@ class Misfit:
     def drift_covariance(self, a: Sites, b: Sites) -> Array:
         """Of the drift at paired sites, in drifts²."""
         across = [name == "tokens" and "params" in self.units for name in self.units]
-        return _matern(a, b, DRIFT_LENGTH / np.where(across, DRIFT_ACROSS, 1)) * _shared(a, b, self.own_drift)
+        drift = _matern(a, b, DRIFT_LENGTH / np.where(across, DRIFT_ACROSS, 1)) * _shared(a, b, self.own_drift)
+        if not self.drifting:
+            return drift
+        heights = (a.heights[..., -self.drifting :] * b.heights[..., -self.drifting :]).sum(axis=-1)
+        return drift + (self.size / self.drift) ** 2 * heights * _matern(a, b, self.length)
 
 
 class Basis(NamedTuple):

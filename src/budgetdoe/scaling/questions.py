@@ -100,7 +100,7 @@ class Questions:
         law = self.posterior.law
         if not isinstance(law.bowl, Bowl) or not len(self.diverged):
             return {}
-        return law.bowl.edges(self.columns, law.read(self.diverged))
+        return law.bowl.edges(self.posterior.estimate, self.columns, law.read(self.diverged))
 
     @cached_property
     def columns(self) -> dict[str, Array]:

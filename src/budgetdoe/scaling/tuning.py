@@ -88,24 +88,27 @@ class Bowl:
         uphill = self._climb(parameters, columns)[2][:, index]
         return self.constants.wobble * uphill / self.law.misfit.size
 
-    def edges(self, healthy: Columns, diverged: Columns) -> dict[str, Callable[[Columns], Array]]:
-        """For each tuned column whose highest values diverge: the highest that is safe, as a power law of scale."""
+    def edges(self, estimate: Array, healthy: Columns, diverged: Columns) -> dict[str, Callable[[Columns], Array]]:
+        """For each tuned column that diverges before it is at its best: the highest safe value, as a power law."""
         scales = np.vstack([self.scales(healthy), self.scales(diverged)]).round(2)
         failed = pd.Series(np.arange(len(scales)) >= len(healthy[self.names[0]]))
         found: dict[str, Callable[[Columns], Array]] = {}
-        for name in self.names:
+        for name, centre in zip(self.names, self.parts(estimate)[0], strict=True):
             values, rows, safe = pd.Series(np.append(healthy[name], diverged[name])), [], []
             for scale, members in failed.groupby(list(scales.T)):
                 holds = members.groupby(values).mean() < 0.5
                 if holds.any() and not holds.iloc[-1]:
                     rows.append(scale)
                     safe.append(np.log(holds.index[holds][-1]))
-            if rows:
+            if rows and np.mean(np.array(rows) @ centre - safe) > 0:
                 # Each edge is known to about a step of the grid, and the powers as well as any others.
                 usual = np.array([0, *(_usual_power(name, each) for each in _scale_columns(self.law))])
                 prior = np.eye(len(usual))[1:] * EDGE_SPREAD / POWER_SPREAD
                 powers = np.linalg.lstsq(np.vstack([rows, prior]), np.append(safe, prior @ usual))[0]
-                found[name] = partial(self._power_law, powers)
+                # It is an edge only if healthy runs stop there, and most of the diverged ones are past it.
+                excess = np.log(values) - scales @ powers
+                if excess[~failed].quantile(0.98) < 2 * EDGE_SPREAD and excess[failed].median() > 0:
+                    found[name] = partial(self._power_law, powers)
         return found
 
     def _power_law(self, powers: Array, columns: Columns) -> Array:
@@ -144,7 +147,7 @@ def with_wobble(law: Law, estimate: Array) -> Law:
     bowl = law.bowl
     assert isinstance(bowl, Bowl)
     wobbles = [partial(bowl.wobble, estimate, index) for index in range(len(bowl.names))]
-    return replace(law, misfit=replace(law.misfit, further=(*bowl.law.misfit.further, *wobbles)))
+    return replace(law, misfit=replace(law.misfit, further=(*bowl.law.misfit.further, *wobbles), drifting=len(wobbles)))
 
 
 def _scale_columns(law: Law) -> list[str]:
