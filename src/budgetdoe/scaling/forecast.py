@@ -72,6 +72,7 @@ class Fit:
     def intervals(self, level: float = 0.9) -> pd.DataFrame:
         """Each parameter's estimate, lower and upper."""
         held = self.posterior.combinations(np.eye(len(self.law.parameters))).interval(level)
+        held[1:] = held.min(axis=0), held.max(axis=0)  # the estimate is of one prior, and the interval of them all
         return pd.DataFrame(self.law.natural(held).T, list(self.law.parameters), ["estimate", "lower", "upper"])
 
     @cached_property
