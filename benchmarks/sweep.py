@@ -50,6 +50,16 @@ CASES = {
         ("builders.pyomo_model(kiln(KILNS)).solve()", "600 candidates"),
         ("bd.Posterior(X, Y).update(X, Y).predict(X)", "30,000 × 35"),
     ],
+    "Parts and experiments": [
+        ("builders.cvxpy_part(kiln(KILNS), integer=True)", "600 candidates"),
+        ("builders.pyomo_part(kiln(KILNS))", "600 candidates"),
+        ("builders.solve_model(least_cost(KILNS))", "600 candidates"),
+        ("bd.solve(bd.Problem(bd.Information(MATRICES), constraints=[bd.RunCount(20)]))", "300 × 8 × 8"),
+        ("bd.solve(FIELD)", "100 sites"),
+        ("bd.solve(kiln(KILNS, 'D', bd.MinDistance(['a', 'b', 'c'], 0.2)))", "600 candidates"),
+        ("bd.estimate(kiln(KILNS[:600]), TABLE[: 2000 * k])", "2,000 runs"),
+        ("bd.next_batch(kiln(KILNS), TABLE[:30])", "600 candidates"),
+    ],
     "Classical results": [
         ("bd.tight_frame(7000 * k, 90)", "7,000 × 90"),
         ("classical.query_design(Y[: 700 * k], 9000 * k, axes=True)", "700 axes"),
@@ -73,6 +83,15 @@ CASES = {
         ("scaling.from_dict(scaling.to_dict(FIT))", "130 runs"),
         ("scaling.compare_laws(RUNS)", "130 runs"),
         ("scaling.backtest(RUNS)", "130 runs"),
+    ],
+    "Scaling decisions": [
+        ("scaling.fit(STUDY, by='recipe').contrast((7e9, 1.4e11), 'B', 'A')", "200 runs"),
+        ("scaling.fit(TUNED, tune=['lr']).best((7e9, 1.4e11))", "200 runs"),
+        ("scaling.fit(STUDY, metric='score', chance=0.25).predict((7e9, 1.4e11))", "200 runs"),
+        ("scaling.fit(STUDY[['tokens', 'loss']], x='tokens')", "200 runs"),
+        ("FIT.optimal(1e23, max_params=3e10, served_tokens=2e12)", "130 runs"),
+        ("scaling.plan(4e20 * k, (7e9, 1.4e11), recipes=['A', 'B'])", "budget 4e20"),
+        ("scaling.plan(4e19 * k, (7e9, 1.4e11), tune={'lr': (2e-4, 1e-2)})", "budget 4e19"),
     ],
     "Model selection": [
         ("selection.log_evidence(X, Y, given=500)", "30,000 × 35"),
@@ -109,6 +128,8 @@ CASES = {
         ("files.write_table(TABLE[: 2000 * k], f'out{k}.xlsx')", "2,000 × 6"),
         ("files.write_json({'rows': TABLE}, 'out.json', kind='rows')", "20,000 × 6"),
         ("files.read_json(TABLE_JSON, kind='rows')", "20,000 × 6"),
+        ("bd.reports.save(bd.reports.of_design(DESIGN), 'design.html')", "600 candidates"),
+        ("bd.reports.save(bd.reports.of_fit(FIT), 'fit.html')", "130 runs"),
         ("png(plots.designs.design(DESIGN))", "600 candidates"),
         ("png(plots.designs.sensitivity(DESIGN))", "600 candidates"),
         ("png(plots.designs.prediction_variance(DESIGN))", "600 candidates"),
@@ -143,12 +164,19 @@ INPUTS = {  # all simulated
         criterion='D', constraints=[bd.RunCount(14)])""",
     "REGION": """bd.Problem(bd.Region(a=(0, 2), b=(1, 3), c=(0, 1), where='a * b <= 4'), 'quadratic(a, b, c)',
         criterion='D', constraints=[bd.RunCount(18 * k)])""",
+    "MATRICES": "(lambda rows: rows.mT @ rows)(random.normal(size=(300 * k, 3, 8)))",
+    "FIELD": """bd.Problem(kilns(random, 100 * k), 'a + b', noise_covariance=bd.Kernel(['a', 'b'], 0.3),
+        constraints=[bd.RunCount(12)])""",
     "X": "random.standard_t(8, (30_000 * k, 35))",
     "Y": "X[:, :9].sum(axis=1) + random.normal(size=len(X))",
     "WIDE": "random.normal(size=(300, 45 * k))",
     "KERNEL": "np.exp(-np.abs(np.subtract.outer(X[: 250 * k, 0], X[: 250 * k, 0])))",
     "COMPARISON": "selection.compare(TABLE[:200], 'y', [f'a + b**{power}' for power in range(1, 2 * k + 1)])",
     "RUNS": "training_runs(random, 130 * k)",
+    "STUDY": """training_runs(random, 200 * k).assign(recipe=['A', 'B'] * 100 * k,
+        score=lambda runs: 0.25 + 0.7 / (1 + np.exp(3 * (runs.loss - 2.8))))""",
+    "TUNED": """training_runs(random, 200 * k).assign(lr=10 ** random.uniform(-3.7, -2, 200 * k),
+        loss=lambda runs: runs.loss * (1 + 0.02 * np.log(runs.lr / 2e-3) ** 2))""",
     "SWEEP": "scaling.Sweep(4e20, 6e22, RUNS[['params', 'tokens']])",
     "PLAN": "scaling.Plan.of(SWEEP)",
     "FIT": "scaling.fit(RUNS)",
@@ -187,6 +215,13 @@ def kilns(random, count):
 def kiln(table, criterion="D", *constraints, budget=150):
     limits = [bd.Budget("cost", budget), *constraints]
     return bd.Problem(table, "quadratic(a, b, c)", criterion=criterion, constraints=limits)
+
+
+def least_cost(table):
+    import cvxpy as cp
+
+    part = builders.cvxpy_part(bd.Problem(table, "quadratic(a, b, c)", criterion="A"), integer=True)
+    return cp.Problem(cp.Minimize(table.cost.to_numpy() @ part.counts), [*part.constraints, part.variance <= 3])
 
 
 def problem_file(candidates):
