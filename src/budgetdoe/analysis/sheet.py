@@ -21,11 +21,25 @@ MAX_RUNS = 1_000_000
 def run_sheet(
     design: Design, *, seed: int = 0, by: str | Sequence[str] = (), round_to: float | Mapping[str, float] | None = None
 ) -> pd.DataFrame:
-    """One row for each run, numbered in a random order, with a blank column for each result.
+    """List a design's runs in a random order, with a blank column for each result.
 
-    The runs of a block stay together, and blocks come in the order of the candidates. Whole plots stay together too,
-    as do runs that share a set-up cost or a value of the columns `by`, and these come in random order.
-    `round_to` is the step that settings are rounded to: one number, or {column: step}.
+    The runs of a block stay together, and blocks come in the order of the candidates. Whole plots stay together too, as
+    do runs that share a set-up cost, and these come in random order.
+
+    Args:
+        design: A design in whole runs.
+        seed: It fixes the order.
+        by: Further columns whose runs stay together.
+        round_to: The step that settings are rounded to: one number, or {column: step}.
+
+    Returns:
+        A table with a row for each run, numbered in the column `run`.
+
+    Example:
+        ```python
+        design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 1]), "strength ~ x"), [2, 2])
+        print(bd.run_sheet(design, seed=1))
+        ```
     """
     problem = as_design(design).problem
     counts = design.counts

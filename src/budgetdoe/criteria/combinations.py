@@ -14,7 +14,11 @@ from budgetdoe.posterior import Span
 
 @dataclass(frozen=True, eq=False)
 class DAOptimal(DOptimal):
-    """D for linear targets: a matrix with one a row, or a list of {term: coefficient}."""
+    """D for linear targets: a matrix with one a row, or a list of {term: coefficient}.
+
+    Args:
+        matrix: The targets, which must be independent.
+    """
 
     terms: Terms = field(default=None, init=False, repr=False)
     matrix: Any

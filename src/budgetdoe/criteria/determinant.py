@@ -21,7 +21,11 @@ EIGENVALUE_ROUNDING = 1e-15  # the error of a computed eigenvalue, as a share of
 
 
 class DOptimal(OnTerms):
-    """The volume of the confidence ellipsoid. With `terms` this is Ds-optimality."""
+    """The volume of the confidence ellipsoid. With `terms` this is Ds-optimality.
+
+    Args:
+        terms: Those that count, as for `AOptimal`. The rest are nuisance.
+    """
 
     meaning = "log det of the information"
 

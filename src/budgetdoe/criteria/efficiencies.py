@@ -32,7 +32,11 @@ class OfEfficiencies(Criterion):
 
 @dataclass(frozen=True, eq=False)
 class WorstCase(OfEfficiencies):
-    """The least efficiency over the response's parameter draws, each against the best relaxed design for it."""
+    """The least efficiency over the response's parameter draws, each against the best relaxed design for it.
+
+    Args:
+        criterion: The criterion that each efficiency is measured by, other than E and G.
+    """
 
     criterion: Criterion | str = "D"
     meaning = "worst-case efficiency"
@@ -54,7 +58,12 @@ class WorstCase(OfEfficiencies):
 
 @dataclass(frozen=True, eq=False)
 class Weighted(OfEfficiencies):
-    """A weighted mean of criteria, each divided by its own best relaxed value so that units do not matter."""
+    """A weighted mean of criteria, each divided by its own best relaxed value so that units do not matter.
+
+    Args:
+        criteria: Letters or criterion objects, other than E and G.
+        weights: One for each criterion, on any scale.
+    """
 
     criteria: Sequence[Criterion | str]
     weights: ArrayLike = 1.0

@@ -18,7 +18,11 @@ SHARPNESS = 3  # the guide to moves weights each direction by this power of its 
 
 
 class EOptimal(OnTerms):
-    """The largest variance of any unit-length combination of the parameters."""
+    """The largest variance of any unit-length combination of the parameters.
+
+    Args:
+        terms: Those that count, as for `AOptimal`.
+    """
 
     meaning = "largest eigenvalue of the covariance"
     smooth = False

@@ -24,7 +24,11 @@ SAMPLE = 1500  # moves are judged on this many of the farthest points, and as ma
 
 @dataclass(frozen=True, eq=False)
 class GOptimal(Criterion):
-    """The largest prediction variance over `points`, by default the candidates."""
+    """The largest prediction variance over `points`, by default the candidates.
+
+    Args:
+        points: Where to predict, in the candidates' form.
+    """
 
     points: Any = None
     meaning = "largest prediction variance"

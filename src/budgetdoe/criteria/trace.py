@@ -26,14 +26,24 @@ class SummedVariance(Criterion):
 
 
 class AOptimal(OnTerms, SummedVariance):
-    """The summed variance of the parameters."""
+    """The summed variance of the parameters.
+
+    Args:
+        terms: Those that count: names, positions, or a categorical factor's name for all its contrasts. By default,
+            all.
+    """
 
     meaning = "summed variance of the parameters"
 
 
 @dataclass(frozen=True, eq=False)
 class IOptimal(SummedVariance):
-    """The mean prediction variance over `points`, by default the candidates."""
+    """The mean prediction variance over `points`, by default the candidates.
+
+    Args:
+        points: Where to predict, in the candidates' form.
+        weights: One for each point. By default they count equally.
+    """
 
     points: Any = None
     weights: ArrayLike | None = None
@@ -49,7 +59,11 @@ class IOptimal(SummedVariance):
 
 @dataclass(frozen=True, eq=False)
 class LOptimal(SummedVariance):
-    """The summed variance of linear targets: a matrix with one a row, or a list of {term: coefficient}."""
+    """The summed variance of linear targets: a matrix with one a row, or a list of {term: coefficient}.
+
+    Args:
+        matrix: The targets.
+    """
 
     matrix: Any
     meaning = "summed variance of the targets"
@@ -60,7 +74,11 @@ class LOptimal(SummedVariance):
 
 @dataclass(frozen=True, eq=False)
 class COptimal(SummedVariance):
-    """The variance of one linear target: a vector, or {term: coefficient}."""
+    """The variance of one linear target: a vector, or {term: coefficient}.
+
+    Args:
+        vector: The coefficient of each parameter in the target.
+    """
 
     vector: ArrayLike | Mapping[str, float]
     meaning = "variance of the target"

@@ -31,7 +31,12 @@ MOST_COLUMNS, MOST_PANELS = 3, 12
 def plan(planned: Plan, curve: pd.DataFrame | None = None) -> Figure:
     """The runs in the plane of size and data, and in that of any tuned columns.
 
-    Given a `budget_curve`, a further panel has the error against the budget.
+    Args:
+        planned: From `scaling.plan`.
+        curve: From `budget_curve`, for a further panel with the error against the budget.
+
+    Returns:
+        A Matplotlib figure.
     """
     law = planned.sweep.fitted_law
     sized = "params" in planned.sheet and "tokens" in planned.sheet and law.columns[0] in draw.TITLES
@@ -58,8 +63,15 @@ def fit(
 ) -> Figure:
     """The runs with the fitted curve and its band, the isoFLOP curves, any gaps between recipes, and the residuals.
 
-    `forecasts`, `optimal` and `best` are results of `predict` and of the methods of those names, to be marked.
-    `Outcomes` get a panel for each score and each loss.
+    Args:
+        fitted: From `scaling.fit`. `Outcomes` get a panel for each score and each loss.
+        forecasts: From `predict`, to be marked.
+        level: The probability of the bands.
+        optimal: From `optimal`, to be marked.
+        best: From `best`, to be marked.
+
+    Returns:
+        A Matplotlib figure.
     """
     asked = [table for table in (forecasts, optimal, best) if table is not None and len(table)]
     if isinstance(fitted, Outcomes):
@@ -81,7 +93,14 @@ def fit(
 
 
 def backtest(result: Backtest) -> Figure:
-    """Each hidden run's error, beside the mean interval, against the reach; and the replayed plans."""
+    """Each hidden run's error, beside the mean interval, against the reach; and the replayed plans.
+
+    Args:
+        result: From `scaling.backtest`.
+
+    Returns:
+        A Matplotlib figure.
+    """
     figure, axes = panels(2 if len(result.plans) else 1, size=SIZE)
     rows, means = result.forecasts, result.by_reach
     width = 100 * means["half_width"]

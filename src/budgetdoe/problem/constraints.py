@@ -28,7 +28,14 @@ class Named:
 
 @dataclass(frozen=True, eq=False)
 class RunCount(Named):
-    """Exactly `n` runs, or a number within limits."""
+    """Exactly `n` runs, or a number within limits.
+
+    Args:
+        n: The exact number.
+        at_least: The fewest.
+        at_most: The most.
+        name: Its label in messages and in `Design.usage`.
+    """
 
     n: float | None = None
     at_least: float | None = None
@@ -44,7 +51,20 @@ class RunCount(Named):
 
 @dataclass(frozen=True, eq=False)
 class Budget(Named):
-    """The runs cost at most `limit`. `setup` is paid once for each level of the columns `per` that is used."""
+    """The runs cost at most a limit. A problem may have several budgets.
+
+    Args:
+        cost: Of one run: a number, one for each candidate, or a column's name.
+        limit: The most that may be spent.
+        setup: A cost paid once for each level of `per` that is used. It needs whole runs.
+        per: A column or columns. By default each candidate is its own level.
+        name: Its label in messages and in `Design.usage`.
+
+    Example:
+        ```python
+        budget = bd.Budget("hours", 400, setup=25, per="oven")
+        ```
+    """
 
     cost: Values
     limit: float
@@ -70,7 +90,13 @@ class Budget(Named):
 
 @dataclass(frozen=True, eq=False)
 class MaxRepeats(Named):
-    """No candidate is run more than `k` times."""
+    """No candidate is run more than `k` times.
+
+    Args:
+        k: A number, one for each candidate, or a column's name.
+        where: The candidates that it applies to, as for `Quota`. By default, all.
+        name: Its label in messages and in `Design.usage`.
+    """
 
     k: Values
     where: Where = None
@@ -81,7 +107,13 @@ class MaxRepeats(Named):
 
 @dataclass(frozen=True, eq=False)
 class Required(Named):
-    """Each of these candidates is run."""
+    """Each of these candidates is run.
+
+    Args:
+        where: The candidates, as for `Quota`.
+        at_least: How often each is run.
+        name: Its label in messages and in `Design.usage`.
+    """
 
     where: Where
     at_least: Values = 1
@@ -94,7 +126,21 @@ class Required(Named):
 
 @dataclass(frozen=True, eq=False)
 class Quota(Named):
-    """Limits on the runs among these candidates, or on their total `of` a column; with `share`, as fractions."""
+    """Limits on the runs among some of the candidates.
+
+    Args:
+        where: A condition such as "dose > 2", a mapping such as {"site": ["north", "east"]}, or a mask.
+        at_least: The lower limit.
+        at_most: The upper limit.
+        of: A column, whose total over those runs is limited in place of their number.
+        share: Whether the limits are fractions of the whole design's total.
+        name: Its label in messages and in `Design.usage`.
+
+    Example:
+        ```python
+        quota = bd.Quota("heat > 200", at_most=0.3, of="cost", share=True)
+        ```
+    """
 
     where: Where
     at_least: float | None = None
@@ -119,7 +165,14 @@ class Quota(Named):
 
 @dataclass(frozen=True, eq=False)
 class LinearConstraint(Named):
-    """lower <= matrix @ counts <= upper. The matrix may be sparse, and a limit None or infinite."""
+    """lower <= matrix @ counts <= upper. The matrix may be sparse, and a limit None or infinite.
+
+    Args:
+        matrix: A row for each limit, and a column for each candidate.
+        lower: One number, or one for each row.
+        upper: The same.
+        name: Its label in messages and in `Design.usage`.
+    """
 
     matrix: Any
     lower: ArrayLike | None = None
@@ -146,7 +199,14 @@ class LinearConstraint(Named):
 
 @dataclass(frozen=True, eq=False)
 class MaxLevels(Named):
-    """At most `k` distinct values of the columns `by` are used, overall or within each level of `within`."""
+    """At most `k` distinct values of the columns `by` are used, overall or within each level of `within`.
+
+    Args:
+        by: A column or columns.
+        k: The most levels that may be used.
+        within: A column or columns.
+        name: Its label in messages and in `Design.usage`.
+    """
 
     by: str | Sequence[str] | None
     k: int
@@ -160,7 +220,13 @@ class MaxLevels(Named):
 
 @dataclass(frozen=True, eq=False)
 class MinBatch(Named):
-    """A candidate, or a level of the columns `by`, gets no runs or at least `size`."""
+    """A candidate, or a level of the columns `by`, gets no runs or at least `size`.
+
+    Args:
+        size: The fewest runs of a level that is used.
+        by: A column or columns. By default each candidate is its own level.
+        name: Its label in messages and in `Design.usage`.
+    """
 
     size: int
     by: str | Sequence[str] | None = None
@@ -190,6 +256,11 @@ class MinEfficiency(Named):
     """The design is at least this efficient under a second criterion. It is the one constraint that is not linear.
 
     Efficiency is measured against the best relaxed design under the problem's linear constraints.
+
+    Args:
+        criterion: The second criterion.
+        at_least: An efficiency between 0 and 1.
+        name: Its label in messages and in `Design.usage`.
     """
 
     criterion: Criterion | str

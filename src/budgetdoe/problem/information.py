@@ -24,10 +24,12 @@ CANCELLED = 1e-10  # a diagonal entry below this share of its largest in any run
 class Information:
     """The Fisher information of one run at each candidate, with shape (candidates, parameters, parameters).
 
-    A leading axis may run over draws of the parameters. `matrices` may also be a function from a table of runs to
-    theirs, which serves for any runs and for a `Region`. `names` are the parameters', by default x0, x1, ...
-
     Give it to `Problem` in place of the candidates, or as the response of a table that describes them.
+
+    Args:
+        matrices: Symmetric and positive semidefinite. A leading axis may run over draws of the parameters. It may also
+            be a function from a table of runs to their matrices, which serves for any runs and for a `Region`.
+        names: The parameters' names, by default x0, x1 and so on.
     """
 
     matrices: ArrayLike | Callable[[pd.DataFrame], ArrayLike]

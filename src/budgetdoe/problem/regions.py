@@ -28,11 +28,20 @@ TIED_START = 121  # one range in 120 steps, which can be divided evenly in most 
 
 
 class Region(Ranges):
-    """`Region(x=(0, 1), y=(0, 1), oven=["a", "b"], where="x + y <= 1.5", derived={"cost": "1 + x"})`.
+    """Candidates that are described, not listed: ranges, levels, mixtures and cuts.
 
-    A pair in round brackets is a continuous range, and a list holds levels. The parts named in `mixture` sum to
-    `total`, each within its range if it has one. `derived` columns are expressions, or functions of the table, and
-    `where` may use them. Factors whose names are not plain words go in a mapping, as the first argument.
+    Args:
+        factors: Factors whose names are not plain words, as a mapping.
+        where: A condition that every point must meet, or a list of them. It may use derived columns.
+        mixture: The factors that sum to `total`, each within its range if it has one.
+        total: What the mixture sums to, by default 1.
+        derived: Further columns by name, as expressions or functions of the table.
+        **named: Each factor, as a continuous range in round brackets or a list of levels.
+
+    Example:
+        ```python
+        region = bd.Region(x=(0, 1), y=(0, 1), oven=["a", "b"], where="x + y <= 1.5", derived={"cost": "1 + x"})
+        ```
     """
 
     def __init__(

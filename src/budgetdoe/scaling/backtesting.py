@@ -68,7 +68,18 @@ def backtest(
 ) -> Backtest:
     """Hide the runs within a factor of two of the largest, and forecast them from each of `reaches` below it.
 
-    `law`, `x` and `columns` are as for `fit`. `progress` hears how many replays are done, and of how many.
+    Args:
+        runs: As for `fit`.
+        law: As for `fit`.
+        x: As for `fit`.
+        columns: As for `fit`.
+        reaches: How many times cheaper than the largest run the runs behind a forecast are.
+        level: The probability of the intervals.
+        seed: It fixes the replayed plans.
+        progress: A function that hears how many replays are done, and of how many.
+
+    Returns:
+        A `Backtest`.
     """
     reaches = np.unique(cases_of(reaches, "reaches"))
     if not len(reaches) or reaches[0] < 2.01:

@@ -26,9 +26,17 @@ def compare_laws(
 ) -> Comparison:
     """The evidence of each law for the finished runs, and for the dearer runs given the `cheap` share of them.
 
-    The second measures extrapolation, which is what a law is for. Each law is fitted as by `fit`, misfit included,
-    so the evidence is a Laplace approximation. By default, every built-in law that suits the runs is compared.
-    `columns` is as for `fit`.
+    The second measures extrapolation, which is what a law is for. Each law is fitted as by `fit`, misfit included, so
+    the evidence is a Laplace approximation.
+
+    Args:
+        runs: As for `fit`.
+        laws: Names or `Law` objects. By default, every built-in law that suits the runs.
+        cheap: The share of the runs to condition on.
+        columns: As for `fit`.
+
+    Returns:
+        A `Comparison`.
     """
     chosen = None if laws is None else {name: as_law(law) for name, law in named(laws).items()}
     table, _, usual = Options(next(iter((chosen or {}).values()), None)).read(runs, columns)

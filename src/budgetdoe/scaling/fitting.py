@@ -47,17 +47,34 @@ def fit(
     resamples: int = 1000,
     seed: int = 0,
 ) -> Any:
-    """Fit `law` to a table with `loss` and either `flops` or any two of `params`, `tokens` and `flops`.
+    """Fit a scaling law to finished runs.
 
-    The default law is the tilted one; the data-constrained one if `unique_tokens` shows repeats; and a power law if
-    only compute is known. With `x`, or a table that has one amount, the loss may be any error against any amount.
-    `by` names a column of recipes, and `tune` columns that have a best value, such as a learning rate.
-    `columns` gives the table's own column for any of these names, where its name does not show it.
-    `fixed` holds parameters, and `prior_scale` widens or narrows the prior on the rest.
-    `method="huber"` is the published procedure, whose intervals come from `resamples` bootstrap fits and `seed`.
+    Args:
+        runs: A table with `loss`, and either `flops` or any two of `params`, `tokens` and `flops`.
+        law: A name in `LAWS`, or a `Law`. The default is the tilted law; the data-constrained one if `unique_tokens`
+            shows repeats; and a power law if only compute is known.
+        x: The column of one amount, against which the loss may be any error. A table with only one amount does not need
+            it.
+        by: The column of recipes.
+        tune: Columns that have a best value, such as a learning rate.
+        metric: Columns of benchmark scores to forecast.
+        chance: The score of a guesser, for all of those or for each.
+        losses: Columns of further losses to forecast.
+        columns: The table's own column for any role, where its name does not show it.
+        method: "bayes", or "huber" for the published procedure with a bootstrap.
+        fixed: Parameters to hold, by name.
+        prior_scale: It widens or narrows the prior on the rest.
+        resamples: The number of bootstrap fits.
+        seed: It fixes the bootstrap.
 
-    The result is a `Fit`. It is `Outcomes` if `metric` names benchmark scores, each with the `chance` score of a
-    guesser, or if `losses` names columns of further losses.
+    Returns:
+        A `Fit`, or `Outcomes` if there is a `metric` or further `losses`.
+
+    Example:
+        ```python
+        fitted = bd.scaling.fit(bd.files.read_runs("models/scaling/simulated_sweep.csv"))
+        print(fitted.predict({"params": 7e9, "tokens": 2e12}))
+        ```
     """
     of_columns: dict[str, Any] = {"x": x, "by": by, "tune": tune, "metric": metric, "chance": chance, "losses": losses}
     options = Options.of(

@@ -91,8 +91,13 @@ class Fit:
     def predict(self, table: Any, level: float = 0.9) -> pd.DataFrame:
         """The table with the `loss` forecast for each row, and `lower` and `upper` for the loss of one such run.
 
-        Rows that give `flops` and no size are taken at the best size, and tuned columns that they leave out at their
-        best values. Rows that name no recipe are forecast for each.
+        Args:
+            table: The runs to forecast. Rows that give `flops` and no size are taken at the best size, and tuned
+                columns that they leave out at their best values. Rows that name no recipe are forecast for each.
+            level: The probability of the interval.
+
+        Returns:
+            A new table.
         """
         table = self.questions.complete(table)
         with np.errstate(over="ignore"):
@@ -132,6 +137,21 @@ class Fit:
         of the table. The law's other columns are `given`, or else chosen too, within `ranges` or those of the runs.
         For each choice, NAME_lower and NAME_upper bound the best value (0 and infinity are open ends), and from
         NAME_from to NAME_to the expected loss is `within` this share of the best.
+
+        Args:
+            flops: One budget, or several.
+            level: The probability of the intervals.
+            unique_tokens: The data that exists.
+            max_params: The largest model.
+            max_tokens: The longest run.
+            served_tokens: Tokens to be served, each at a third of the cost of training on one.
+            cost: What a run costs, if not its FLOPs.
+            given: Values at which to hold other columns of the law.
+            ranges: The (low, high) within which to seek each of the rest.
+            within: The share of the best loss that counts as nearly as good.
+
+        Returns:
+            A table with a row for each budget.
         """
         limits, budgets = (
             Limits(max_params, max_tokens, served_tokens, cost),

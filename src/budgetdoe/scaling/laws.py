@@ -256,6 +256,18 @@ def expression_law(formula: str, guess: Mapping[str, float]) -> Law:
 
     A parameter guessed positive stays positive, and is believed to be within a factor of e² of its guess (one sd).
     Any other is believed to be within 2·max(1, |guess|).
+
+    Args:
+        formula: The loss, as an expression.
+        guess: A value for each parameter.
+
+    Returns:
+        A `Law`, for `plan` and `fit`.
+
+    Example:
+        ```python
+        law = bd.scaling.expression_law("E + A / C^a", {"E": 2, "A": 500, "a": 0.15})
+        ```
     """
     expression = Expression(formula)
     guess = {name: number(value, f"the guess for {name}") for name, value in guess.items()}

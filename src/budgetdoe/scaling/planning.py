@@ -154,7 +154,27 @@ def plan(
     time_limit: float | None = None,
     **options: Any,
 ) -> Plan:
-    """The runs that best forecast `target` within `budget`. `options` are the further fields of `Sweep`."""
+    """Choose the training runs that best forecast a target within a budget.
+
+    Args:
+        budget: What all the runs may cost, in FLOPs unless `cost` or `throughput` says otherwise.
+        target: An amount of compute, a pair (params, tokens), a list or table of runs, an `OptimalSize` or an
+            `Exponent`.
+        candidates: A table of the possible runs. By default, a grid of sizes and tokens.
+        completed: Runs already made, with or without their losses.
+        constraints: Any further constraints of the package.
+        seed: As for `solve`.
+        time_limit: As for `solve`. By default the search is short and fixed.
+        **options: The further fields of `Sweep`.
+
+    Returns:
+        A `Plan`, whose `sheet` lists the runs to launch and whose `error` is the error to expect.
+
+    Example:
+        ```python
+        print(bd.scaling.plan(budget=1e21, target=(7e9, 2e12)).sheet)
+        ```
+    """
     known = [each.name for each in fields(Sweep)]
     for name in options.keys() - known:
         raise unknown("option", name, known)
@@ -169,9 +189,16 @@ def _within(sweep: Sweep, seed: int, budget: float) -> Plan:
 def budget_curve(
     sweep: Sweep, budgets: ArrayLike | None = None, *, seed: int = 0, progress: Callable[[int, int], None] | None = None
 ) -> pd.DataFrame:
-    """The error to expect at each budget (by default from 1/30 to 30 times the sweep's); blank where none is useful.
+    """Plan a sweep at several budgets.
 
-    The error never rises with the budget. `progress` hears how many budgets are done, and of how many.
+    Args:
+        sweep: The request.
+        budgets: By default, from 1/30 to 30 times the sweep's.
+        seed: As for `plan`.
+        progress: A function that hears how many budgets are done, and of how many.
+
+    Returns:
+        A table of the error to expect at each budget, which never rises. It is blank where no plan is useful.
     """
     budgets = sweep.budget * 10 ** np.linspace(-1.5, 1.5, 7) if budgets is None else budgets
     rows = {}
@@ -214,7 +241,13 @@ class _ErrorSearch(BudgetSearch):
 def plan_for_error(sweep: Sweep, error: float, *, seed: int = 0) -> Plan:
     """The plan with the smallest budget, to within a fifth, whose error is at most `error`.
 
-    The search starts from the sweep's budget.
+    Args:
+        sweep: The request, whose budget the search starts from.
+        error: The root mean square error to reach, as in 0.01 for 1%.
+        seed: As for `plan`.
+
+    Returns:
+        A `Plan`.
     """
     search = _ErrorSearch(sweep, number(error, "the error", above=0), seed)
     search.narrow(sweep.budget, 9 * sweep.budget, FARTHEST * sweep.budget)
@@ -223,7 +256,16 @@ def plan_for_error(sweep: Sweep, error: float, *, seed: int = 0) -> Plan:
 
 
 def plan_for_gap(sweep: Sweep, gap: float, *, seed: int = 0) -> Plan:
-    """The plan with the smallest budget, to within a fifth, that should detect this `gap` between the recipes."""
+    """The plan with the smallest budget, to within a fifth, that should detect this `gap` between the recipes.
+
+    Args:
+        sweep: The request, with its recipes.
+        gap: The difference in log loss, as in 0.01 for 1%.
+        seed: As for `plan`.
+
+    Returns:
+        A `Plan`.
+    """
     if sweep.start.options.by is None:
         raise InputError(
             "a gap lies between recipes. List them with recipes (--recipes), or name their column with by."

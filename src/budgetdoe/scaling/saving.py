@@ -28,7 +28,14 @@ REFITTED = (
 
 
 def to_dict(fitted: Fit | Outcomes) -> dict[str, Any]:
-    """Lists, numbers and text, which `json` or `files.write_json(..., kind="fit")` can write."""
+    """Lists, numbers and text, which `json` or `files.write_json(..., kind="fit")` can write.
+
+    Args:
+        fitted: From `fit`.
+
+    Returns:
+        A dictionary, for `from_dict`.
+    """
     options = {each.name: getattr(fitted.options, each.name) for each in fields(Options)}
     law = options.pop("law")
     table = fitted.law.runs(fitted.table, tables.TRUNK, "loss", *fitted.options.outcomes).astype(object)
@@ -43,7 +50,14 @@ def to_dict(fitted: Fit | Outcomes) -> dict[str, Any]:
 
 
 def from_dict(data: Mapping[str, Any]) -> Any:
-    """The fit that `to_dict` described. If this release forecasts differently, it warns, and says so in `notes`."""
+    """The fit that `to_dict` described. If this release forecasts differently, it warns, and says so in `notes`.
+
+    Args:
+        data: From `to_dict` or `files.read_json`.
+
+    Returns:
+        A `Fit`, or `Outcomes`.
+    """
     version = data.get("model_version") if isinstance(data, Mapping) else None
     if version not in range(1, MODEL_VERSION + 1):
         raise InputError(

@@ -40,7 +40,38 @@ UNDERSPENT = 0.8  # of the budget; below this, some other limit binds
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """What should be forecast, what may be run, and at what cost. docs/scaling-plan.md describes each field."""
+    """What should be forecast, what may be run, and at what cost. It solves nothing until asked.
+
+    Args:
+        budget: What all the runs may cost.
+        target: As for `plan`.
+        candidates: A table with any two of `params`, `tokens` and `flops`, or with the columns of your own law. By
+            default, a grid.
+        completed: Runs already made. They cost nothing, and their losses replace the first guesses of the law and the
+            noise.
+        constraints: Any constraints of the package.
+        law: As for `fit`.
+        x: As for `fit`.
+        columns: As for `fit`.
+        by: The column that holds the recipes.
+        recipes: Those whose gaps at the target are to be found.
+        gap: The gap that you expect between them.
+        tune: The range of each column whose best value is to be found, as in {"lr": (1e-4, 1e-2)}.
+        sizes: Your model sizes, for the grid. By default, the seven largest round sizes that fit, from 6M up.
+        shapes: True or a `Transformer`, to turn each size into a real decoder with a batch and steps.
+        cost: A column, a formula of columns, or a function of the table.
+        throughput: The FLOPs a second that one GPU sustains, which makes every cost GPU-hours.
+        overhead: It is added to the cost of every run.
+        cooldown: The share of each run that is its own. The rest is a trunk, which is paid for once.
+        max_runs: By default 16 on the grid, with 8 more for each further recipe and 24 for each tuned column.
+        max_sizes: The most distinct sizes.
+        max_repeats: The most seeds of one run.
+        max_run_cost: Of the largest run. On the grid it is by default half the budget and half the target's compute.
+        max_tokens: The data that is available.
+        params_range: Limits on the size.
+        ratio_range: Limits on the tokens a parameter. The default grid has 5 to 160, or up to the target's, and at
+            least 10 for its dearest runs.
+    """
 
     budget: float
     target: Any

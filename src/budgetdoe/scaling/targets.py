@@ -72,7 +72,15 @@ class Exponent:
 
 
 def region(params: tuple[float, float], tokens: tuple[float, float]) -> pd.DataFrame:
-    """A target that covers these ranges evenly on a log scale."""
+    """A target that covers these ranges evenly on a log scale.
+
+    Args:
+        params: The least and greatest size.
+        tokens: The least and greatest number of tokens.
+
+    Returns:
+        A table of runs, to give to `plan` as its target.
+    """
     sides = (np.geomspace(*tables.limits(side, name), 4) for name, side in (("params", params), ("tokens", tokens)))
     size, data = np.meshgrid(*sides)
     return pd.DataFrame({"params": size.ravel(), "tokens": data.ravel()})

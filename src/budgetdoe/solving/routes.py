@@ -44,12 +44,32 @@ def solve(
     progress: Callable[[Progress], object] | None = None,
     effort: float = 1.0,
 ) -> Design:
-    """The best design found, in whole runs or, with `integer=False`, in fractions of runs.
+    """Find the best design for a problem.
 
-    The search stops when the efficiency bound reaches 1 - `gap`, at `time_limit` seconds, or on Ctrl-C. Without a
-    time limit it does a fixed amount of work, times `effort`, so that `seed` fixes the answer. `method` "cvxpy" or
-    "pyomo" solves the plain model, on `solver` if one is named; "cvxpy" implies fractions of runs. `progress` is called
-    about ten times a second.
+    The search stops at `gap`, at `time_limit` or on Ctrl-C, and returns the best design so far with its bound. It holds
+    BLAS to one thread while it runs.
+
+    Args:
+        problem: The `Problem`.
+        integer: Whether runs are whole. They are by default, except under the method "cvxpy".
+        method: "auto", or the plain model: "cvxpy" for fractions of runs, and "pyomo" for whole ones.
+        gap: Stop when the efficiency bound reaches 1 - `gap`. The default is 1e-4 for whole runs and 1e-6 for
+            fractions, and at least 1e-9 is used.
+        time_limit: Seconds, set-up included. The search may use them all, and runs a little over if it has no design
+            yet.
+        seed: Without a time limit, it fixes the answer on a given machine.
+        solver: The name of an installed cvxpy or Pyomo solver, for the plain model.
+        progress: A function that is given a `Progress` about ten times a second.
+        effort: Without a time limit, it scales the fixed amount of work that is done.
+
+    Returns:
+        A `Design`, checked against the constraints and scored again.
+
+    Example:
+        ```python
+        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x + x**2", constraints=[bd.RunCount(6)])
+        assert bd.solve(problem).counts.tolist() == [2, 2, 2]
+        ```
     """
     integer = method != "cvxpy" if integer is None else integer
     options = Options.checked(gap_or_default(gap, integer=integer), time_limit, seed, solver, progress, effort)
@@ -100,6 +120,19 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
 
     Whole runs are compared with the best design in whole runs, by the relaxations that `solve` starts from, and
     fractions with the best relaxed design. If the problem has no limit on the runs, that is the best with as many.
+
+    Args:
+        problem: The `Problem` to judge the runs by.
+        counts: The number of runs at each candidate.
+
+    Returns:
+        A `Design`. If the counts break constraints, its `status` is "infeasible" and `violations` names them.
+
+    Example:
+        ```python
+        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x", constraints=[bd.RunCount(6)])
+        print(bd.evaluate(problem, [2, 2, 2]).efficiency_bound)
+        ```
     """
     size = as_problem(problem).candidate_count
     check_order(counts, problem.candidates, "counts")
