@@ -128,3 +128,19 @@ def test_correlated_noise_counts_rank_too(criterion):
     compiled = prepare(problem, integer=True)
     plain = np.exp(relax(compiled.criterion, compiled.polytope, 1e-6).bound) / size(best)
     assert 2 * plain < bd.evaluate(problem, design.counts).efficiency_bound < 1
+
+
+@pytest.mark.parametrize("limit", [bd.RunCount(10), bd.Budget(np.linspace(1, 2, 2000), 10)])
+@pytest.mark.parametrize("criterion", ["A", "D"])
+def test_a_slow_plain_relaxation_leaves_work_for_counting_rank(criterion, limit):
+    """Ten runs leave 70 of the 80 prior variances as they were, so no design is much better than another."""
+    rows = np.random.default_rng(0).normal(size=(2000, 80))
+    problem = bd.Problem(rows, criterion=criterion, prior=bd.Prior(sd=1), constraints=[limit])
+    assert bd.solve(problem, effort=0.1).efficiency_bound > 0.9
+
+
+def test_relaxations_that_the_search_had_no_turn_for_are_begun_after_it():
+    rows = np.random.default_rng(0).normal(size=(1000, 40))
+    problem = bd.Problem(rows, criterion="A", prior=bd.Prior(sd=1), constraints=[bd.RunCount(10)])
+    design = bd.solve(problem, effort=0.1)
+    assert design.efficiency_bound > 0.9 * bd.evaluate(problem, design.counts).efficiency_bound > 0.8

@@ -83,7 +83,7 @@ class Root:
 
     def improve(self) -> Iterator[float]:
         """Yields reckoned seconds, until each relaxation's own gap is small beside the incumbent's."""
-        yield from self._solve(self.guide)
+        yield from self._solve(self.guide, counts_rank=self.form.counts_rank)
         latest = self.guide.counts
         size = len(latest)
         for form in self._other_forms():
@@ -92,7 +92,8 @@ class Root:
             near = np.append(latest, latest[:size].sum())[: len(relaxation.counts)] if form.counts_rank else None
             if not relaxation.start(near):
                 return  # whole runs are impossible, which the prover will explain
-            yield from self._solve(relaxation, work.RANK_STEPS if form.counts_rank else None)
+            most_steps = work.RANK_STEPS if form.counts_rank else None
+            yield from self._solve(relaxation, most_steps, counts_rank=form.counts_rank)
             latest = latest if form.counts_rank else relaxation.counts
             # A form with further columns is the better to branch on, even if it starts no higher.
             is_wider = len(relaxation.counts) > len(self.tightest.counts)
@@ -115,8 +116,10 @@ class Root:
                 yield self._charged(relaxation, seconds)
             self.incumbent.prove(relaxation.bound)
 
-    def _solve(self, relaxation: Relaxation, most_steps: int | None = None) -> Iterator[float]:
+    def _solve(self, relaxation: Relaxation, most_steps: int | None = None, *, counts_rank: bool) -> Iterator[float]:
+        """One that ignores a rank that binds soon makes way for one that counts it. `finish` comes back to it."""
         incumbent = self.incumbent
+        turn_ends = math.inf if counts_rank else self.spent + work.PLAIN_TURN
         steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10), work.ROOT_WORK / work.BARRIER_PATH)
         steps = itertools.islice(steps, most_steps)
         self._unfinished.append((relaxation, steps))
@@ -125,6 +128,8 @@ class Root:
             enough = min((incumbent.loss - incumbent.bound) * work.ROOT_SHARE, work.ROOT_ENOUGH)
             if incumbent.counts is not None and self.own_gap < enough:
                 break
+            if self.spent > turn_ends and self._has_few_runs():
+                break
         incumbent.prove(relaxation.bound)
 
     def _charged(self, relaxation: Relaxation, seconds: float) -> float:
@@ -132,13 +137,17 @@ class Root:
         self.spent += seconds
         return seconds
 
+    def _has_few_runs(self) -> bool:
+        """Whether the rank binds for as many runs as the first relaxed design has."""
+        return _rank_binds(self.guide.criterion, self.guide.counts - self.guide.polytope.least)
+
     def _other_forms(self) -> Iterator[Form]:
         """Those that the first relaxed design suggests may be tighter."""
         compiled = self.incumbent.compiled
         criterion = compiled.criterion if compiled.criterion.smooth else compiled.criterion.smoothed()
         polytope = compiled.polytope
         moves = self.guide.counts - polytope.least
-        counts_rank = _rank_binds(criterion, moves)
+        counts_rank = self._has_few_runs()
         indicators = compiled.problem.constraint_set.indicator_count
         blocks = len(block_effects(compiled)[0])
         form = Form(criterion, polytope)

@@ -256,6 +256,7 @@ ROOT_WORK = 0.7  # reckoned seconds that they may take at an effort of 1
 ROOT_SHARE = 1 / 50  # of the incumbent's gap: a relaxation that is this near its optimum is enough to branch on
 ROOT_ENOUGH = 2e-3  # and it must be this near in any case
 LIFTED_ROWS = 600  # the most, with two for each indicator, of the relaxation that has the indicators as variables
+PLAIN_TURN = 0.03  # reckoned seconds for a relaxation that ignores a rank that binds, before the next form begins
 RANK_STEPS = 100  # on a relaxation that counts rank. Where its optimum is on a corner, more only zigzag
 OMISSION_CANDIDATES = 400  # the most for the bound by omission, which decomposes their covariance
 OMISSION_SHARE = 0.3  # of the candidates that must be run before that bound can be the tighter

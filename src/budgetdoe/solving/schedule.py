@@ -57,8 +57,9 @@ class _Schedule:
             self._charge(seconds)
             if self.stop.work >= self.root.head_start or self.stop.spent:
                 break
+        proofs = self._proving(relaxing)  # kept to the end, since dropping it would close `relaxing` too
         try:
-            self._take_turns(self.exchange.walks(), self._proving(relaxing))
+            self._take_turns(self.exchange.walks(), proofs)
         finally:
             self.exchange.finish()
         if self.persist and self.incumbent.counts is not None:
