@@ -101,6 +101,9 @@ class Root:
             if relaxation.bound > self.tightest.bound + margin:
                 self.form = form
                 self.tightest = relaxation
+        if not self.guide.exact.smooth and self._has_few_runs():
+            # The other forms relax only the mean of a maximum, so the guide may yet be the tightest.
+            yield from self._advance(*self._unfinished.pop(0))
 
     def finish(self, improving: Iterator[float]) -> Iterator[float]:
         """Go on with what `improve` gave, then solve the relaxations in full, as far as the work allowed goes."""
@@ -118,10 +121,14 @@ class Root:
 
     def _solve(self, relaxation: Relaxation, most_steps: int | None = None, *, counts_rank: bool) -> Iterator[float]:
         """One that ignores a rank that binds soon makes way for one that counts it. `finish` comes back to it."""
+        gap = min(work.ROOT_GAP, self.incumbent.gap / 10)
+        steps = relaxation.improve(gap, work.ROOT_WORK / work.BARRIER_PATH)
+        turn = math.inf if counts_rank else work.PLAIN_TURN
+        return self._advance(relaxation, itertools.islice(steps, most_steps), turn)
+
+    def _advance(self, relaxation: Relaxation, steps: Iterator[float], turn: float = math.inf) -> Iterator[float]:
         incumbent = self.incumbent
-        turn_ends = math.inf if counts_rank else self.spent + work.PLAIN_TURN
-        steps = relaxation.improve(min(work.ROOT_GAP, incumbent.gap / 10), work.ROOT_WORK / work.BARRIER_PATH)
-        steps = itertools.islice(steps, most_steps)
+        turn_ends = self.spent + turn
         self._unfinished.append((relaxation, steps))
         for seconds in steps:
             yield self._charged(relaxation, seconds)
