@@ -55,6 +55,7 @@ class Root:
         self.form = Form(criterion, polytope, is_large(criterion, polytope) and _rank_binds(criterion, moves))
         self.guide = self.tightest = self.form.relaxation()
         self._unfinished: list[tuple[Relaxation, Iterator[float]]] = []
+        self._interrupted: list[tuple[Relaxation, Iterator[float]]] = []  # those that made way for a later form
 
     @property
     def head_start(self) -> float:
@@ -86,6 +87,7 @@ class Root:
         yield from self._solve(self.guide, counts_rank=self.form.counts_rank)
         latest = self.guide.counts
         size = len(latest)
+        solved = []
         for form in self._other_forms():
             relaxation = form.relaxation()
             # A form that counts rank starts from the latest design that does not, and may end with its total.
@@ -95,15 +97,18 @@ class Root:
             most_steps = work.RANK_STEPS if form.counts_rank else None
             yield from self._solve(relaxation, most_steps, counts_rank=form.counts_rank)
             latest = latest if form.counts_rank else relaxation.counts
+            solved.append((form, relaxation))
+        for relaxation, steps in self._interrupted:
+            if relaxation.may_exceed(self.incumbent.bound):
+                self._unfinished.remove((relaxation, steps))
+                yield from self._advance(relaxation, steps)
+        for form, relaxation in solved:
             # A form with further columns is the better to branch on, even if it starts no higher.
             is_wider = len(relaxation.counts) > len(self.tightest.counts)
             margin = -work.ROOT_ENOUGH if is_wider else self.incumbent.gap / 10
             if relaxation.bound > self.tightest.bound + margin:
                 self.form = form
                 self.tightest = relaxation
-        if not self.guide.exact.smooth and self._has_few_runs():
-            # The other forms relax only the mean of a maximum, so the guide may yet be the tightest.
-            yield from self._advance(*self._unfinished.pop(0))
 
     def finish(self, improving: Iterator[float]) -> Iterator[float]:
         """Go on with what `improve` gave, then solve the relaxations in full, as far as the work allowed goes."""
@@ -120,7 +125,7 @@ class Root:
             self.incumbent.prove(relaxation.bound)
 
     def _solve(self, relaxation: Relaxation, most_steps: int | None = None, *, counts_rank: bool) -> Iterator[float]:
-        """One that ignores a rank that binds soon makes way for one that counts it. `finish` comes back to it."""
+        """One that ignores a rank that binds soon makes way for one that counts it."""
         gap = min(work.ROOT_GAP, self.incumbent.gap / 10)
         steps = relaxation.improve(gap, work.ROOT_WORK / work.BARRIER_PATH)
         turn = math.inf if counts_rank else work.PLAIN_TURN
@@ -136,6 +141,7 @@ class Root:
             if incumbent.counts is not None and self.own_gap < enough:
                 break
             if self.spent > turn_ends and self._has_few_runs():
+                self._interrupted.append((relaxation, steps))
                 break
         incumbent.prove(relaxation.bound)
 

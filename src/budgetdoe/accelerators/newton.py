@@ -108,6 +108,10 @@ class Relaxation:
         elif self.is_large:
             yield from self._follow(multiplicative, self.criterion, gap)
 
+    def may_exceed(self, bound: float) -> bool:
+        """Whether more steps may prove more than `bound`, to judge by the latest design. For a maximum they may."""
+        return not self.exact.smooth or _unpadded(self.criterion.padded(self.pad).tangent(self.counts)) > bound
+
     def narrowed(self, cutoff: float) -> tuple[Array, Array]:
         """Limits on the whole counts of any design whose loss is below `cutoff`."""
         return narrowed(self.polytope, self.tangent, self.prices, cutoff)
