@@ -68,7 +68,11 @@ def test_no_value_is_recommended_at_which_runs_diverge(truth, sweep):
     runs["loss"] = improving.where(runs.lr < 1.2e-3 * (runs.params / 1e9) ** -0.3, 9.0)
     fitted = scaling.fit(runs, tune="lr")
     found = fitted.best([(1e9, 2e10), (1e10, 2e11)])
-    assert (found.lr_upper / (1.2e-3 * (found.params / 1e9) ** -0.3)).between(0.4, 1).all()
+    edge = 1.2e-3 * (found.params / 1e9) ** -0.3  # the true best, since the loss improves all the way to it
+    assert (found.lr / edge).between(0.4, 1).all() and (found.lr_to < edge).all()
+    assert (found.lr_lower < found.lr).all() and (found.lr_upper / edge).between(1, 3).all()
+    inside, beyond = found.lr_upper / found.lr_lower
+    assert 2 < inside < beyond  # the grid's step is 2
     assert fitted.predict((1e9, 2e10)).lr[0] == found.lr[0]
 
 

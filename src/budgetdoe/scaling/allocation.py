@@ -41,6 +41,11 @@ class Limits:
             if (limit := getattr(self, name)) is not None:
                 number(limit, name, at_least=LEAST_COUNT)
 
+    @property
+    def counts(self) -> dict[str, float]:
+        """The limits on params and tokens, and the served tokens, that are set."""
+        return {name: count for name in ("max_params", "max_tokens", "served_tokens") if (count := getattr(self, name))}
+
 
 @dataclass(frozen=True, eq=False)
 class Allocation:
@@ -84,8 +89,8 @@ class Allocation:
             params[-1], tokens[-1] = math.inf, 0
         profile = profile._replace(settings={"params": params, "tokens": tokens})
         found |= profile.ranges("params", level, within) | profile.ranges("tokens", level, within)
-        for side, name in enumerate(self.free.ranges, 1):
-            found |= choice.profile(side).ranges(name, level, within)
+        for name in self.free.ranges:
+            found |= choice.ranges(name, level, within)
         return found
 
     def check_trade_off(self, runs: Columns, log_loss: Array) -> None:

@@ -22,6 +22,7 @@ STARTS = 128  # points of the box from the best of which the search descends
 PATH_POINTS = 161
 DRAWS = 1000
 RIDGE = 0.001  # in log loss
+AT_EDGE = 1e-6  # a value within this share of an edge is held back by it
 STEP = 0.02  # of differences, as a share of the box
 
 
@@ -93,6 +94,19 @@ class Choice:
     @property
     def best(self) -> Columns:
         return self.settings(self.point[None])
+
+    def ranges(self, name: str, level: float, within: float) -> dict[str, float]:
+        """`Profile.ranges` for a free column. A best value at an edge is no better known than the edge itself."""
+        profile = self.profile(self.sides - len(self.free) + list(self.free.ranges).index(name))
+        found = profile.ranges(name, level, within)
+        if (edge := self.free.edges.get(name)) is None:
+            return found
+        is_at_edge = profile.settings[name] >= edge.safe(profile.settings) * (1 - AT_EDGE)
+        if is_at_edge[profile.likely(level)].any():
+            lower, upper = np.clip(np.ravel(edge.interval(self.best, level)), *self.free.ranges[name])
+            found[f"{name}_lower"] = min(found[f"{name}_lower"], float(lower))
+            found[f"{name}_upper"] = max(found[f"{name}_upper"], float(upper))
+        return found
 
     def profile(self, side: int) -> Profile:
         # The points crowd around the best, where a narrow interval needs them.

@@ -173,7 +173,7 @@ class Fit:
             return self._with_loss(
                 asked.drop(columns="budget"), pd.DataFrame(found).assign(flops=asked["budget"]), level
             )
-        return self._with_loss(asked, pd.DataFrame(found), level)
+        return self._with_loss(asked, pd.DataFrame(found).assign(**limits.counts), level)
 
     def best(
         self, at: Any = None, level: float = 0.9, *, ranges: Ranges | None = None, within: float = WITHIN
@@ -188,8 +188,8 @@ class Fit:
         for row in self.questions.given(asked):
             choice, names = self.questions.choice(row, ranges), list(self.questions.free(row, ranges).ranges)
             found.append({name: float(choice.best[name][0]) for name in names})
-            for side, name in enumerate(names):
-                found[-1] |= choice.profile(side).ranges(name, level, within)
+            for name in names:
+                found[-1] |= choice.ranges(name, level, within)
         return self._with_loss(asked, pd.DataFrame(found, asked.index), level)
 
     def contrast(self, at: Any, new: Any, old: Any, level: float = 0.9) -> pd.DataFrame:

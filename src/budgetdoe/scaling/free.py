@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, unknown
+from budgetdoe.scaling.edges import Edge
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.tables import Columns
 
@@ -27,7 +28,7 @@ class FreeColumns:
 
     ranges: Ranges
     total: float | None = None
-    edges: Mapping[str, Callable[[Columns], Array]] = field(default_factory=dict)
+    edges: Mapping[str, Edge] = field(default_factory=dict)
 
     @classmethod
     def of(cls, law: Law, runs: Columns, given: Mapping[str, float], ranges: Ranges | None) -> FreeColumns:
@@ -68,7 +69,7 @@ class FreeColumns:
 
     def stable(self, columns: Columns) -> dict[str, Array]:
         """These runs, with no free column past its edge."""
-        return {**columns, **{name: np.minimum(columns[name], edge(columns)) for name, edge in self.edges.items()}}
+        return {**columns, **{name: np.minimum(columns[name], edge.safe(columns)) for name, edge in self.edges.items()}}
 
     def _mixtures(self, points: Array) -> Array:
         """Shares in their ranges that sum to the total: all move toward their lower or upper limits in proportion."""

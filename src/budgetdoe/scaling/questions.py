@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,9 @@ from budgetdoe.inputs import Array
 from budgetdoe.scaling import tables
 from budgetdoe.scaling.allocation import Allocation, Limits
 from budgetdoe.scaling.choosing import Choice, Posterior
+from budgetdoe.scaling.edges import Edge
 from budgetdoe.scaling.free import FreeColumns, Ranges
-from budgetdoe.scaling.tables import Columns, Compute
+from budgetdoe.scaling.tables import Compute
 from budgetdoe.scaling.tuning import Bowl
 
 FARTHEST_DOWN, FARTHEST_UP = 1e6, 1e12  # of a forecast, as factors on the compute of the runs
@@ -96,7 +97,7 @@ class Questions:
         return replace(free, edges={name: edge for name, edge in self._edges.items() if name in free.ranges})
 
     @cached_property
-    def _edges(self) -> dict[str, Callable[[Columns], Array]]:
+    def _edges(self) -> dict[str, Edge]:
         law = self.posterior.law
         if not isinstance(law.bowl, Bowl) or not len(self.diverged):
             return {}

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -18,6 +17,7 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, positive
 from budgetdoe.scaling.constants import TuningConstants
+from budgetdoe.scaling.edges import Edge
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.priors import Belief
 from budgetdoe.scaling.screening import first_fit
@@ -88,31 +88,33 @@ class Bowl:
         uphill = self._climb(parameters, columns)[2][:, index]
         return self.constants.wobble * uphill / self.law.misfit.size
 
-    def edges(self, estimate: Array, healthy: Columns, diverged: Columns) -> dict[str, Callable[[Columns], Array]]:
+    def edges(self, estimate: Array, healthy: Columns, diverged: Columns) -> dict[str, Edge]:
         """For each tuned column that diverges before it is at its best: the highest safe value, as a power law."""
         scales = np.vstack([self.scales(healthy), self.scales(diverged)]).round(2)
         failed = pd.Series(np.arange(len(scales)) >= len(healthy[self.names[0]]))
-        found: dict[str, Callable[[Columns], Array]] = {}
+        found: dict[str, Edge] = {}
         for name, centre in zip(self.names, self.parts(estimate)[0], strict=True):
-            values, rows, safe = pd.Series(np.append(healthy[name], diverged[name])), [], []
+            values = pd.Series(np.append(healthy[name], diverged[name]))
+            rows, safe, steps = [], [], []
             for scale, members in failed.groupby(list(scales.T)):
                 holds = members.groupby(values).mean() < 0.5
                 if holds.any() and not holds.iloc[-1]:
                     rows.append(scale)
-                    safe.append(np.log(holds.index[holds][-1]))
+                    last = np.flatnonzero(holds)[-1]
+                    safe.append(np.log(holds.index[last]))
+                    steps.append(np.log(holds.index[last + 1]) - safe[-1])
             if rows and np.mean(np.array(rows) @ centre - safe) > 0:
                 # Each edge is known to about a step of the grid, and the powers as well as any others.
                 usual = np.array([0, *(_usual_power(name, each) for each in _scale_columns(self.law))])
                 prior = np.eye(len(usual))[1:] * EDGE_SPREAD / POWER_SPREAD
-                powers = np.linalg.lstsq(np.vstack([rows, prior]), np.append(safe, prior @ usual))[0]
+                regressors = np.vstack([rows, prior])
+                powers = np.linalg.lstsq(regressors, np.append(safe, prior @ usual))[0]
                 # It is an edge only if healthy runs stop there, and most of the diverged ones are past it.
                 excess = np.log(values) - scales @ powers
                 if excess[~failed].quantile(0.98) < 2 * EDGE_SPREAD and excess[failed].median() > 0:
-                    found[name] = partial(self._power_law, powers)
+                    covariance = EDGE_SPREAD**2 * np.linalg.inv(regressors.T @ regressors)
+                    found[name] = Edge(self.scales, powers, covariance, float(np.median(steps)))
         return found
-
-    def _power_law(self, powers: Array, columns: Columns) -> Array:
-        return np.exp(self.scales(columns) @ powers)
 
     @property
     def count(self) -> int:
