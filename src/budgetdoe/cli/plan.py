@@ -97,6 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
         **given,
     )
     own = read(arguments.score)
+    sweeps.amend_readings(arguments, sweep.start.options)
     with output.progress() as show:
         show("planning")
         if arguments.detect is not None:

@@ -14,6 +14,8 @@ from budgetdoe.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from budgetdoe.scaling.options import Options
+
 
 def quantities(text: str) -> list[float]:
     """The argument type of numbers separated by commas."""
@@ -98,8 +100,17 @@ def table_rules(arguments: argparse.Namespace, *kept: str) -> dict[str, Any]:
 
 def results(arguments: argparse.Namespace) -> pd.DataFrame:
     """The runs to be fitted, which need a loss unless other outcomes are named."""
+    from budgetdoe.scaling.options import Options
+
     required = () if asked(arguments).keys() & {"metric", "losses"} else ("loss",)
-    return reading.runs(arguments, arguments.runs, required=required, **table_rules(arguments))
+    table = reading.runs(arguments, arguments.runs, required=required, **table_rules(arguments))
+    amend_readings(arguments, Options.of(**asked(arguments)).read(table, None)[2])
+    return table
+
+
+def amend_readings(arguments: argparse.Namespace, settled: Options) -> None:
+    """Keep the lines on how the files were read true, now that these options have found the amount in them."""
+    arguments.readings = [settled.amended(each) for each in arguments.readings]
 
 
 def counter(show: Callable[[str], None], what: str) -> Callable[[int, int], None]:

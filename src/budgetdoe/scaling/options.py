@@ -97,7 +97,12 @@ class Options:
         """A checked table of results, how it was read, and these options settled for it."""
         table, reading = as_runs(rows, columns, required=() if self.outcomes else ("loss",), **self.table_rules())
         table = tables.as_table(table, "runs")
-        return table, reading, self.settled(table, reading)
+        settled = self.settled(table, reading)
+        return table, settled.amended(reading), settled
+
+    def amended(self, reading: Reading) -> Reading:
+        """The reading, with the amount no longer called ignored: one that nobody named is found only afterwards."""
+        return replace(reading, ignored=tuple(name for name in reading.ignored if name != self.x))
 
     def settled(self, table: pd.DataFrame, reading: Reading, unused: Sequence[str] = ()) -> Options:
         """With the law or the amount that this table calls for, unless the user has named one or it is `unused`."""
