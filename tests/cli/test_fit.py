@@ -56,7 +56,9 @@ def test_one_amount_serves_fit_plan_and_backtest(capsys, tmp_path):
 
     def answer(*arguments):
         assert main([*map(str, arguments), "--json"]) == 0
-        return json.loads(capsys.readouterr().out)
+        printed = capsys.readouterr()
+        assert "11 runs" in printed.err and "Ignored" not in printed.err
+        return json.loads(printed.out)
 
     for named in ([], ["--x", "examples"]):
         result = answer("fit", curve, *named, "--at", "1M", "--loss", 0.08, "--plot", tmp_path / "curve.png")
@@ -109,3 +111,20 @@ def test_scores_and_further_losses(ask):
     (forecast,) = ask(runs, "--metric quiz --chance 0.25 --losses code", "--at 2B,100B --optimal 1e22")[0]["forecasts"]
     assert forecast["code"] == pytest.approx(forecast["loss"] / 2, rel=1e-3)
     assert forecast["lower"] < 0.25 + 0.6 / (1 + (forecast["loss"] / 2.6) ** 8) < forecast["upper"]
+
+
+@pytest.mark.parametrize("kept", [["loss"], []])
+def test_the_draws_hold_the_scores(ask, kept):
+    runs = pd.read_csv(SWEEP).query("loss < 7").eval("quiz = 0.25 + 0.6 / (1 + (loss / 2.6) ** 8)")
+    questions = "--at 2B,100B --draws draws.csv"
+    (forecast,) = ask(runs[["params", "tokens", "quiz", *kept]], "--metric quiz --chance 0.25", questions)[0][
+        "forecasts"
+    ]
+    drawn = pd.read_csv("draws.csv")
+    assert drawn.drawn_quiz.median() == pytest.approx(forecast["quiz"], abs=0.01)
+    assert 0.85 < drawn.drawn_quiz.between(forecast["lower"], forecast["upper"]).mean() < 0.99
+    if kept:
+        assert drawn.drawn_quiz.mean() == pytest.approx(
+            (0.25 + 0.6 / (1 + (drawn.drawn_loss / 2.6) ** 8)).mean(), abs=0.02
+        )
+        assert drawn.drawn_quiz.corr(drawn.drawn_loss) < -0.2

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 LIMITS = ("unique_tokens", "max_params", "max_tokens", "served_tokens", "cost", "given")
 OF_CHOICES = ("ranges", "within")
+DRAWS = 1000  # of each forecast, for --draws
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -138,6 +139,14 @@ def _pairs(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes
     return arguments.contrast or [[new, labels[0]] for new in labels[1:]]
 
 
+def _draws(fitted: scaling.Fit | scaling.Outcomes, runs: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """A row for each draw of each run, with a column for each outcome."""
+    drawn = fitted.draws(runs, DRAWS, seed=seed)
+    by_outcome = drawn if isinstance(drawn, dict) else {"loss": drawn}
+    rows = runs.iloc[list(range(len(runs))) * DRAWS].assign(draw=[i for i in range(DRAWS) for _ in runs.index])
+    return rows.assign(**{f"drawn_{name}": values.ravel() for name, values in by_outcome.items()})
+
+
 def _write(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes, found: dict[str, Any]) -> None:
     forecasts = found["forecasts"]
     if arguments.save:
@@ -145,11 +154,7 @@ def _write(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes
     if arguments.out:
         output.write_table(arguments, forecasts.rename(columns={"loss": "forecast"}), arguments.out)
     if arguments.draws:
-        runs = fitted.law.runs(forecasts)
-        draws = _of_loss(fitted).draws(runs, seed=arguments.seed)
-        rows = runs.iloc[list(range(len(runs))) * len(draws)]
-        table = rows.assign(draw=[i for i in range(len(draws)) for _ in runs.index], drawn_loss=draws.ravel())
-        output.write_table(arguments, table, arguments.draws)
+        output.write_table(arguments, _draws(fitted, fitted.law.runs(forecasts), arguments.seed), arguments.draws)
     if arguments.plot:
         marked = {name: found[name] if len(found[name]) else None for name in ("forecasts", "optimal", "best")}
         output.write_figure(arguments, plots.scaling.fit(fitted, level=arguments.level, **marked), arguments.plot)

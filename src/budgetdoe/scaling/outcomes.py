@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.columns import Reading
-from budgetdoe.inputs import Array
+from budgetdoe.inputs import Array, check_size, whole
 from budgetdoe.scaling import tables
 from budgetdoe.scaling.forecast import BLOCK, Fit
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.options import Options
-from budgetdoe.scaling.scores import Score
+from budgetdoe.scaling.scores import CURVE_POINTS, Score
 from budgetdoe.scaling.tables import Compute
 
 NODES = 15  # equally likely values of the loss, which carry its uncertainty to a score
@@ -74,6 +75,26 @@ class Outcomes:
             prefix = "" if list(self.scores) == [name] else f"{name}_"
             table = table.assign(**{name: centre, f"{prefix}lower": lower, f"{prefix}upper": upper})
         return table
+
+    def draws(self, table: Any, count: int = 1000, *, seed: int = 0) -> dict[str, Array]:
+        """Posterior draws of each outcome, without the noise of a run.
+
+        Args:
+            table: The runs, as for `predict`.
+            count: How many draws to make.
+            seed: The seed of the draws.
+
+        Returns:
+            For each outcome, a row for each draw and a column for each run. A score follows the loss of the same
+            draw. Further losses are drawn independently.
+        """
+        table = self._runs(table)
+        count = whole(count, "count", at_least=1)
+        seeds = itertools.count(whole(seed, "seed"))
+        drawn = {name: fitted.draws(table, count, seed=next(seeds)) for name, fitted in self.fits.items()}
+        check_size(count, max(len(table), CURVE_POINTS), "the draws", "Ask for fewer")
+        log_loss = np.log(next(iter(drawn.values()))) if drawn else self.log_losses(table).repeat(count, axis=0)
+        return drawn | {name: score.draws(log_loss, next(seeds)) for name, score in self.scores.items()}
 
     def summary(self, level: float = 0.9) -> dict[str, Any]:
         """As plain data: the summary of each loss, and each score's chance."""

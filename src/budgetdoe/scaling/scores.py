@@ -29,6 +29,8 @@ STAGES = (-0.5, -6.5, -5.0, -3.5, -2.0, 1.0, 2.5)
 UNSEEN_STAGE = -4.5  # the furthest that a score could have come without showing it
 SUDDEN = 3.0  # times as steep as usual: a score that is still at chance may yet rise abruptly
 TAKE_OFF = 45.0  # logits for each unit of log loss: about the most abrupt rise that is allowed for
+TAKE_OFF_EVERY = 10  # one in so many draws of a score at chance rises like that, so that a 90% range shows it
+CURVE_POINTS = 200  # losses at which a curve is drawn, and between which it is interpolated
 CLEAR = 0.03  # of the range above chance: a smaller rise over the runs is no sign of learning
 
 
@@ -69,16 +71,30 @@ class Score:
 
     def interval(self, log_loss: Array, level: float) -> Array:
         """Rows of forecast, lower and upper, from rows of equally likely values of the log loss."""
-        from scipy.special import expit
-
         each = [self.posterior.forecast({LOG_LOSS: values}) for values in log_loss]
         centres, weights, means, sds = zip(*each, strict=True)
         pooled = Moments(np.mean(centres, axis=0), np.hstack(weights) / len(each), np.vstack(means), np.vstack(sds))
         band = pooled.interval(level)
         if self.notes:  # nothing rules out that it takes off just past the runs
-            risen = expit(TAKE_OFF * (self.least_log_loss - log_loss.min(axis=0)) + UNSEEN_STAGE)
-            band[2] = np.maximum(band[2], self.chance / self.full + (1 - self.chance / self.full) * risen)
+            band[2] = np.maximum(band[2], self._taking_off(log_loss.min(axis=0)))
         return self.full * np.clip(band, 0, 1)
+
+    def draws(self, log_loss: Array, seed: int) -> Array:
+        """Joint draws of the score: each row of log losses is read off its own draw of the curve."""
+        grid = np.linspace(log_loss.min(), log_loss.max() + UNIT, CURVE_POINTS)
+        curves = self.posterior.draws({LOG_LOSS: grid}, len(log_loss), seed, smooth=True)
+        drawn = np.array([np.interp(row, grid, curve) for row, curve in zip(log_loss, curves, strict=True)])
+        if self.notes:
+            sudden = slice(TAKE_OFF_EVERY - 1, None, TAKE_OFF_EVERY)
+            drawn[sudden] = np.maximum(drawn[sudden], self._taking_off(log_loss[sudden]))
+        return self.full * np.clip(drawn, 0, 1)
+
+    def _taking_off(self, log_loss: Array) -> Array:
+        """The share of the full score that is reached if it rises abruptly just past the runs."""
+        from scipy.special import expit
+
+        risen = expit(TAKE_OFF * (self.least_log_loss - log_loss) + UNSEEN_STAGE)
+        return self.chance / self.full + (1 - self.chance / self.full) * risen
 
 
 def _check_rising(name: str, chance: float, scores: Array, log_loss: Array, full: float) -> None:
