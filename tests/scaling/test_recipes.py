@@ -107,3 +107,10 @@ def test_a_new_recipe_is_planned_beside_a_finished_one(sweep):
 def test_bad_requests_are_named(sweep, truth, ask, message):
     with pytest.raises(bd.InputError, match=message):
         ask(rivals(sweep, truth, truth))
+
+
+@pytest.mark.parametrize("target", [(1e9, 2e10), 1.2e20])
+def test_a_plan_says_when_training_the_targets_costs_less(sweep, target):
+    candidates = sweep(ratios=(10, 40)).drop(columns="loss")
+    cheap, dear = (scaling.plan(budget, target, candidates, recipes=["A", "B"]) for budget in (2e20, 6e20))
+    assert "would cost 2.4e+20" in str(dear).replace("e20", "e+20") and "would cost" not in str(cheap)

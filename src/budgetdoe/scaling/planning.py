@@ -20,6 +20,7 @@ from budgetdoe.problem.constraints import Constraint
 from budgetdoe.problem.design import Design
 from budgetdoe.scaling import display, tables
 from budgetdoe.scaling.sweep import UNDERSPENT, Sweep
+from budgetdoe.scaling.targets import Exponent, OptimalSize
 from budgetdoe.solving.routes import solve
 
 EFFORT = 0.1  # the search settles early, and the rest would go on a bound that stays loose
@@ -109,7 +110,26 @@ class Plan(Design):
         aim = self.sweep.aim
         if aim.relative and aim.weights is None and self.sweep.start.options.x is None and self.error > 0.05:
             notes.append("These runs are far below the target, so the forecast will lean heavily on the prior.")
+        if (direct := self._cost_of_targets) < self.cost:
+            notes.append(
+                f"Training the target itself once with each recipe would cost {display.short(direct)}, which is less "
+                "than this plan. Those runs would show the gap directly, up to the noise between seeds."
+            )
         return tuple(notes)
+
+    @property
+    def _cost_of_targets(self) -> float:
+        """Of one run of each target with each recipe. Infinite if there are no such runs, or they have no price."""
+        sweep, law = self.sweep, self.sweep.fitted_law
+        if law.recipes is None or isinstance(sweep.target, OptimalSize | Exponent):
+            return np.inf
+        amount = (law.base or law).amount or "flops"
+        targets = tables.as_points(sweep.target, amount, sweep.start.compute, "the target")
+        each = [targets.assign(**{law.recipes.column: label}) for label in law.recipes.labels]
+        try:
+            return float(sweep.pricing.alone(pd.concat(each, ignore_index=True)).sum())
+        except InputError:  # the cost is a column that only the candidates have
+            return np.inf
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {
