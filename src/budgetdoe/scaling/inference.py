@@ -69,11 +69,21 @@ class Observations(NamedTuple):
         values, slopes = self.law.function(self.parameters(z, which), self.columns)
         return np.concatenate([slopes @ self.priors.roots[which], (self.observed - values)[..., None]], axis=-1)
 
+    def gram(self, z: Array, which: Array, scatter: Scatter, ratio: Array) -> Array:
+        """The Gram matrix of `rows`. It is turned to z after the sum over the runs, which saves a pass over them."""
+        values, slopes = self.law.function(self.parameters(z, which), self.columns)
+        rows = np.concatenate([slopes, (self.observed - values)[..., None]], axis=-1)
+        roots = self.priors.roots[which]
+        turn = np.zeros((len(roots), roots.shape[1] + 1, roots.shape[2] + 1))
+        turn[:, :-1, :-1] = roots
+        turn[:, -1, -1] = 1
+        return turn.swapaxes(-1, -2) @ scatter.gram(*scatter.split(rows), ratio) @ turn
+
     def modes(self, starts: Array, scatter: Scatter, ratio: Array, noise: Array) -> Array:
         """The likeliest z under each prior, given its sizes of misfit and noise."""
 
         def local(z: Array, which: Array) -> tuple[Array, ...]:
-            gram = scatter.gram(*scatter.split(self.rows(z, which)), ratio[which]) / noise[which, None, None] ** 2
+            gram = self.gram(z, which, scatter, ratio[which]) / noise[which, None, None] ** 2
             identity = np.tile(np.eye(z.shape[1]), (len(z), 1, 1))
             cost = (gram[:, -1, -1] + (z**2).sum(axis=1)) / 2
             return cost, z - gram[:, -1, :-1], gram[:, :-1, :-1] + identity, identity
