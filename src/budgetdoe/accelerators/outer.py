@@ -96,8 +96,12 @@ class Approximation:
         limits = Limits(gap, seconds, self.nodes, not feasible, work.checks_within(form, allowance))
         answer = solve_checked(form, limits, start, self.solver)
         if answer.values is None:
-            self.nodes *= 2
+            self.search_deeper()
         return answer, seconds if time.perf_counter() - started >= seconds else work.mixed_integer_program(form, answer)
+
+    def search_deeper(self) -> None:
+        """Give later solves twice the nodes."""
+        self.nodes = min(2 * self.nodes, work.MOST_MASTER_NODES)
 
 
 def prove(incumbent: Incumbent, relaxation: Relaxation, stop: StopRule, solver: str | None = None) -> Iterator[float]:
@@ -134,7 +138,7 @@ def prove(incumbent: Incumbent, relaxation: Relaxation, stop: StopRule, solver: 
                 if answer.bound >= answer.values[approximation.places[0].variance] * (1 - 2 * gap - 1e-6):
                     approximation.exclude(answer.values)  # tangents can teach no more about this design
                 else:
-                    approximation.nodes *= 2
+                    approximation.search_deeper()
         if answer.bound > 0:
             incumbent.prove(min(math.log(answer.bound), incumbent.cutoff))
         yield seconds + work.cuts(approximation.master.entries - entries)

@@ -169,5 +169,6 @@ def _planes(criterion: CompiledCriterion, counts: Array, split: bool) -> list[Ta
 
 def _in_range(slopes: Array, most: Array) -> Array:
     """Rounding a tiny slope up only loosens a cut. It is left as it is where many runs would make that matter."""
-    least = np.minimum(10 * LEAST_SLOPE * slopes.max(), LEAST_SLOPE * (slopes * most).max() / most.clip(1e-300))
+    harmless = LEAST_SLOPE * (slopes * most).max() / np.where(most > 0, most, 1)
+    least = np.minimum(10 * LEAST_SLOPE * slopes.max(), harmless)
     return np.where((slopes > 0) & (most > 0), np.maximum(slopes, least), 0)

@@ -388,6 +388,7 @@ OUTER_CANDIDATES = 20_000  # left after removal by reduced cost
 CUT_NEIGHBOURS = 3  # designs next to each answer that get cuts too
 NEIGHBOUR_CUT_CANDIDATES = 80  # up to which those save more solves than they slow
 MASTER_NODES = 200  # for the first solves; doubled whenever a solve teaches nothing
+MOST_MASTER_NODES = 10**9  # HiGHS counts them in 32 bits
 NODE_WORK = 0.005  # reckoned seconds that a solve gets for each node that it is allowed
 LEAST_MASTER_WORK = 0.25  # and that it gets when the search's work is nearly spent
 MASTER_GUARD = 10.0  # seconds by the clock for one solve when there is no time limit

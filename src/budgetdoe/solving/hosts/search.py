@@ -129,7 +129,7 @@ class StageSearch:
         if not self.standing.closed:
             self.projected.search_near(x, self.switches)
         if not taught:
-            self.approximation.nodes *= 2
+            self.approximation.search_deeper()
         return taught
 
     def _try_new_switches(self) -> bool:
