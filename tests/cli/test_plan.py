@@ -25,6 +25,8 @@ def test_the_plan_filled_in_is_the_input_of_fit_and_of_the_next_round(capsys, tm
     (forecast,) = answer(capsys, "fit plan.csv --at 7B,2T")["forecasts"]
     assert forecast["lower"] < 1.69 + 406.4 / 7e9**0.34 + 410.7 / 2e12**0.28 < forecast["upper"]
     assert answer(capsys, "plan --budget 1e21 --target 7B,2T --completed plan.csv")["error"] < first["error"]
+    assert main(["plan", "--budget", "1e21", "--target", "1e23", "--completed", "plan.csv", "--out", "next.csv"]) == 0
+    assert "budgetdoe fit plan.csv next.csv" in capsys.readouterr().err
     assert main(["plan", "--budget", "1e21", "--target", "1e23", "--out", "plan.csv"]) == 2
     assert pd.read_csv("plan.csv").loss.notna().all()
 

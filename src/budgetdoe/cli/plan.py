@@ -122,9 +122,8 @@ def run(arguments: argparse.Namespace) -> None:
         output.write_report(arguments, reports.of_plan(plan, curve))
     output.report(arguments, data, text)
     if arguments.out:
-        output.note(
-            f"Wrote {arguments.out}. Fill in its loss column, then run: budgetdoe fit {arguments.out}{_flags(plan)}"
-        )
+        rounds = shlex.join(map(str, [*(arguments.completed or ()), arguments.out]))
+        output.note(f"Wrote {arguments.out}. Fill in its loss column, then run: budgetdoe fit {rounds}{_flags(plan)}")
 
 
 def _flags(plan: scaling.Plan) -> str:

@@ -44,7 +44,7 @@ def _choices(table: pd.DataFrame, within: float) -> str:
         lines += [f"Row {number}:"] if chosen and len(table) > 1 else []
         for name in chosen:
             lines.append(
-                f"  The best {name} lies in {_range(row, f'{name}_lower', f'{name}_upper')}. "
+                f"  The best value of {name} lies in {_range(row, f'{name}_lower', f'{name}_upper')}. "
                 f"{_range(row, f'{name}_from', f'{name}_to')} is within {100 * within:g}% of the best loss."
             )
     return "\n".join(lines)
