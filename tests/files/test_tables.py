@@ -224,3 +224,8 @@ def test_commas_in_words_beside_decimal_commas_part_nothing(tmp_path):
 def test_another_mark_in_a_cell_of_every_row_parts_nothing(tmp_path, cell):
     table = read(tmp_path, f"layers,gpus,seed\n4,{cell},1\n8,{cell},2\n")
     assert table.to_dict("list") == {"layers": [4, 8], "gpus": [cell] * 2, "seed": [1, 2]}
+
+
+def test_one_row_with_decimal_commas_under_a_title_with_a_comma(tmp_path):
+    (tmp_path / "one.csv").write_text("Ergebnisse, Januar\nx;y\n1,5;2,5\n")
+    assert read_table(tmp_path / "one.csv").to_dict("list") == {"x": [1.5], "y": [2.5]}
