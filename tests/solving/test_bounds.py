@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from oracle import check_evaluate, check_whole, few_runs_case, solve_without_walks
 
 import budgetdoe as bd
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.newton import relax
 from budgetdoe.solving.preparing import prepare
 
@@ -148,5 +148,5 @@ def test_relaxations_that_the_search_had_no_turn_for_are_begun_after_it():
 
 
 def test_a_relaxation_that_made_way_is_finished_if_it_may_be_the_tightest(monkeypatch):
-    monkeypatch.setattr(work, "PLAIN_TURN", 0.0)
+    monkeypatch.setattr(tuning, "PLAIN_TURN", 0.0)
     check_whole(few_runs_case(81), solve_without_walks)

@@ -10,7 +10,7 @@ import scipy.sparse
 from oracle import LINEAR, check_relaxed, check_whole, random_case
 
 import budgetdoe as bd
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.constructions import conference, hadamard
 from budgetdoe.problem import constraint_set, matrices
 
@@ -80,14 +80,14 @@ def test_the_steps_for_many_parameters_reach_the_same_design(criterion, monkeypa
     limits = [bd.RunCount(30), bd.Budget(random.uniform(1, 9, 300), 120), bd.MaxRepeats(2)]
     problem = bd.Problem(random.normal(size=(300, 6)), criterion=criterion, constraints=limits)
     usual = bd.solve(problem, integer=False)
-    monkeypatch.setattr(work, "MANY_PARAMETERS", 0)
+    monkeypatch.setattr(tuning, "MANY_PARAMETERS", 0)
     large = bd.solve(problem, integer=False)
     assert (large.status, large.value) == ("optimal", pytest.approx(usual.value, rel=2e-6))
     assert bd.solve(problem, effort=0.05).counts.sum() == 30
 
 
 def test_a_tiny_time_limit_gives_a_design_with_many_parameters(monkeypatch):
-    monkeypatch.setattr(work, "TIMED_GRACE", 0)  # as if the first step had taken it all
+    monkeypatch.setattr(tuning, "TIMED_GRACE", 0)  # as if the first step had taken it all
     rows = np.random.default_rng(0).normal(size=(600, 120))
     assert bd.solve(bd.Problem(rows, constraints=[bd.RunCount(150)]), time_limit=1e-4).counts.sum() == 150
 

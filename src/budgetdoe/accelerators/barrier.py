@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.steps import TINY, Iterate, appeal
 from budgetdoe.compiled.polytope import Polytope, top
 from budgetdoe.criteria.compiled import Tangent
@@ -38,8 +38,8 @@ class Barrier:
         self.high = np.append(polytope.most, polytope.upper)
         self.values = np.append(start.counts, polytope.matrix @ start.counts).clip(self.low, self.high)
         self.duals = start.duals
-        self.softness = work.FIRST_SOFTNESS
-        self.entering = max(work.BARRIER_ENTERING * criterion.width, work.FEWEST_BARRIER_ENTERING)
+        self.softness = tuning.FIRST_SOFTNESS
+        self.entering = max(tuning.BARRIER_ENTERING * criterion.width, tuning.FEWEST_BARRIER_ENTERING)
 
         wish = self._wish_to_move(start.tangent)
         between = int(np.count_nonzero(wish == np.inf))
@@ -62,23 +62,23 @@ class Barrier:
 
     def steps(self, gap: float) -> Iterator[Iterate]:
         """Goes on until the softness is below `gap` and nothing is left to correct, or rounding stops the steps."""
-        last_softness = work.LAST_SOFTNESS * gap
+        last_softness = tuning.LAST_SOFTNESS * gap
         error = math.inf  # the Newton decrement over the softness
         corrections = 0
         seconds = 0.0
         with contextlib.suppress(np.linalg.LinAlgError, FloatingPointError):
-            for _ in range(work.BARRIER_STEPS):
+            for _ in range(tuning.BARRIER_STEPS):
                 counts = self.values[: self.size].copy()
                 tangent = self._softened(self.criterion, self.softness).tangent(counts)
                 yield Iterate(counts, tangent, self.duals, seconds + work.tangent(self.criterion, self.size))
                 seconds = work.barrier_step(self.criterion, len(self.moving))
-                if len(self.moving) > work.BARRIER_CANDIDATES or corrections > work.MOST_CORRECTIONS:
+                if len(self.moving) > tuning.BARRIER_CANDIDATES or corrections > tuning.MOST_CORRECTIONS:
                     return
                 wish = self._wish_to_move(tangent)
                 wish[wish == np.inf] = -np.inf
-                lacking = wish.max() > max(self.softness, min(error, 1) * work.SCORE_NOISE)
-                if error < work.CENTRED and (lacking or self.softness > last_softness):
-                    lower = max(self.softness * work.SOFTNESS_FALL, last_softness)
+                lacking = wish.max() > max(self.softness, min(error, 1) * tuning.SCORE_NOISE)
+                if error < tuning.CENTRED and (lacking or self.softness > last_softness):
+                    lower = max(self.softness * tuning.SOFTNESS_FALL, last_softness)
                     self._advance(tangent, wish, self.softness if lacking else lower)
                     error = math.inf
                     corrections = 0
@@ -150,7 +150,7 @@ class Barrier:
 
         length = _longest(distances, widening)
         level = merit(0) + ROUNDING + fixed * weight  # the steered have no barrier here to pay for their moves
-        while length > work.SHORTEST_STEP and merit(length) > level:
+        while length > tuning.SHORTEST_STEP and merit(length) > level:
             length /= 2
 
         self.values[index] = here + length * change
@@ -162,7 +162,7 @@ class Barrier:
         kept = steered[self._distances(steered).all(axis=0)]
         self.forces[:, kept] = weight / self._distances(kept)
         self.moving = np.union1d(free, kept)
-        return abs((downhill - duals @ rows[:, fixed:]) @ change[fixed:]) if length > work.FULL_STEP else math.inf
+        return abs((downhill - duals @ rows[:, fixed:]) @ change[fixed:]) if length > tuning.FULL_STEP else math.inf
 
     def _tangents(self, candidates: Array) -> Callable[[Array, float], Tangent]:
         """A function from the counts of these candidates, and a softness, to a tangent that has them first."""
@@ -195,7 +195,7 @@ class Barrier:
 def _longest(values: Array, changes: Array) -> float:
     """The longest step, up to 1, that leaves positive values safely so."""
     falls = np.divide(-changes, values, out=np.zeros(values.shape), where=values > 0)
-    return work.TO_BOUNDARY / max(falls.max(initial=0), work.TO_BOUNDARY)
+    return tuning.TO_BOUNDARY / max(falls.max(initial=0), tuning.TO_BOUNDARY)
 
 
 def _newton_system(

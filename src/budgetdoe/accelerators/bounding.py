@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.newton import Relaxation, is_large
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.lifting import block_effects, lifted, with_total
@@ -46,7 +46,7 @@ class Root:
 
     def __init__(self, incumbent: Incumbent, effort: float = 1.0) -> None:
         self.incumbent = incumbent
-        self.allowed = work.ROOT_WORK * effort
+        self.allowed = tuning.ROOT_WORK * effort
         self.spent = 0.0
         criterion = incumbent.compiled.criterion
         polytope = incumbent.compiled.polytope
@@ -61,9 +61,9 @@ class Root:
     def head_start(self) -> float:
         """Reckoned seconds for the first relaxation to become worth rounding."""
         if not self.guide.is_large:
-            return work.HEAD_START
+            return tuning.HEAD_START
         size = len(self.guide.counts)
-        return min(work.HEAD_START_TANGENTS * work.tangent(self.guide.criterion, size, size), work.ROOT_WORK)
+        return min(tuning.HEAD_START_TANGENTS * work.tangent(self.guide.criterion, size, size), tuning.ROOT_WORK)
 
     @property
     def own_gap(self) -> float:
@@ -74,7 +74,7 @@ class Root:
     @property
     def is_uninformed(self) -> bool:
         """Whether the bound is still far from what a relaxation that takes some time will make it."""
-        return (self.guide.is_large or len(self._unfinished) > 1) and self.own_gap > work.UNINFORMED
+        return (self.guide.is_large or len(self._unfinished) > 1) and self.own_gap > tuning.UNINFORMED
 
     def start(self) -> None:
         """Raises if the constraints allow no design."""
@@ -94,7 +94,7 @@ class Root:
             near = np.append(latest, latest[:size].sum())[: len(relaxation.counts)] if form.counts_rank else None
             if not relaxation.start(near):
                 return  # whole runs are impossible, which the prover will explain
-            most_steps = work.RANK_STEPS if form.counts_rank else None
+            most_steps = tuning.RANK_STEPS if form.counts_rank else None
             yield from self._solve(relaxation, most_steps, counts_rank=form.counts_rank)
             latest = latest if form.counts_rank else relaxation.counts
             solved.append((form, relaxation))
@@ -105,7 +105,7 @@ class Root:
         for form, relaxation in solved:
             # A form with further columns is the better to branch on, even if it starts no higher.
             is_wider = len(relaxation.counts) > len(self.tightest.counts)
-            margin = -work.ROOT_ENOUGH if is_wider else self.incumbent.gap / 10
+            margin = -tuning.ROOT_ENOUGH if is_wider else self.incumbent.gap / 10
             if relaxation.bound > self.tightest.bound + margin:
                 self.form = form
                 self.tightest = relaxation
@@ -126,9 +126,9 @@ class Root:
 
     def _solve(self, relaxation: Relaxation, most_steps: int | None = None, *, counts_rank: bool) -> Iterator[float]:
         """One that ignores a rank that binds soon makes way for one that counts it."""
-        gap = min(work.ROOT_GAP, self.incumbent.gap / 10)
-        steps = relaxation.improve(gap, work.ROOT_WORK / work.BARRIER_PATH)
-        turn = math.inf if counts_rank else work.PLAIN_TURN
+        gap = min(tuning.ROOT_GAP, self.incumbent.gap / 10)
+        steps = relaxation.improve(gap, tuning.ROOT_WORK / tuning.BARRIER_PATH)
+        turn = math.inf if counts_rank else tuning.PLAIN_TURN
         return self._advance(relaxation, itertools.islice(steps, most_steps), turn)
 
     def _advance(self, relaxation: Relaxation, steps: Iterator[float], turn: float = math.inf) -> Iterator[float]:
@@ -137,7 +137,7 @@ class Root:
         self._unfinished.append((relaxation, steps))
         for seconds in steps:
             yield self._charged(relaxation, seconds)
-            enough = min((incumbent.loss - incumbent.bound) * work.ROOT_SHARE, work.ROOT_ENOUGH)
+            enough = min((incumbent.loss - incumbent.bound) * tuning.ROOT_SHARE, tuning.ROOT_ENOUGH)
             if incumbent.counts is not None and self.own_gap < enough:
                 break
             if self.spent > turn_ends and self._has_few_runs():
@@ -164,7 +164,7 @@ class Root:
         indicators = compiled.problem.constraint_set.indicator_count
         blocks = len(block_effects(compiled)[0])
         form = Form(criterion, polytope)
-        if (blocks or indicators) and len(polytope.lower) + 2 * (blocks + indicators) <= work.LIFTED_ROWS:
+        if (blocks or indicators) and len(polytope.lower) + 2 * (blocks + indicators) <= tuning.LIFTED_ROWS:
             form = Form(*lifted(compiled, criterion), has_indicators=True)
             yield form
         if counts_rank and not self.guide.is_large and not _fixes_count(polytope):
@@ -173,7 +173,7 @@ class Root:
         elif counts_rank and (form.has_indicators or not self.guide.tangent.convexity):
             yield form._replace(counts_rank=True)
         room = polytope.most - polytope.least
-        most_are_run = moves.sum() > work.OMISSION_SHARE * room.sum() and len(room) <= work.OMISSION_CANDIDATES
+        most_are_run = moves.sum() > tuning.OMISSION_SHARE * room.sum() and len(room) <= tuning.OMISSION_CANDIDATES
         if most_are_run and not (self.guide.is_large or form.has_indicators) and _rank_binds(criterion, room - moves):
             form = Form(criterion, polytope, counts_rank=True, by_omission=True)
             if form.within(polytope.least, polytope.most).tangent(polytope.most).convexity:

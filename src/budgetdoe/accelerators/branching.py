@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.bounding import Root
 from budgetdoe.accelerators.steps import moving_candidates, narrowed, newton_step
 from budgetdoe.compiled.incumbent import Incumbent
@@ -52,17 +52,17 @@ class Branching:
         relaxation = self.root.tightest
         while True:
             least, most = relaxation.narrowed(incumbent.cutoff)
-            if np.count_nonzero(most) <= work.BRANCHING_CANDIDATES:
+            if np.count_nonzero(most) <= tuning.BRANCHING_CANDIDATES:
                 break
-            yield work.Wait(work.RETRY)
+            yield work.Wait(tuning.RETRY)
         index = self.index = np.union1d(most.nonzero()[0], [0])
         self.further = np.flatnonzero(index >= incumbent.compiled.problem.candidate_count)  # indicators and the total
         criterion = self.root.form.criterion.take(index)
-        criterion = criterion.guarded(work.SINGULAR_NODE_PAD if criterion.partial else work.NODE_PAD)
+        criterion = criterion.guarded(tuning.SINGULAR_NODE_PAD if criterion.partial else tuning.NODE_PAD)
         self.form = self.root.form._replace(criterion=criterion, polytope=relaxation.polytope.take(index))
-        self.extra = work.NODE_ENTERING if self.form.counts_rank else max(criterion.width, work.NODE_ENTERING)
+        self.extra = tuning.NODE_ENTERING if self.form.counts_rank else max(criterion.width, tuning.NODE_ENTERING)
         counts = relaxation.counts[index]
-        tangent = None if self.form.counts_rank else criterion.guarded(work.START_PAD).tangent(counts)
+        tangent = None if self.form.counts_rank else criterion.guarded(tuning.START_PAD).tangent(counts)
         heap = [Node(incumbent.bound, 0, least[index], most[index], counts, relaxation.prices.duals, tangent)]
         node_cells = len(index) + criterion.width**2 / 2 * (tangent is not None)
         while heap and heap[0].bound < incumbent.cutoff:
@@ -71,7 +71,7 @@ class Branching:
             while stack:
                 self.seconds = work.CALLS / 2
                 for child in self._children(stack.pop()):
-                    if len(heap) * node_cells < work.STORED_CELLS:
+                    if len(heap) * node_cells < tuning.STORED_CELLS:
                         heapq.heappush(heap, child)
                     else:
                         stack.append(child)
@@ -94,18 +94,18 @@ class Branching:
             self.seconds += 2 * work.tangent(criterion, len(counts))
             if tangent.bound(polytope.price(tangent.scores, duals).ceiling) >= cutoff:
                 return []
-        for attempt in range(work.NODE_STEPS):
+        for attempt in range(tuning.NODE_STEPS):
             step = self._step(criterion, polytope, counts, tangent, duals)
             if step is None:
                 return []
             target, duals = step
-            highest = max(tangent.loss, cutoff) + (work.LATER_RISE if attempt else work.FIRST_RISE)
+            highest = max(tangent.loss, cutoff) + (tuning.LATER_RISE if attempt else tuning.FIRST_RISE)
             counts, tangent = _toward(criterion, counts, target, highest) or (counts, tangent)
             prices = polytope.price(tangent.scores, duals)
             bound = max(bound, tangent.bound(prices.ceiling))
             if bound >= cutoff:
                 return []
-            if counts is target and tangent.loss - bound <= work.SETTLED * (cutoff - tangent.loss):
+            if counts is target and tangent.loss - bound <= tuning.SETTLED * (cutoff - tangent.loss):
                 break  # a feasible point beats the cutoff, so more steps cannot close this node
         least, most = narrowed(polytope, tangent, prices, cutoff)
         fractional = ((np.abs(target - target.round()) > FRACTIONAL) & (least < most)).nonzero()[0]
@@ -139,7 +139,7 @@ class Branching:
             # Runs can adapt to any share of an indicator, or to any total, so those come first.
             return (fractional >= self.further[0]) * part * (1 - part)
         hessian = tangent.hessian(fractional)
-        hessian.flat[:: len(fractional) + 1] = (1 + work.DAMAGE_RIDGE) * np.abs(hessian.diagonal()) + 1e-30
+        hessian.flat[:: len(fractional) + 1] = (1 + tuning.DAMAGE_RIDGE) * np.abs(hessian.diagonal()) + 1e-30
         give = np.linalg.inv(hessian)
         freedom = give.diagonal()
         if self.form.polytope.main is not None:  # and they adapt only within the main row
@@ -159,7 +159,7 @@ class Branching:
         if size not in self.step_seconds:  # reckoning anew would take a twentieth of a small step
             self.step_seconds[size] = work.newton_step(criterion, len(counts), len(moving))
         self.seconds += self.step_seconds[size]
-        if len(moving) and (step := newton_step(tangent, polytope, counts, moving, work.NODE_RIDGE)):
+        if len(moving) and (step := newton_step(tangent, polytope, counts, moving, tuning.NODE_RIDGE)):
             return step
         self.seconds += work.linear_program(polytope)
         vertex = best_vertex(polytope, tangent.scores)
@@ -174,5 +174,5 @@ def _toward(criterion: CompiledCriterion, counts: Array, target: Array, highest:
                 return target, found
         except np.linalg.LinAlgError:
             pass
-        target = counts + work.BACKTRACK * (target - counts)
+        target = counts + tuning.BACKTRACK * (target - counts)
     return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.constructions import listed_two_level_designs
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.accelerators.starts import Disturber, nearly_whole, rounded
@@ -38,8 +38,8 @@ class Exchange:
             incumbent.offer(counts)
             yield work.rescoring(compiled.criterion, size)
         while True:
-            if not self.finished or (self.finished.bit_count() == 1 and size > work.POOL):  # after 1, 2, 4, ... walks
-                universe = self._universe(work.UNIVERSE if self.finished else work.FIRST_UNIVERSE)
+            if not self.finished or (self.finished.bit_count() == 1 and size > tuning.POOL):  # after 1, 2, 4, ... walks
+                universe = self._universe(tuning.UNIVERSE if self.finished else tuning.FIRST_UNIVERSE)
                 walk = Walk(incumbent, compiled.criterion, universe, self.random)
                 leader = (
                     None
@@ -50,7 +50,7 @@ class Exchange:
                 disturber = Disturber(compiled.problem.constraint_set, polytope, universe, self.random)
                 yield 10 * work.ELEMENT * size + work.tangent(compiled.criterion, len(universe))
             before = incumbent.loss
-            best = None if self.random.random() < work.FRESH else incumbent.counts
+            best = None if self.random.random() < tuning.FRESH else incumbent.counts
             fresh = best is None or best[universe].sum() < best.sum()
             if best is None or fresh:
                 start = self._rounding(disturber, universe, walk.penalties.fixed_count)
@@ -62,7 +62,7 @@ class Exchange:
             disturber.close_indicators(start)
             yield disturber.seconds
             disturber.seconds = 0.0
-            if leader and (fresh or self.random.random() < work.LED):
+            if leader and (fresh or self.random.random() < tuning.LED):
                 yield from self._run(leader, start, barred)
                 if leader.best_counts is not None:
                     start = leader.best_counts[:-1]
@@ -86,7 +86,7 @@ class Exchange:
     def _rounding(self, disturber: Disturber, universe: Array, keep_count: bool) -> Array:
         polytope = disturber.polytope
         counts = self.relaxation.counts[universe]
-        if len(polytope.lower) > work.ROUNDED_ROWS:
+        if len(polytope.lower) > tuning.ROUNDED_ROWS:
             counts = nearly_whole(polytope, counts, self.random)
             disturber.seconds += work.linear_program(polytope)
         disturber.seconds += work.CALLS + work.ROUNDING_ONE * np.count_nonzero(counts % 1)

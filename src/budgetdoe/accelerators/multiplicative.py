@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.steps import TINY, Iterate
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.criteria.single import CompiledCriterion
@@ -29,7 +29,7 @@ def multiplicative_steps(criterion: CompiledCriterion, polytope: Polytope, start
     loss = np.inf  # `start` may break the rows, so the first step is always taken
     length = 1.0
     streak = 0
-    for _ in range(work.MULTIPLICATIVE_STEPS):
+    for _ in range(tuning.MULTIPLICATIVE_STEPS):
         worth = np.maximum(tangent.scores, np.abs(duals @ polytope.matrix))
         rates = length / (worth + SPECK * worth.max())
         carried = extra * momentum ** (streak / (streak + 3))
@@ -42,13 +42,13 @@ def multiplicative_steps(criterion: CompiledCriterion, polytope: Polytope, start
             tangent = found
             duals = trial_duals
             loss = found.loss
-            length = min(length * work.STEP_GROWTH, work.LONGEST_STEP)
+            length = min(length * tuning.STEP_GROWTH, tuning.LONGEST_STEP)
         else:
             length /= 2
             streak = 0
         seconds = work.tangent(criterion, len(start), len(start)) + work.projection(polytope, evaluations)
         yield Iterate(polytope.least + extra, tangent, duals, seconds)
-        if length < work.SHORTEST_STEP:
+        if length < tuning.SHORTEST_STEP:
             return
 
 
@@ -93,7 +93,7 @@ class _Rows:
         prices = np.maximum(duals[self.row] / unit, self.lowest)
         evaluations = 1
         if len(prices):
-            options = {"maxiter": work.PROJECTION_STEPS, "ftol": 1e-15, "gtol": 1e-9}
+            options = {"maxiter": tuning.PROJECTION_STEPS, "ftol": 1e-15, "gtol": 1e-9}
             limits = Bounds(self.lowest, np.inf)
             found = minimize(dual_function, prices, jac=True, method="L-BFGS-B", bounds=limits, options=options)
             prices = found.x

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg.lapack import dgeqp3
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.barrier import Barrier
 from budgetdoe.accelerators.multiplicative import multiplicative_steps
 from budgetdoe.accelerators.steps import TINY, Iterate, moving_candidates, narrowed, newton_step
@@ -46,9 +46,9 @@ class Relaxation:
         self.prices = polytope.price(self.tangent.scores, np.zeros(len(polytope.lower)))
         self.duals = self.prices.duals
         self.bound = -math.inf
-        self.extra = max(2 * criterion.width, work.FEWEST_ENTERING)
+        self.extra = max(2 * criterion.width, tuning.FEWEST_ENTERING)
         self.working = np.arange(0)
-        self.has_many_rows = len(polytope.lower) > work.MANY_ROWS
+        self.has_many_rows = len(polytope.lower) > tuning.MANY_ROWS
         self.can_be_exact = criterion.softened(1.0).smooth and not self.has_many_rows  # to six digits or more
         self.is_large = is_large(criterion, polytope)
 
@@ -56,7 +56,7 @@ class Relaxation:
         """Find a feasible design, `near` these counts if any are given. False if there is none."""
         polytope = self.polytope
         self.bound = self.tangent.bound(self.prices.ceiling)
-        self.pad = work.FIRST_PAD
+        self.pad = tuning.FIRST_PAD
         if self.is_large:
             return self._start_at_vertex()
         if near is not None:
@@ -78,7 +78,7 @@ class Relaxation:
             moves[index.searchsorted(spread)] = True
             moving = (moves & (part.least < part.most)).nonzero()[0]
             tangent = self.criterion.padded(1.0).take(index).tangent(counts)
-            if len(moving) and (step := newton_step(tangent, part, counts, moving, work.FIRST_RIDGE)):
+            if len(moving) and (step := newton_step(tangent, part, counts, moving, tuning.FIRST_RIDGE)):
                 self.counts[index], self.duals = step
                 if self.duals.any():  # else no row binds yet, so the design needs many more candidates
                     break
@@ -91,7 +91,7 @@ class Relaxation:
 
         The barrier is left out if each of its steps would be reckoned to take more than `longest_step`.
         """
-        rough = max(gap, work.ROUGH_GAP)
+        rough = max(gap, tuning.ROUGH_GAP)
         multiplicative = self._multiplicative(gap)
         if self.is_large:
             yield from self._follow(multiplicative, self.criterion, rough)
@@ -134,7 +134,7 @@ class Relaxation:
         return working[np.union1d(order[: len(columns)], top(self.tangent.scores[working] * room, self.extra // 2))]
 
     def _multiplicative(self, gap: float) -> Iterator[Iterate]:
-        criterion = self.criterion.guarded(gap * work.MULTIPLICATIVE_PAD)
+        criterion = self.criterion.guarded(gap * tuning.MULTIPLICATIVE_PAD)
         yield from multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
 
     def _follow(self, steps: Iterator[Iterate], criterion: CompiledCriterion, gap: float) -> Iterator[float]:
@@ -162,7 +162,7 @@ class Relaxation:
         """The counts, with those that together hold a hundredth of the design's worth put at their least."""
         worth = (self.counts - self.polytope.least) * self.tangent.scores.clip(0)
         order = worth.argsort()
-        specks = order[: worth[order].cumsum().searchsorted(work.ROUGH_GAP * worth.sum())]
+        specks = order[: worth[order].cumsum().searchsorted(tuning.ROUGH_GAP * worth.sum())]
         counts = self.counts.copy()
         counts[specks] = self.polytope.least[specks]
         return counts
@@ -171,31 +171,31 @@ class Relaxation:
         """Newton steps on a working set, then a tangent over all the candidates to choose the next."""
         size = len(self.counts)
         working = np.union1d(self.working, (self.counts > 0).nonzero()[0])
-        tolerance = work.FIRST_TOLERANCE
+        tolerance = tuning.FIRST_TOLERANCE
         left = math.inf  # the design's own gap, so that anyone can confirm it from the equivalence theorem
         stalled = 0
-        for _ in range(work.MAX_PASSES):
-            yield from self._descend(working, gap * work.FINEST_TOLERANCE if len(working) == size else tolerance, gap)
+        for _ in range(tuning.MAX_PASSES):
+            yield from self._descend(working, gap * tuning.FINEST_TOLERANCE if len(working) == size else tolerance, gap)
             self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
             self.prices = self.polytope.price(self.tangent.scores, self.duals)
             bound = self.tangent.bound(self.prices.ceiling)
             loss = _unpadded(self.tangent)
             stalled = (
                 stalled + 1
-                if loss - bound > (1 - work.PROGRESS) * left and loss > self.loss - work.PROGRESS * gap
+                if loss - bound > (1 - tuning.PROGRESS) * left and loss > self.loss - tuning.PROGRESS * gap
                 else 0
             )
             left = loss - bound
             self.loss = loss
             self.bound = max(self.bound, bound)
-            if left <= gap or stalled > work.STALLED_PASSES or self.is_large:
+            if left <= gap or stalled > tuning.STALLED_PASSES or self.is_large:
                 return
             yield work.CALLS + work.tangent(self.criterion, size)
             working = self._working_set()
-            tolerance = max(gap / 2, min(left, tolerance) ** 2 / 2, min(left, 1) * work.FINEST_TOLERANCE)
+            tolerance = max(gap / 2, min(left, tolerance) ** 2 / 2, min(left, 1) * tuning.FINEST_TOLERANCE)
 
     def _working_set(self) -> Array:
-        count = max(work.WORKING_SET * self.criterion.width, 4 * self.extra, work.SMALLEST_WORKING_SET)
+        count = max(tuning.WORKING_SET * self.criterion.width, 4 * self.extra, tuning.SMALLEST_WORKING_SET)
         if len(self.counts) <= 2 * count:
             return np.arange(len(self.counts))
         wish = self.tangent.scores + TINY
@@ -205,7 +205,7 @@ class Relaxation:
         support = (self.counts > 0).nonzero()[0]
         wish[support] = np.inf
         if not len(support):  # the scores of the reference design favour the outside, where few designs lie wholly
-            sample = np.random.default_rng(0).integers(len(wish), size=int(work.SAMPLED * count))
+            sample = np.random.default_rng(0).integers(len(wish), size=int(tuning.SAMPLED * count))
             wish[sample[self.polytope.most[sample] > 0]] = np.inf
         return np.sort(top(wish, count + len(support)))
 
@@ -217,7 +217,7 @@ class Relaxation:
         criterion = part.padded(self.pad)
         tangent = criterion.tangent(counts)
         damping = 1.0
-        for _ in range(work.MAX_STEPS):
+        for _ in range(tuning.MAX_STEPS):
             prices = polytope.price(tangent.scores, self.duals)
             left = tangent.offset + tangent.padding + prices.ceiling - 1
             if len(working) == len(self.counts):
@@ -229,19 +229,19 @@ class Relaxation:
                 continue
             if left <= tolerance:
                 return
-            moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, work.LEAST_APPEAL)
-            if len(moving) > work.QP_VARIABLES:
+            moving = moving_candidates(polytope, counts, tangent.scores, self.duals, self.extra, tuning.LEAST_APPEAL)
+            if len(moving) > tuning.QP_VARIABLES:
                 self.is_large = True
                 return
-            ridge = damping * min(max(left * work.RIDGE_SHARE, work.LEAST_RIDGE), work.MOST_RIDGE)
+            ridge = damping * min(max(left * tuning.RIDGE_SHARE, tuning.LEAST_RIDGE), tuning.MOST_RIDGE)
             step = newton_step(tangent, polytope, counts, moving, ridge)
             found = step and _line_search(criterion, counts, tangent, step[0])
             if not step or not found:
-                if (damping := damping * work.DAMPING_STEP) > work.MOST_DAMPING:
+                if (damping := damping * tuning.DAMPING_STEP) > tuning.MOST_DAMPING:
                     return
                 continue
             swapped = np.count_nonzero(np.abs(step[0] - counts) >= (polytope.most - polytope.least).clip(TINY))
-            self.extra = max(self.extra, min(int(swapped), work.MOST_SWAPPED))
+            self.extra = max(self.extra, min(int(swapped), tuning.MOST_SWAPPED))
             counts, tangent = found
             self.counts[working] = counts
             self.duals = step[1]
@@ -263,8 +263,8 @@ class Relaxation:
 def is_large(criterion: CompiledCriterion, polytope: Polytope) -> bool:
     """Whether the QP of a Newton step would have too many rows or variables."""
     return (
-        len(polytope.lower) > work.MANY_ROWS
-        or min(criterion.width, len(polytope.most) / work.POINTS_EACH) > work.MANY_PARAMETERS
+        len(polytope.lower) > tuning.MANY_ROWS
+        or min(criterion.width, len(polytope.most) / tuning.POINTS_EACH) > tuning.MANY_PARAMETERS
     )
 
 
@@ -284,11 +284,11 @@ def _line_search(
 ) -> tuple[Array, Tangent] | None:
     slope = tangent.scores @ (target - counts)
     length = 1.0
-    while length > work.SHORTEST_STEP:
+    while length > tuning.SHORTEST_STEP:
         trial = target if length == 1 else counts + length * (target - counts)
         try:
             found = criterion.tangent(trial)
-            if found.loss <= tangent.loss - work.ENOUGH_DESCENT * length * slope + 1e-12:
+            if found.loss <= tangent.loss - tuning.ENOUGH_DESCENT * length * slope + 1e-12:
                 return trial, found
         except np.linalg.LinAlgError:
             pass

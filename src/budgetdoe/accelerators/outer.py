@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.accelerators.tangents import PAD, GrowingForm, Place, Tangents
 from budgetdoe.backends.highs import Answer, Limits
@@ -29,11 +29,11 @@ MAX_COUNT = 1e9  # HiGHS can crash on integers with wider ranges, so those keep 
 
 def master_gap(wanted: float, left: float) -> float:
     """The gap to solve the master to, in a search that has `left` of its gap to close."""
-    return min(max(wanted / 4, left * work.MASTER_GAP_SHARE), work.LOOSEST_MASTER_GAP)
+    return min(max(wanted / 4, left * tuning.MASTER_GAP_SHARE), tuning.LOOSEST_MASTER_GAP)
 
 
 def seconds_for_one_solve(stop: StopRule) -> float:
-    return work.MASTER_GUARD * max(stop.effort, 1) if stop.remaining is None else stop.remaining
+    return tuning.MASTER_GUARD * max(stop.effort, 1) if stop.remaining is None else stop.remaining
 
 
 class Approximation:
@@ -44,7 +44,7 @@ class Approximation:
         self.places = places
         self.tangents = [Tangents(self.master, place) for place in places]
         self.solver = chosen_solver(form, solver)
-        self.nodes = work.MASTER_NODES
+        self.nodes = tuning.MASTER_NODES
         self._seen: set[tuple[int, bytes]] = set()
 
     def learn(self, number: int, counts: Array) -> bool:
@@ -57,11 +57,11 @@ class Approximation:
         if not compiled.integer:
             return True
         leaving = counts.nonzero()[0]
-        if len(leaving) and np.count_nonzero(self.master.form.most[columns]) <= work.NEIGHBOUR_CUT_CANDIDATES:
+        if len(leaving) and np.count_nonzero(self.master.form.most[columns]) <= tuning.NEIGHBOUR_CUT_CANDIDATES:
             changes = tangents.criterion.padded(PAD).exchanges(counts, leaving)[1]
             changes[np.arange(len(leaving)), leaving] = np.inf
             for source, target in zip(
-                *np.unravel_index(top(-changes.ravel(), work.CUT_NEIGHBOURS), changes.shape), strict=True
+                *np.unravel_index(top(-changes.ravel(), tuning.CUT_NEIGHBOURS), changes.shape), strict=True
             ):
                 tangents.cut(counts + np.bincount([leaving[source], target], [-1, 1], len(counts)))
         for single in compiled.criterion.singles():
@@ -92,7 +92,7 @@ class Approximation:
         if start is not None:
             start = np.pad(start, (0, form.width - len(start)), constant_values=np.nan)
         started = time.perf_counter()
-        allowance = min(self.nodes * work.NODE_WORK, max(stop.most_work - stop.work, work.LEAST_MASTER_WORK))
+        allowance = min(self.nodes * tuning.NODE_WORK, max(stop.most_work - stop.work, tuning.LEAST_MASTER_WORK))
         limits = Limits(gap, seconds, self.nodes, not feasible, work.checks_within(form, allowance))
         answer = solve_checked(form, limits, start, self.solver)
         if answer.values is None:
@@ -101,15 +101,15 @@ class Approximation:
 
     def search_deeper(self) -> None:
         """Give later solves twice the nodes."""
-        self.nodes = min(2 * self.nodes, work.MOST_MASTER_NODES)
+        self.nodes = min(2 * self.nodes, tuning.MOST_MASTER_NODES)
 
 
 def prove(incumbent: Incumbent, relaxation: Relaxation, stop: StopRule, solver: str | None = None) -> Iterator[float]:
     """Outer approximation of one problem, without the candidates that reduced costs rule out. Yields its work."""
     compiled = incumbent.compiled
     least, most = _box(incumbent, relaxation)
-    while np.count_nonzero(most) > work.OUTER_CANDIDATES:
-        yield work.Wait(work.RETRY)  # a better incumbent may yet remove enough
+    while np.count_nonzero(most) > tuning.OUTER_CANDIDATES:
+        yield work.Wait(tuning.RETRY)  # a better incumbent may yet remove enough
         least, most = _box(incumbent, relaxation)
     if most.max() > MAX_COUNT:
         return
@@ -169,9 +169,9 @@ def whole_conflict(constraint_set: ConstraintSet, stop: StopRule) -> Infeasible 
         if polytope.most.max(initial=0, where=polytope.most < np.inf) > MAX_COUNT or seconds <= 0:
             return False
         form = rules_as_arrays(some, polytope.least, polytope.most, integer=True)
-        return solve_checked(form, Limits(seconds=seconds, nodes=work.CONFLICT_NODES)).infeasible
+        return solve_checked(form, Limits(seconds=seconds, nodes=tuning.CONFLICT_NODES)).infeasible
 
-    if constraint_set.size <= work.OUTER_CANDIDATES and impossible(constraint_set):
+    if constraint_set.size <= tuning.OUTER_CANDIDATES and impossible(constraint_set):
         return diagnosis.conflict(constraint_set, impossible, integer=True)
     return None
 

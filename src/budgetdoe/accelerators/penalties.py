@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraint_set import ROUNDING
@@ -18,7 +18,7 @@ class Penalties:
 
     def __init__(self, compiled: CompiledProblem) -> None:
         constraint_set = self.constraint_set = compiled.problem.constraint_set
-        self.floors = [floor.guarded(work.WALK_PAD) for floor in compiled.floors.values()]
+        self.floors = [floor.guarded(tuning.WALK_PAD) for floor in compiled.floors.values()]
         exact = constraint_set.lower == constraint_set.upper
         # An exact run count is kept by the moves themselves, unless indicators must be emptied and refilled.
         counting = exact & (row_minima(constraint_set.matrix) == 1) & (row_sizes(constraint_set.matrix) == 1)
@@ -55,8 +55,8 @@ class Penalties:
         if len(unused := np.flatnonzero(typical == 0)):
             typical[unused] = row_sizes(self.all_rows[unused][:, universe]).clip(1e-100)
         self.usual = np.append(1 / max(counts.sum(), 1) / typical, np.ones(len(self.floors)))
-        self.lowest = self.usual * work.PRICE_RANGE[0]
-        self.usual[self.firm] = self.lowest[self.firm] = work.FIRM_PRICE * self.usual[self.firm]
+        self.lowest = self.usual * tuning.PRICE_RANGE[0]
+        self.usual[self.firm] = self.lowest[self.firm] = tuning.FIRM_PRICE * self.usual[self.firm]
         self.prices = self.usual
 
     def kinship(self, leaving: Array) -> Array:
@@ -106,8 +106,8 @@ class Penalties:
             penalty += price * (changes + (loss - FLOOR_MARGIN)).clip(0)
             broken = np.append(broken, loss > FLOOR_MARGIN)
         if adapt:
-            self.prices = self.prices * np.where(broken, work.PRICE_STEP, 1 / work.PRICE_STEP)
-            self.prices = self.prices.clip(self.lowest, self.usual * work.PRICE_RANGE[1])
+            self.prices = self.prices * np.where(broken, tuning.PRICE_STEP, 1 / tuning.PRICE_STEP)
+            self.prices = self.prices.clip(self.lowest, self.usual * tuning.PRICE_RANGE[1])
         return not broken.any(), penalty
 
     def set_up(self, counts: Array, leaving: Array, amount: int = 1) -> Array | None:

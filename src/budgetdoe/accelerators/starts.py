@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.single import CompiledCriterion
@@ -68,15 +68,15 @@ class Disturber:
         """Without the runs of one indicator in use, or of a few candidates; and where runs should not go at first."""
         least = self.polytope.least
         used = self.indicators @ (counts - least) > 0
-        if not used.any() or self.random.random() >= work.CLOSE_INDICATOR:
-            closing = (counts > least) & (self.random.random(len(counts)) < self.random.uniform(*work.DISTURBED))
+        if not used.any() or self.random.random() >= tuning.CLOSE_INDICATOR:
+            closing = (counts > least) & (self.random.random(len(counts)) < self.random.uniform(*tuning.DISTURBED))
             return np.where(closing, least, counts), closing
         closing = row_of(self.indicators, self.random.choice(np.flatnonzero(used)))
         unused = ~used & (self.indicators.sum(axis=1) > 0)
         way = self.random.random()
-        if way < work.TRANSPLANT and unused.any():
+        if way < tuning.TRANSPLANT and unused.any():
             return self._transplanted(counts, closing, np.flatnonzero(unused), criterion, duals), closing
-        if way < work.TRANSPLANT + work.MANAGE_WITHOUT:
+        if way < tuning.TRANSPLANT + tuning.MANAGE_WITHOUT:
             return np.where(closing, least, counts), closing | (1.0 * unused @ self.indicators > 0)
         return np.where(closing, least, counts), closing
 
@@ -107,7 +107,7 @@ class Disturber:
             self.seconds += work.CALLS + 5 * work.ELEMENT * (self.indicators.size + self.matrix.size + weights.size)
             if not len(blamed):
                 return
-            sizes = runs[blamed] * self.random.uniform(*work.CLOSING_NOISE, len(blamed))
+            sizes = runs[blamed] * self.random.uniform(*tuning.CLOSING_NOISE, len(blamed))
             closing = row_of(self.indicators, blamed[sizes.argmin()])
             counts[closing] = self.polytope.least[closing]
 
@@ -123,7 +123,7 @@ class Disturber:
         price = duals @ polytope.matrix
         starts = []
         merits = []
-        for indicator in self.random.permutation(unused)[: work.TRANSPLANT_TRIES]:
+        for indicator in self.random.permutation(unused)[: tuning.TRANSPLANT_TRIES]:
             members = np.flatnonzero(row_of(self.indicators, indicator))
             places = members[np.arange(len(runs)) * len(members) // len(runs)]
             start = np.where(closing, polytope.least, counts) + np.bincount(places, runs, len(counts))
@@ -131,4 +131,4 @@ class Disturber:
             support = np.flatnonzero(starts[-1])
             merits.append(criterion.take(support).tangent(starts[-1][support]).loss + price @ starts[-1])
             self.seconds += work.CALLS + work.tangent(criterion, len(support), len(support))
-        return starts[np.argsort(merits)[min(self.random.geometric(work.TRANSPLANT_GREED), len(starts)) - 1]]
+        return starts[np.argsort(merits)[min(self.random.geometric(tuning.TRANSPLANT_GREED), len(starts)) - 1]]

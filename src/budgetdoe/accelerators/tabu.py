@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.steps import appeal
 from budgetdoe.compiled.incumbent import Incumbent
@@ -47,7 +47,7 @@ class Walk:
         self.random = random
         self.index = np.append(universe, -1)
         self.criterion = criterion.take(self.index).guarded(
-            work.SINGULAR_WALK_PAD if criterion.partial else work.WALK_PAD
+            tuning.SINGULAR_WALK_PAD if criterion.partial else tuning.WALK_PAD
         )
         self.exact = criterion.exact
         self.penalties = Penalties(incumbent.compiled)
@@ -69,13 +69,13 @@ class Walk:
         if self.incumbent.counts is None:
             self.incumbent.offer_sparse(self.universe, start)
         self.barred = np.zeros((2, len(self.index)))  # the move until which a candidate may not gain, or lose, a run
-        self.barred[0, :-1] = work.FIRST_BAR * barred_at_first
-        self.tenure = min(self.random.uniform(*work.TENURE), len(self.index) / 3)
+        self.barred[0, :-1] = tuning.FIRST_BAR * barred_at_first
+        self.tenure = min(self.random.uniform(*tuning.TENURE), len(self.index) / 3)
         self.penalties.reset(self.universe, start)
-        moves = int(np.clip(3 * len(self.index) // (2 * work.POOL), *work.POOL_MOVES))
-        spread = min(int(np.count_nonzero(start)), work.LEAVING)
-        patience = max(np.clip(len(start) / 10, *work.PATIENCE), work.SPREAD_PATIENCE * spread**2)
-        while self.move - self.improved < (work.INDICATOR_PATIENCE if self.has_indicators else patience):
+        moves = int(np.clip(3 * len(self.index) // (2 * tuning.POOL), *tuning.POOL_MOVES))
+        spread = min(int(np.count_nonzero(start)), tuning.LEAVING)
+        patience = max(np.clip(len(start) / 10, *tuning.PATIENCE), tuning.SPREAD_PATIENCE * spread**2)
+        while self.move - self.improved < (tuning.INDICATOR_PATIENCE if self.has_indicators else patience):
             pool, frozen, seconds = self._pool(duals)
             yield seconds
             yield from self._moves(pool, frozen, moves)
@@ -96,17 +96,17 @@ class Walk:
         leaving = (counts > self.polytope.least).nonzero()[0]
         frozen = np.arange(0)
         seconds = work.CALLS / 10
-        if len(leaving) > work.LEAVING:
+        if len(leaving) > tuning.LEAVING:
             wish = appeal(self.polytope, self.criterion.tangent(counts).scores, duals)[leaving]
-            order = leaving[(wish + work.LEAVING_NOISE * self.random.standard_normal(len(leaving))).argsort()]
-            leaving, frozen = np.split(order, [work.LEAVING])
+            order = leaving[(wish + tuning.LEAVING_NOISE * self.random.standard_normal(len(leaving))).argsort()]
+            leaving, frozen = np.split(order, [tuning.LEAVING])
             frozen = frozen[frozen < size - 1]
             seconds += work.CALLS + work.tangent(self.criterion, size, len(order))
-        if size <= work.POOL * 3 // 2 or not len(leaving):
+        if size <= tuning.POOL * 3 // 2 or not len(leaving):
             return np.arange(size), frozen, seconds
         changes = self.criterion.exchanges(counts, leaving)[1]
         seconds += work.CALLS + work.move_table(self.criterion, len(leaving), size)
-        can_price = len(self.penalties.rows) * size <= work.PRICED
+        can_price = len(self.penalties.rows) * size <= tuning.PRICED
         if can_price:
             self.penalties.focus(self.index)
             if (penalty := self.penalties.after(counts, leaving, adapt=False)[1]) is not None:
@@ -117,10 +117,10 @@ class Walk:
         wish = -changes.min(axis=0)
         wish[leaving] = wish[counts >= self.polytope.most] = -np.inf
         if can_price:
-            targets = top(wish, work.POOL)
+            targets = top(wish, tuning.POOL)
         else:
             kinship = self.penalties.kinship(self.index[leaving])[self.index]
-            targets = np.append(top(wish, work.POOL // 4), np.lexsort([wish, kinship])[-work.POOL // 2 :])
+            targets = np.append(top(wish, tuning.POOL // 4), np.lexsort([wish, kinship])[-tuning.POOL // 2 :])
         return np.union1d(targets, np.append(leaving, size - 1)), frozen, seconds
 
     def _moves(self, pool: Array, frozen: Array, moves: int) -> Iterator[float]:
@@ -133,10 +133,10 @@ class Walk:
         criteria = self._focused(pool)
         leaving = int(np.count_nonzero(counts > least))
         each = work.move_table(self.criterion, leaving, len(pool)) + self.penalties.seconds(leaving, len(pool))
-        each += 0 if self.exact else work.exact_moves(self.criterion, work.SHORTLIST)
+        each += 0 if self.exact else work.exact_moves(self.criterion, tuning.SHORTLIST)
         seconds = work.CALLS + self.penalties.seconds(leaving, len(pool))
         for chance_in, chance_out in self.random.random((moves, 2)).tolist():
-            if (seconds := seconds + each * len(criteria)) > work.LONGEST_SILENCE:
+            if (seconds := seconds + each * len(criteria)) > tuning.LONGEST_SILENCE:
                 yield seconds
                 seconds = 0.0
             self.move += 1
@@ -147,7 +147,7 @@ class Walk:
             counts[move.target] += move.amount
             barred[0, move.source] = self.move + 2 + chance_in * self.tenure
             barred[1, move.target] = (
-                self.move + 1 + chance_out * (work.STAY_SHARE * np.count_nonzero(counts > least) + 1)
+                self.move + 1 + chance_out * (tuning.STAY_SHARE * np.count_nonzero(counts > least) + 1)
             )
             counts[-1] = 1
             barred[:, -1] = 0
@@ -204,7 +204,7 @@ class Walk:
 
         if not self.exact:
             guide = merits(changes)
-            short = top(-guide, work.SHORTLIST)
+            short = top(-guide, tuning.SHORTLIST)
             short = short[guide[short] < np.inf]
             changes = np.full(changes.shape, np.inf)
             if len(short):

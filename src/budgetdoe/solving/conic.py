@@ -10,7 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.backends.cvxpy_calls import STEP_FRACTIONS, run_cvxpy
 from budgetdoe.compiled.diagnosis import check_reachable
@@ -30,7 +30,7 @@ from budgetdoe.solving.options import Options
 
 def batch_size(criterion: CompiledCriterion) -> int:
     """How many candidates join a working set at once."""
-    return max(work.CONIC_ENTERING * criterion.width, work.FEWEST_CONIC_ENTERING)
+    return max(tuning.CONIC_ENTERING * criterion.width, tuning.FEWEST_CONIC_ENTERING)
 
 
 def solve_whole_model(incumbent: Incumbent, options: Options) -> Array:
@@ -57,20 +57,20 @@ def solve_working_set(incumbent: Incumbent, relaxation: Relaxation, options: Opt
     latest: Array = relaxation.counts
     stalls = 0
     with options.stop.catching_ctrl_c():
-        for _ in range(work.CONIC_ROUNDS):
-            index = np.arange(size) if size <= max(work.WHOLE_MODEL, 2 * len(index)) else index
+        for _ in range(tuning.CONIC_ROUNDS):
+            index = np.arange(size) if size <= max(tuning.WHOLE_MODEL, 2 * len(index)) else index
             before = incumbent.loss - incumbent.bound
             criterion = criterion.changed(methodcaller("watching", latest, batch))
             model, found = _solve_on(index, criterion, incumbent, options)
             options.reporter.report(incumbent.standing)
-            stalls = 0 if incumbent.loss - incumbent.bound < (1 - work.CONIC_PROGRESS) * before else stalls + 1
+            stalls = 0 if incumbent.loss - incumbent.bound < (1 - tuning.CONIC_PROGRESS) * before else stalls + 1
             if found:
                 prices = found
                 latest = np.bincount(index, model.counts.value.clip(0), size)
             else:
                 batch *= 4
             is_whole = len(index) == size and all(map(is_, criterion.singles(), compiled.criterion.singles()))
-            if incumbent.closed or options.stop.late or stalls > work.CONIC_STALLS or is_whole:
+            if incumbent.closed or options.stop.late or stalls > tuning.CONIC_STALLS or is_whole:
                 break
             reduced = prices.reduced * compiled.polytope.most
             reduced[index] = -np.inf

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.constructions import two_level_designs
 from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.regions.coordinates import Annealing, climbed, neighbours
@@ -48,7 +48,7 @@ class Search:
     def late(self) -> bool:
         """Whether there is only time for one more solve."""
         remaining = self.stop.remaining
-        return self.stop.interrupted or (remaining is not None and remaining <= work.TIME_MARGIN * self.slowest)
+        return self.stop.interrupted or (remaining is not None and remaining <= tuning.TIME_MARGIN * self.slowest)
 
     def spent(self, seconds: float) -> bool:
         return self.late() or (not self.stop.time_limit and seconds >= self.stop.effort * self.size)
@@ -81,13 +81,13 @@ class RelaxedSearch(Search):
         design, found = self.on(points, gap)
         seconds = 0.0
         with self.stop.catching_ctrl_c():
-            for step in work.ROUND_STEP ** np.arange(1, rounds + 1):
+            for step in tuning.ROUND_STEP ** np.arange(1, rounds + 1):
                 seconds += work.relaxed_round(len(found.points))
                 if self.spent(seconds) or not len(found.points):
                     break
                 loss = landscape.loss(found)
                 tidy, polished = self._tidied(found)
-                if len(tidy) > work.MANY_POINTS:
+                if len(tidy) > tuning.MANY_POINTS:
                     prices = [
                         getattr(design.usage.get(name), "gain", 0) or 0 for name in design.problem.constraint_set.names
                     ]
@@ -99,14 +99,14 @@ class RelaxedSearch(Search):
                 if landscape.loss(found) <= loss + gap:  # a solve that was cut short may be worse
                     design = latest
                     points = longer
-                if (polished or step < work.FINEST_STEP or not region.continuous.any()) and loss - landscape.loss(
+                if (polished or step < tuning.FINEST_STEP or not region.continuous.any()) and loss - landscape.loss(
                     found
                 ) <= gap:
                     break
         return design, points
 
     def design(self) -> Design:
-        design, points = self.refined(work.REGION_ROUNDS)
+        design, points = self.refined(tuning.REGION_ROUNDS)
         landscape = self.landscape
         found = Support.of(points, design.counts)
         gap = self.stop.gap
@@ -157,11 +157,11 @@ class WholeSearch(Search):
         """A list of points, the relaxed design on it if that is worth finding, and the bound on its loss."""
         stop = self.stop
         if self.problem.constraint_set.indicator_count or self._is_wide():
-            self.slowest = work.BOUND_SHARE * (stop.time_limit or 0)
+            self.slowest = tuning.BOUND_SHARE * (stop.time_limit or 0)
             return self.region.start, None, -math.inf
-        gap = stop.gap / 10 if self.size == 1 else work.WIDE_GAP
+        gap = stop.gap / 10 if self.size == 1 else tuning.WIDE_GAP
         share = self.options.nested(
-            quiet=True, gap=gap, time_limit=stop.time_limit and work.GUIDE_SHARE * stop.time_limit
+            quiet=True, gap=gap, time_limit=stop.time_limit and tuning.GUIDE_SHARE * stop.time_limit
         )
         guide = RelaxedSearch(self.problem, partial(self.solve, method="auto"), replace(share, solver=None))
         design, points = guide.refined(rounds=1)
@@ -172,8 +172,8 @@ class WholeSearch(Search):
     def _is_wide(self) -> bool:
         """Many parameters and few runs for each, so that the relaxed design would be slow, and a poor start."""
         compiled = self.landscape.compiled
-        many = work.WIDE_CONTINUOUS_PARAMETERS if self.region.continuous.any() else work.WIDE_PARAMETERS
-        return compiled.criterion.width >= max(many, most_runs(compiled.polytope) / work.FEW_RUNS)
+        many = tuning.WIDE_CONTINUOUS_PARAMETERS if self.region.continuous.any() else tuning.WIDE_PARAMETERS
+        return compiled.criterion.width >= max(many, most_runs(compiled.polytope) / tuning.FEW_RUNS)
 
     def _first(self, promising: Array, points: Array) -> tuple[Design, Support]:
         """Whole runs on a short list, or if that fails on a long one.
@@ -183,12 +183,12 @@ class WholeSearch(Search):
 
         def on(listed: Array) -> tuple[Design, Support]:
             left = self.stop.remaining
-            limit = None if left is None or left > 2 * self.size else max(left * work.SHORT_LIST_SHARE, 0.01)
-            options = self.options.nested(time_limit=limit, most_work=None if limit else work.SHORT_LIST_WORK)
+            limit = None if left is None or left > 2 * self.size else max(left * tuning.SHORT_LIST_SHARE, 0.01)
+            options = self.options.nested(time_limit=limit, most_work=None if limit else tuning.SHORT_LIST_WORK)
             design = self.solve(self.landscape.listed(listed), options, integer=True)
             return design, Support.of(listed, design.counts.astype(float))
 
-        sample = np.random.default_rng(self.options.seed).permutation(points)[: work.SHORT_LIST]
+        sample = np.random.default_rng(self.options.seed).permutation(points)[: tuning.SHORT_LIST]
         with contextlib.suppress(BudgetDoeError):
             design, found = on(np.unique(np.vstack([promising, sample]), axis=0))
             if self.landscape.allows(found):
@@ -213,9 +213,9 @@ class WholeSearch(Search):
         least = landscape.loss(best)
         # Among many ranges, a list that holds nothing better says little about the points that are not on it.
         enough = (
-            ideal - math.log1p(-self.stop.gap) if self.region.continuous.sum() <= work.COVERED_RANGES else -math.inf
+            ideal - math.log1p(-self.stop.gap) if self.region.continuous.sum() <= tuning.COVERED_RANGES else -math.inf
         )
-        multiple = 1 if landscape.compiled.criterion.smooth else work.MAXIMUM_WORK
+        multiple = 1 if landscape.compiled.criterion.smooth else tuning.MAXIMUM_WORK
         seconds = 0.0
         sweeps = 0
 
@@ -242,20 +242,20 @@ class WholeSearch(Search):
                     if loss < least + (1e-9 if is_simpler else -1e-12) and landscape.allows(design):
                         best = design
                         least = loss
-                sweeps = min(2 * sweeps + 4, work.MOST_SWEEPS)
+                sweeps = min(2 * sweeps + 4, tuning.MOST_SWEEPS)
         return best
 
     def _restarts(self, design: Support, random: np.random.Generator) -> Iterator[Support]:
         """Further designs to polish, which annealing would not reach."""
         size = len(design.points)
         compiled = self.landscape.compiled
-        if size <= work.FEW_POINTS and not Penalties(compiled).fixed_count:
+        if size <= tuning.FEW_POINTS and not Penalties(compiled).fixed_count:
             # With a run more or fewer at one point. Under a budget, the others must then move to make up for it.
-            for change in random.permutation(np.vstack([np.eye(size), -np.eye(size)]))[: work.RECOUNTS]:
+            for change in random.permutation(np.vstack([np.eye(size), -np.eye(size)]))[: tuning.RECOUNTS]:
                 yield Support.of(design.points, design.counts + change)
         # Under a maximum, single moves gain nothing. A polish that starts very soft gets far from anywhere.
         for _ in range(
-            0 if compiled.criterion.smooth or design.counts.sum() > work.POLISH_VARIABLES else work.SCATTERS
+            0 if compiled.criterion.smooth or design.counts.sum() > tuning.POLISH_VARIABLES else tuning.SCATTERS
         ):
             points = np.repeat(design.points, design.counts.astype(int), axis=0)
             anywhere = random.choice(self.region.start, (2, len(points))).mean(axis=0)

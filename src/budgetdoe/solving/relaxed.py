@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.compiled.diagnosis import check_reachable
 from budgetdoe.compiled.incumbent import Incumbent
@@ -35,11 +35,11 @@ def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
         draft.prove(relaxation.bound)
         return draft.standing()
 
-    allowed = math.inf if stop.time_limit else work.RELAXED_WORK * max(stop.effort, 1)
-    longest_step = (stop.time_limit or allowed) / work.BARRIER_PATH
+    allowed = math.inf if stop.time_limit else tuning.RELAXED_WORK * max(stop.effort, 1)
+    longest_step = (stop.time_limit or allowed) / tuning.BARRIER_PATH
     spent = 0.0
     with stop.catching_ctrl_c():
-        for seconds in relaxation.improve(incumbent.gap / 2 if direct else work.CONIC_START_GAP, longest_step):
+        for seconds in relaxation.improve(incumbent.gap / 2 if direct else tuning.CONIC_START_GAP, longest_step):
             options.reporter.report(standing)
             if stop.late or (spent := spent + seconds) > allowed:
                 break
@@ -54,10 +54,10 @@ def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
     elif stop.late or spent > allowed:
         return relaxation.prices.duals
     elif options.solver is None:
-        is_too_slow = work.conic_program(compiled.criterion) > work.CONIC_WORK * max(stop.effort, 1)
+        is_too_slow = work.conic_program(compiled.criterion) > tuning.CONIC_WORK * max(stop.effort, 1)
         if incumbent.closed or (direct and is_too_slow):
             return relaxation.prices.duals
     from budgetdoe.solving.conic import solve_working_set
 
-    guard = None if stop.time_limit else work.CONIC_GUARD * max(stop.effort, 1)
+    guard = None if stop.time_limit else tuning.CONIC_GUARD * max(stop.effort, 1)
     return solve_working_set(incumbent, relaxation, options.nested(time_limit=guard))

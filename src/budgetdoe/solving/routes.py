@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.backends.threads import one_thread
 from budgetdoe.compiled.certify import describe
 from budgetdoe.compiled.diagnosis import check_estimable
@@ -96,7 +96,7 @@ def _solve_listed(problem: Problem, options: Options, *, integer: bool, method: 
     if method == "cvxpy":
         from budgetdoe.solving.conic import solve_whole_model
 
-        if options.stop.time_limit is None or problem.candidate_count <= work.WHOLE_MODEL:
+        if options.stop.time_limit is None or problem.candidate_count <= tuning.WHOLE_MODEL:
             return incumbent.design(solve_whole_model(incumbent, options))
         # cvxpy cannot be stopped while it builds a large model, so that is solved a working set at a time.
         options = replace(options, solver=options.solver or "CLARABEL")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.bounding import Root
 from budgetdoe.accelerators.exchange import Exchange
 from budgetdoe.backends.threads import one_thread
@@ -73,7 +73,7 @@ class _Schedule:
         walked = 0.0
         due = 0.0  # the work that the bound must be entitled to before the prover's next step
         while not self._over():
-            has_walked = walked > work.HEAD_START
+            has_walked = walked > tuning.HEAD_START
             if self.incumbent.counts is None and self.exchange.finished and has_walked and not self.walks_found_nothing:
                 check_affordable(compiled.problem, compiled.criterion, compiled.polytope)
                 self.walks_found_nothing = True
@@ -93,7 +93,7 @@ class _Schedule:
 
     def _over(self) -> bool:
         stop = self.stop
-        grace = work.TIMED_GRACE if stop.time_limit else work.GRACE * max(stop.effort, 1)
+        grace = tuning.TIMED_GRACE if stop.time_limit else tuning.GRACE * max(stop.effort, 1)
         has_had_no_chance = stop.work < grace or self.exchange.walk is None
         if self.incumbent.counts is None and self.persist and has_had_no_chance:
             return self.incumbent.closed
@@ -103,17 +103,17 @@ class _Schedule:
         """The part of the work that goes to the bound."""
         incumbent = self.incumbent
         if incumbent.counts is None:
-            return work.SHARES["closing"] if self.walks_found_nothing else 0.0
+            return tuning.SHARES["closing"] if self.walks_found_nothing else 0.0
         if self.root_bound is None:
-            if self.eager or incumbent.counts.sum() > work.MANY_RUNS * incumbent.compiled.criterion.width:
-                return work.SHARES["rounding"]
-            return work.SHARES["uninformed" if self.root.is_uninformed else "relaxing"]
+            if self.eager or incumbent.counts.sum() > tuning.MANY_RUNS * incumbent.compiled.criterion.width:
+                return tuning.SHARES["rounding"]
+            return tuning.SHARES["uninformed" if self.root.is_uninformed else "relaxing"]
         closed = (incumbent.bound - self.root_bound) / (incumbent.loss - self.root_bound)
-        settled = self.exchange.repeats >= work.SETTLED_WALKS
-        is_promising = self.root.form.counts_rank and incumbent.loss - incumbent.bound < work.RANK_PROMISE
-        if self.eager or is_promising or closed > (work.SETTLED_CLOSING if settled else work.CLOSING):
-            return work.SHARES["certain" if self.exchange.repeats >= work.CERTAIN_WALKS else "closing"]
-        return work.SHARES["trying" if self.proved < work.TRYING else "settled" if settled else "slow"]
+        settled = self.exchange.repeats >= tuning.SETTLED_WALKS
+        is_promising = self.root.form.counts_rank and incumbent.loss - incumbent.bound < tuning.RANK_PROMISE
+        if self.eager or is_promising or closed > (tuning.SETTLED_CLOSING if settled else tuning.CLOSING):
+            return tuning.SHARES["certain" if self.exchange.repeats >= tuning.CERTAIN_WALKS else "closing"]
+        return tuning.SHARES["trying" if self.proved < tuning.TRYING else "settled" if settled else "slow"]
 
     def _proving(self, relaxing: Iterator[float]) -> Iterator[float]:
         yield from relaxing

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
 from budgetdoe.accelerators.regions.polish import merged, polish
 from budgetdoe.accelerators.regions.ties import TiedLandscape, loosened, untied
@@ -36,8 +36,8 @@ class TiedSearch(WholeSearch):
         points = self.region.start
         fallback = failure = best = None
         with self.stop.catching_ctrl_c():
-            for number in range(max(2, round(work.TIED_ROUNDS * self.stop.effort))):
-                if best and (self.late() or number >= work.TIED_ROUNDS * self.stop.effort):
+            for number in range(max(2, round(tuning.TIED_ROUNDS * self.stop.effort))):
+                if best and (self.late() or number >= tuning.TIED_ROUNDS * self.stop.effort):
                     break
                 try:
                     design, found = self._on(points, number)
@@ -59,12 +59,12 @@ class TiedSearch(WholeSearch):
     def _on(self, points: Array, round_number: int) -> tuple[Design, Support]:
         before = self.stop.elapsed
         left = self.stop.remaining
-        limit = left and max(left / (work.TIED_ROUNDS + 1), 0.01)
-        options = self.options.nested(time_limit=limit, most_work=None if limit else work.TIED_LIST_WORK)
+        limit = left and max(left / (tuning.TIED_ROUNDS + 1), 0.01)
+        options = self.options.nested(time_limit=limit, most_work=None if limit else tuning.TIED_LIST_WORK)
         options = replace(options, seed=options.seed + round_number)
         problem = self.landscape.listed(points)
         if round_number % 2:
-            problem = loosened(problem, work.LOOSENED)
+            problem = loosened(problem, tuning.LOOSENED)
         design = self.solve(problem, options, integer=True)
         self.slowest = max(self.slowest, self.stop.elapsed - before)
         return design, Support.of(points, design.counts.astype(float))

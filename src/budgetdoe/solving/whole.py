@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.bounding import Root
 from budgetdoe.accelerators.branching import Branching
 from budgetdoe.compiled.incumbent import Incumbent
@@ -45,7 +45,7 @@ def bound_whole(incumbent: Incumbent, options: Options) -> None:
         for _ in root.finish(root.improve()):
             if options.stop.late or incumbent.closed:
                 return
-        if _needs_cones(root) and work.conic_program(incumbent.compiled.criterion) < work.ROOT_CONIC_WORK:
+        if _needs_cones(root) and work.conic_program(incumbent.compiled.criterion) < tuning.ROOT_CONIC_WORK:
             _bound_by_cones(incumbent, options)
 
 
@@ -63,14 +63,14 @@ def _prove(options: Options, root: Root) -> Iterator[float]:
         yield seconds
     if _can_branch(root):
         branching = Branching(incumbent, root).search()
-        if incumbent.compiled.criterion.width <= work.FEW_PARAMETERS:
-            yield from _for_a_while(branching, work.BRANCHING_FIRST)
+        if incumbent.compiled.criterion.width <= tuning.FEW_PARAMETERS:
+            yield from _for_a_while(branching, tuning.BRANCHING_FIRST)
             if not incumbent.closed:
-                yield from _for_a_while(proof, work.MODEL_TURN)
+                yield from _for_a_while(proof, tuning.MODEL_TURN)
         yield from branching
     elif root.tightest.has_many_rows or not root.tightest.is_large:  # tangents never add up for many parameters
-        is_brief = options.stop.is_nested and options.stop.most_work <= work.LOADING_PYOMO
-        yield work.Wait(math.inf if is_brief else work.MODEL_WAIT)
+        is_brief = options.stop.is_nested and options.stop.most_work <= tuning.LOADING_PYOMO
+        yield work.Wait(math.inf if is_brief else tuning.MODEL_WAIT)
         if _needs_cones(root):
             seconds = work.conic_program(incumbent.compiled.criterion)
             yield work.Wait(seconds)
@@ -102,7 +102,7 @@ def _needs_cones(root: Root) -> bool:
 
 def _bound_by_cones(incumbent: Incumbent, options: Options) -> None:
     remaining = options.stop.remaining
-    if remaining is None or remaining > work.LOADING_CVXPY:
+    if remaining is None or remaining > tuning.LOADING_CVXPY:
         relaxed = Incumbent(replace(incumbent.compiled, integer=False), WHOLE_GAP)
         with contextlib.suppress(SolverFailed, InputError):  # such as a custom criterion with no cvxpy form
             bound_relaxed(relaxed, options.nested(quiet=True))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
 from budgetdoe.criteria.single import CompiledCriterion
@@ -34,10 +34,10 @@ def neighbours(region: Region, points: Array, step: float, random: np.random.Gen
         if region.continuous[factor]:
             goals = [low, high, (low + high) / 2, here - step * (high - low), here + step * (high - low)]
             goals += [points[:, twin] for twin in region.twins(factor)]
-        elif high <= work.NEAR_LEVELS:
+        elif high <= tuning.NEAR_LEVELS:
             goals = [(here + shift) % (high + 1) for shift in range(1, int(high) + 1)]
         else:
-            goals = [low, high, *(here + shift for shift in range(-work.NEAR_LEVELS, work.NEAR_LEVELS + 1))]
+            goals = [low, high, *(here + shift for shift in range(-tuning.NEAR_LEVELS, tuning.NEAR_LEVELS + 1))]
         moves += [(axes[factor], np.clip(goal, low, high) - here) for goal in goals]
     for giver in np.flatnonzero(region.mixed):
         for taker in np.flatnonzero(region.mixed & (axes[giver] == 0)):
@@ -47,7 +47,7 @@ def neighbours(region: Region, points: Array, step: float, random: np.random.Gen
             ]
     directions = np.array([move[0] for move in moves])
     lengths = np.array([move[1] for move in moves]).T
-    chosen = np.argsort(random.random(lengths.shape) + (lengths == 0), axis=1)[:, : work.POINT_MOVES]
+    chosen = np.argsort(random.random(lengths.shape) + (lengths == 0), axis=1)[:, : tuning.POINT_MOVES]
     shifts = np.take_along_axis(lengths, chosen, axis=1)[:, :, None] * directions[chosen]
     if region.cuts:  # moving along a cut takes two factors at once
         shifts = np.hstack([shifts, shifts + np.roll(shifts, 1, axis=1)])
@@ -66,9 +66,9 @@ def climbed(landscape: Landscape, design: Support, prices: Array, random: np.ran
     """Points where a relaxed design would gain most for their price, found by moving its own points uphill."""
     region = landscape.region
     size = len(design.points)
-    points = random.permutation(design.points)[: work.CLIMBERS]
-    for _ in range(work.CLIMBS):
-        moved, parents = neighbours(region, points, 10 ** random.uniform(*work.CLIMB_STEPS), random)
+    points = random.permutation(design.points)[: tuning.CLIMBERS]
+    for _ in range(tuning.CLIMBS):
+        moved, parents = neighbours(region, points, 10 ** random.uniform(*tuning.CLIMB_STEPS), random)
         moved = np.vstack([points, moved])
         parents = np.append(np.arange(len(points)), parents)
         criterion = landscape.criterion(landscape.rows(np.vstack([design.points, moved]))).guarded(PAD)
@@ -90,13 +90,13 @@ class Annealing:
     def cycle(self, start: Support, sweeps: int) -> Iterator[float]:
         """Cool over `sweeps` sweeps, then descend to a local optimum. Yields reckoned seconds."""
         self.best = self.current = start
-        for temperature in work.HEAT * self.usual * np.linspace(1, work.COOLED, sweeps):
+        for temperature in tuning.HEAT * self.usual * np.linspace(1, tuning.COOLED, sweeps):
             self.loss = math.inf
             yield from self._sweep(temperature)
         self.current = self.best
         before = math.inf
         self.loss = self.landscape.loss(self.best)
-        while self.loss < before - work.DESCENT_GAIN:
+        while self.loss < before - tuning.DESCENT_GAIN:
             before = self.loss
             yield from self._sweep(0.0)
 
@@ -105,8 +105,8 @@ class Annealing:
         region = self.landscape.region
         random = self.random
         current = self.current
-        visits = random.permutation(len(current.points))[: work.SWEEP_VISITS]
-        moved, parents = neighbours(region, current.points[visits], 10 ** random.uniform(*work.SWEEP_STEPS), random)
+        visits = random.permutation(len(current.points))[: tuning.SWEEP_VISITS]
+        moved, parents = neighbours(region, current.points[visits], 10 ** random.uniform(*tuning.SWEEP_STEPS), random)
         points, places = _distinct(np.vstack([current.points, moved]))
         compiled = self.landscape.compiled_at(points)
         points = np.vstack([region.start, points])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.regions.landscape import Landscape, Support
 from budgetdoe.inputs import Array
 from budgetdoe.problem.matrices import dense
@@ -153,11 +153,11 @@ def polish(
     factors = landscape.region.continuous.sum()
     variables = len(design.points) * (factors + (not compiled.integer))
     can_polish = compiled.criterion.softened(1.0).smooth and not compiled.floors
-    if not (can_polish and factors and 0 < variables <= work.POLISH_VARIABLES) or late():
+    if not (can_polish and factors and 0 < variables <= tuning.POLISH_VARIABLES) or late():
         return None, 0.0
     seconds = 0.0
     step = work.polish_step(compiled.criterion, len(design.points) * (2 * factors + 1), variables)
-    for softness in (0.0,) if compiled.criterion.smooth else work.POLISH_SOFTNESS:
+    for softness in (0.0,) if compiled.criterion.smooth else tuning.POLISH_SOFTNESS:
         model = _Model(landscape, design, softness)
         try:
             answer = _minimised(model, late)
@@ -213,7 +213,7 @@ def _minimised(model: _Model, late: Callable[[], bool]) -> Array:
             constraint("ineq", ~equal, upper, -1),
         ],
         callback=stop,
-        options={"ftol": max(model.softness * work.POLISH_TOLERANCE, 1e-15), "maxiter": work.POLISH_STEPS},
+        options={"ftol": max(model.softness * tuning.POLISH_TOLERANCE, 1e-15), "maxiter": tuning.POLISH_STEPS},
     ).x
 
 

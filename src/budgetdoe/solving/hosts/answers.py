@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.outer import Approximation
 from budgetdoe.accelerators.tangents import Place
 from budgetdoe.backends.highs import Answer
@@ -49,7 +49,7 @@ class Answers:
     def learn(self, number: int, counts: Array, *, whole: bool = True) -> None:
         """Note a design, and add its cuts to the master unless they would make that slow."""
         self.seen[number] |= counts > 0
-        if len(counts) * self.parts[number].compiled.criterion.width > work.MOST_CUT_ENTRIES:
+        if len(counts) * self.parts[number].compiled.criterion.width > tuning.MOST_CUT_ENTRIES:
             return
         if whole:
             self.approximation.learn(number, counts)
@@ -89,17 +89,17 @@ class Answers:
         form, relaxed = self._with_integers_fixed(x), []
         for number, (part, place) in enumerate(zip(self.parts, self.stage.places, strict=True)):
             if not part.integer:
-                taken = self.seen[number] | (len(part.counts) <= work.WHOLE_MODEL or bool(form.cones))
+                taken = self.seen[number] | (len(part.counts) <= tuning.WHOLE_MODEL or bool(form.cones))
                 form = form.changed_at(part.counts[~taken], most=0)
                 relaxed.append((number, place._replace(candidates=np.flatnonzero(taken))))
         key = form.least.tobytes() + form.most.tobytes()
-        if form.curves or (form.least > form.most).any() or self._attempts[key] >= work.CONIC_ATTEMPTS:
+        if form.curves or (form.least > form.most).any() or self._attempts[key] >= tuning.CONIC_ATTEMPTS:
             return
         self._attempts[key] += 1
         try:
             found = self._solve_conic(form, [place for _, place in relaxed], self._attempts[key] - 1)
         except NoForm:  # the master's tangents must do alone
-            self._attempts[key] = work.CONIC_ATTEMPTS
+            self._attempts[key] = tuning.CONIC_ATTEMPTS
             return
         for (number, _), own, floors in zip(relaxed, found.tangents, found.floors, strict=True):
             for plane in own:

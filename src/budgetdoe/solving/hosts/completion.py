@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.outer import seconds_for_one_solve
 from budgetdoe.backends.highs import Answer, Limits
 from budgetdoe.backends.matrix_form import MatrixForm, placed
@@ -21,8 +21,8 @@ from budgetdoe.stopping import StopRule
 
 
 def solve_briefly(stage: Stage, form: MatrixForm, stop: StopRule) -> Answer:
-    seconds, checks = max(seconds_for_one_solve(stop), work.LAST_SECONDS), work.checks_within(form, work.BRIEF_WORK)
-    limits = Limits(stop.gap / 4, seconds, work.MASTER_NODES, heuristics=False, checks=checks)
+    seconds, checks = max(seconds_for_one_solve(stop), tuning.LAST_SECONDS), work.checks_within(form, tuning.BRIEF_WORK)
+    limits = Limits(stop.gap / 4, seconds, tuning.MASTER_NODES, heuristics=False, checks=checks)
     answer = solve_checked(form, limits, solver=stage.solver if form.curves or form.integer.any() else None)
     stop.charge(work.mixed_integer_program(form, answer))
     return answer

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.backends.matrix_form import ROUNDING, MatrixForm, placed
 from budgetdoe.compiled.polytope import top
 from budgetdoe.inputs import Array
@@ -44,7 +44,7 @@ def _menu(part: Part, demands: Demands, counts: Array, likely: Array, random: np
     """The change in the counts for each move, one a column, and the variance after it."""
     compiled = part.compiled
     scores = compiled.criterion.padded(PAD).tangent(counts).scores * (counts < demands.most)
-    index = np.union1d(np.flatnonzero((counts > 0) | likely), top(scores, work.MENU_TARGETS))
+    index = np.union1d(np.flatnonzero((counts > 0) | likely), top(scores, tuning.MENU_TARGETS))
     index, here = np.append(index, -1), np.append(counts[index], 1)  # a blank makes adding and dropping moves too
     leaving = np.flatnonzero(np.append(counts > demands.least, True)[index])
     criterion = compiled.criterion.take(index).padded(PAD)
@@ -59,9 +59,9 @@ def _menu(part: Part, demands: Demands, counts: Array, likely: Array, random: np
     allowed = _meets(demands.matrix, demands.lower, demands.upper, counts, changes)
     allowed &= _meets(compiled.polytope.matrix, compiled.polytope.lower, compiled.polytope.upper, counts, changes)
     chosen = np.flatnonzero(allowed & (guide <= cap + 1e-5 if criterion.exact else True))
-    if len(chosen) > work.MENU:  # the best may all be too dear for the host, so half are drawn at random
+    if len(chosen) > tuning.MENU:  # the best may all be too dear for the host, so half are drawn at random
         chosen = np.union1d(
-            chosen[top(-guide[chosen], work.MENU // 2)], random.choice(chosen, work.MENU // 2, replace=False)
+            chosen[top(-guide[chosen], tuning.MENU // 2)], random.choice(chosen, tuning.MENU // 2, replace=False)
         )
     if not len(chosen):
         return changes[:, chosen], np.zeros(0)

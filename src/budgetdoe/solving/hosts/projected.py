@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.newton import Relaxation
 from budgetdoe.accelerators.tangents import PAD
 from budgetdoe.backends.highs import Answer
@@ -70,13 +70,13 @@ class Projected:
         if not exact:
             if not part.integer:
                 return False
-            self._solve(incumbent, self.options.nested(quiet=True, most_work=work.GLANCE))
+            self._solve(incumbent, self.options.nested(quiet=True, most_work=tuning.GLANCE))
             if not completes():
                 if incumbent.counts is not None:
                     self.answers.settle(np.bincount(part.counts, incumbent.counts, host.form.width), or_nearest=True)
                 return False
             exact = self.projection.is_exact(part)
-        share, left = 1 if exact else work.ALONE_SHARE, self.stop.remaining
+        share, left = 1 if exact else tuning.ALONE_SHARE, self.stop.remaining
         self._solve(
             incumbent, self.options.nested(time_limit=left and share * left, most_work=share * self.stop.most_work)
         )
@@ -121,7 +121,7 @@ class Projected:
             fixed = np.append(self._others(number), switches)
             if (spent := self.projection.spending(x, fixed)) is not None:
                 spent += more / len(self.parts)
-            for _ in range(work.RAISES if part.integer else 0):
+            for _ in range(tuning.RAISES if part.integer else 0):
                 counts, excess = self._search(number, x, fixed, spent, again=False)
                 if counts is not None:
                     x[part.counts], found = counts, True
@@ -151,7 +151,7 @@ class Projected:
         relaxation = Relaxation(compiled.criterion, compiled.polytope)
         if not relaxation.start():
             return None
-        for seconds in relaxation.improve(work.ROOT_ENOUGH if compiled.integer else self.standing.gap / 10):
+        for seconds in relaxation.improve(tuning.ROOT_ENOUGH if compiled.integer else self.standing.gap / 10):
             self.stop.charge(seconds)
             if self.stop.late:
                 break
@@ -172,7 +172,7 @@ class Projected:
             if compiled := self._compile(number, demands):
                 incumbent = Capped(compiled, INNER_GAP * self.standing.gap)
                 incumbent.cap = demands.cap
-                allowance = min(work.GLANCE * 2**visits, max(self.stop.most_work - self.stop.work, work.GLANCE))
+                allowance = min(tuning.GLANCE * 2**visits, max(self.stop.most_work - self.stop.work, tuning.GLANCE))
                 options = self.options.nested(quiet=True, most_work=allowance)
                 self._solve(incumbent, replace(options, seed=options.seed + visits, solver=None))
                 least = math.exp(min(incumbent.bound, incumbent.cutoff))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.backends.matrix_form import MatrixForm, placed, reach
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.inputs import Array
@@ -127,7 +127,7 @@ class Projection:
         for matrix, constants in self._definitions:
             row, limit = row @ matrix, limit - (row @ constants)[0]
         if np.count_nonzero(duals) + self.host.spending.any() > 1:
-            self._sums = [*self._sums, (row, limit + SUM_SLACK * np.abs(sides).sum())][-work.SUMS_KEPT :]
+            self._sums = [*self._sums, (row, limit + SUM_SLACK * np.abs(sides).sum())][-tuning.SUMS_KEPT :]
 
     def demands(
         self, part: Part, ceiling: float, fixed: Array | None = None, x: Array | None = None, spent: float | None = None

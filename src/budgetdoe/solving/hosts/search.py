@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.outer import Approximation, master_gap
 from budgetdoe.backends.highs import Answer
 from budgetdoe.backends.matrix_form import MatrixForm, placed
@@ -48,7 +48,7 @@ class StageSearch:
     def over(self) -> bool:
         if self._done or self.standing.closed or self.standing.bound >= self.stage.ceiling or self.stop.late:
             return True
-        patience = work.HOST_GRACE if self.standing.x is None else 1
+        patience = tuning.HOST_GRACE if self.standing.x is None else 1
         return bool(self.stage.form.integer.any()) and self.stop.work >= self.stop.most_work * patience
 
     def start(self) -> None:
@@ -61,7 +61,7 @@ class StageSearch:
         if self.stage.form.cones and not any(part.integer for part in self.parts):
             return None  # projections know nothing of cones, so the conic solver must find the designs
         x, began = None, self.stop.work
-        for _ in range(work.HOST_ROOT_ROUNDS):
+        for _ in range(tuning.HOST_ROOT_ROUNDS):
             before = self.standing.bound
             answer = self._solve_relaxation(self.approximation.master.form.relaxed(), math.inf)
             if answer.values is None or self.over:
@@ -70,8 +70,8 @@ class StageSearch:
                 self.stage.projection.add_sum(answer.duals)
             self._relaxed = answer.values
             x = self.projected.refine(answer, NOTHING)
-            long = self.stop.work - began > work.HOST_ROOT_WORK * self.stop.effort
-            if self.over or long or answer.bound - before <= work.HOST_ROOT_GAIN * abs(answer.bound):
+            long = self.stop.work - began > tuning.HOST_ROOT_WORK * self.stop.effort
+            if self.over or long or answer.bound - before <= tuning.HOST_ROOT_GAIN * abs(answer.bound):
                 break
         if x is not None and not self.over:
             self.projected.search_near(x, NOTHING)
@@ -86,13 +86,13 @@ class StageSearch:
                 *steps,
             ]
         spent = dict.fromkeys(steps, 0.0)
-        while not self.over and self._stalls < work.HOST_STALLS:
+        while not self.over and self._stalls < tuning.HOST_STALLS:
             step = min(spent, key=spent.__getitem__)
             seconds, gap, objective = self.stop.work, self.standing.gap_left, self.standing.objective
             possible = step()
             self._descend()
             spent[step] += self.stop.work - seconds + work.DECLARE
-            if self.standing.objective < objective or self.standing.gap_left < work.GOOD_GAIN * gap:
+            if self.standing.objective < objective or self.standing.gap_left < tuning.GOOD_GAIN * gap:
                 spent[step] /= 2
             if not possible:
                 del spent[step]
@@ -165,7 +165,7 @@ class StageSearch:
         if self._relaxed is not None and (spending := self.stage.host.spending).any():
             # Whole runs spend somewhere between what fractions do and what the best answer does, or near there.
             less = spending @ (x - self._relaxed[: len(x)])
-            self.projected.search_near(x, NOTHING, more=-less * self._random.uniform(*work.SPENDING_RANGE))
+            self.projected.search_near(x, NOTHING, more=-less * self._random.uniform(*tuning.SPENDING_RANGE))
         if len(self.switches):
             self.projected.undercut(x, self.switches)
         self.projected.undercut(x, NOTHING)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from budgetdoe.accelerators import work
+from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.outer import Approximation, whole_conflict
 from budgetdoe.backends.highs import Limits
 from budgetdoe.backends.matrix_form import MatrixForm
@@ -37,7 +37,7 @@ def solve_host(host: Host, options: Options) -> Standing:
             "the objective rewards a large variance, but a variance can only be made small. Change its sign."
         )
     if not host.form.integer.any() and options.stop.time_limit is None:
-        options = options.nested(time_limit=work.HOST_GUARD * max(options.stop.effort, 1))
+        options = options.nested(time_limit=tuning.HOST_GUARD * max(options.stop.effort, 1))
     standing = Standing(host, options.stop.gap)
     with options.stop.catching_ctrl_c():
         _search(standing, options)
@@ -85,10 +85,10 @@ def _search(standing: Standing, options: Options) -> None:
                     f"no answer was found, even at the cost of {LARGEST_ALLOWANCE:.0e} of the dearest runs. "
                     "Loosen the model's constraints, such as a limit on a variance."
                 ) from None
-            if options.stop.work >= work.HOST_GRACE * options.stop.most_work:
+            if options.stop.work >= tuning.HOST_GRACE * options.stop.most_work:
                 return
             _search_below(host, floor + allowance, floor, standing, options, solver)
-            allowance *= work.CEILING_GROWTH
+            allowance *= tuning.CEILING_GROWTH
 
 
 def _search_below(
@@ -101,7 +101,11 @@ def _search_below(
             standing.prove(ceiling if standing.x is None else -math.inf)
             return
         search.start()
-        if search.over or not standing.objective - floor < (ceiling - floor) / work.CEILING_SHRINKAGE or not host.parts:
+        if (
+            search.over
+            or not standing.objective - floor < (ceiling - floor) / tuning.CEILING_SHRINKAGE
+            or not host.parts
+        ):
             break
         ceiling = standing.objective + standing.gap * (standing.objective - floor)
     search.finish()
@@ -127,7 +131,7 @@ def _no_answer(host: Host, bound: float, stop: StopRule) -> BudgetDoeError:
     limits_variance = form.matrix[:, host.variances].nnz or (form.most[host.variances] < math.inf).any()
     if not (limits_variance or form.cones or form.curves or any(part.compiled.floors for part in host.parts)):
         rules = replace(with_own_rules(host, form), costs=0 * form.costs)
-        if host.parts and solve_checked(rules, Limits(seconds=work.HOST_GUARD / 4)).values is not None:
+        if host.parts and solve_checked(rules, Limits(seconds=tuning.HOST_GUARD / 4)).values is not None:
             return diagnosis.nothing_found(proved=True)
     names = [*dict.fromkeys([*form.names, *(curve.name for curve in form.curves)]), "the variables' bounds"]
     names += ["the extra nonlinear constraints"] * bool(form.cones) + ["the designs' own constraints"] * bool(
