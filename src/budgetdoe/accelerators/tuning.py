@@ -166,7 +166,6 @@ POLISH_VARIABLES = 400  # a step costs their cube
 POLISH_STEPS = 100
 POLISH_SOFTNESS = (3.0, 0.3, 0.03, 0.003, 0.0003)  # of a maximum, in turn
 POLISH_TOLERANCE = 1e-4  # times the softness
-MAXIMUM_WORK = 1.0  # the multiple of the usual work that E and G get, whose local optima are many
 REGION_ROUNDS = 12  # of listing a relaxed design's neighbours
 ROUND_STEP = 0.3  # the share of a range by which the neighbours differ, to the power of the round
 FINEST_STEP = 1e-4

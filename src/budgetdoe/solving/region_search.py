@@ -215,7 +215,6 @@ class WholeSearch(Search):
         enough = (
             ideal - math.log1p(-self.stop.gap) if self.region.continuous.sum() <= tuning.COVERED_RANGES else -math.inf
         )
-        multiple = 1 if landscape.compiled.criterion.smooth else tuning.MAXIMUM_WORK
         seconds = 0.0
         sweeps = 0
 
@@ -223,7 +222,7 @@ class WholeSearch(Search):
             return landscape.problem.resolved.value(least)[0], math.exp(min(floor - least, 0))
 
         with self.stop.catching_ctrl_c():
-            while len(best.points) and least > enough and not self.spent(seconds / multiple):
+            while len(best.points) and least > enough and not self.spent(seconds):
                 for cost in annealing.cycle(best, sweeps):
                     seconds += cost
                     self.options.reporter.report(standing)
@@ -234,7 +233,7 @@ class WholeSearch(Search):
                     polished, cost = polish(landscape, start, self.late, rival=least)
                     found += [polished] if polished else []
                     seconds += cost
-                    if self.spent(seconds / multiple):
+                    if self.spent(seconds):
                         break
                 for design in (*found, *(merged(landscape, design) for design in found)):
                     loss = landscape.loss(design)
