@@ -39,10 +39,8 @@ def rounded_runs(design: Design, round_to: Steps) -> tuple[pd.DataFrame, Array]:
     region = getattr(design, "region", None)
     if region is None:
         rounded = _relabelled(runs, design.problem, round_to)
-        if not _tells_as_much(design.problem, rounded, runs):
-            raise InputError(f"{TOO_COARSE}: runs that must differ would be the same. Give a smaller step.")
         if not rounded.equals(runs):
-            _check_relabelled(design, rounded)
+            _check_relabelled(design, rounded, runs)
         return rounded, design.counts[support]
     steps = _steps(round_to, runs, [name for name in region.names if name not in region.levels])
     options = [_options(region, point, steps) for point in _points(region, runs)]
@@ -59,8 +57,10 @@ def rounded_runs(design: Design, round_to: Steps) -> tuple[pd.DataFrame, Array]:
     return best.problem.table, best.counts
 
 
-def _check_relabelled(design: Design, rounded: pd.DataFrame) -> None:
-    """Before any run is made: the rounded runs must meet the constraints, and be readable as completed runs."""
+def _check_relabelled(design: Design, rounded: pd.DataFrame, exact: pd.DataFrame) -> None:
+    """The rounded runs must tell as much, meet the constraints, and be readable as completed runs."""
+    if not _tells_as_much(design.problem, rounded, exact):
+        raise InputError(f"{TOO_COARSE}: runs that must differ would be the same. Give a smaller step.")
     problem, table = design.problem, design.problem.table.copy()
     for name in rounded.select_dtypes("float"):
         table[name] = table[name].astype(float)
@@ -76,8 +76,6 @@ def _check_relabelled(design: Design, rounded: pd.DataFrame) -> None:
 
 def _tells_as_much(problem: Problem, rounded: pd.DataFrame, exact: pd.DataFrame) -> bool:
     """Whether the rounded runs determine as many parameters."""
-    if rounded.equals(exact):
-        return True
     after, before = (Span(flat(problem.gradient(runs)[0])).rank for runs in (rounded, exact))
     return after >= before
 
