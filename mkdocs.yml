@@ -26,7 +26,6 @@ plugins:
           options:
             docstring_options: {warn_missing_types: false, returns_multiple_items: false, returns_named_value: false}
             docstring_section_style: list
-            filters: ["!^_", "!^(wrap_predictor|regressors|read_as|log_losses)$"]
             line_length: 100
             members_order: source
             merge_init_into_class: true

@@ -11,8 +11,9 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import budgetdoe
 
@@ -24,6 +25,7 @@ LANGUAGES = {".py": "python", ".toml": "toml"}
 # Of classes whose other members serve only the package itself, those that users call.
 MEMBERS = {
     "Design": ["runs", "covariance", "posterior", "posteriors", "summary"],
+    "DOptimal": [],
     "Law": ["fix"],
     "MinDistance": [],
     "Prior": [],
@@ -33,6 +35,9 @@ MEMBERS = {
     "Sets": [],
     "Sweep": ["problem", "score"],
 }
+# What the package calls on a criterion, a response or a fit. The pages on extending it explain those that users write.
+HOOKS = {"aim", "bind", "bind_effects", "compile", "log_losses", "read_as", "regressors", "resolve", "single"}
+HOOKS |= {"sized", "targets", "wrap_predictor"}
 
 
 def pages() -> Iterator[tuple[str, str]]:
@@ -69,12 +74,19 @@ def public(package: ModuleType) -> Iterator[tuple[str, object]]:
                     yield f"{name}.{inner}", function
 
 
+def members(owner: type) -> list[str]:
+    """The methods and properties of a class that the reference shows."""
+    kinds = FunctionType | property | cached_property | classmethod | staticmethod
+    own = [name for name, member in vars(owner).items() if isinstance(member, kinds) and not name.startswith("_")]
+    return MEMBERS.get(owner.__name__, [name for name in own if name not in HOOKS])
+
+
 def reference(title: str, package: ModuleType) -> str:
     entries = [f"# {title}"]
     for name, member in public(package):
         options = {"heading": f"{title}.{name}", "toc_label": name}
-        if name in MEMBERS:
-            options["members"] = MEMBERS[name]
+        if inspect.isclass(member):
+            options["members"] = members(member)
         entries.append(f"::: {member.__module__}.{member.__qualname__}\n    options: {json.dumps(options)}")
     return "\n\n".join(entries)
 

@@ -94,11 +94,11 @@ def cheapest(
         A `Design` whose `problem` has the limit set to its `cost`. No design that costs less than its `cost_bound` is
         precise enough, and `status` is "optimal" if the two are within `gap`.
 
-    Example:
-        ```python
-        problem = bd.Problem({"treated": [0, 1]}, "treated", noise_sd=2)
-        assert bd.cheapest(problem, standard_errors={"treated": 1}).cost == 16
-        ```
+    Examples:
+        >>> problem = bd.Problem({"treated": [0, 1]}, "treated", noise_sd=2)
+        >>> design = bd.cheapest(problem, standard_errors={"treated": 1})
+        >>> design.cost, design.counts.tolist(), design.status
+        (16.0, [8, 8], 'optimal')
     """
     options = Options.checked(gap_or_default(gap, integer=integer), time_limit, seed, effort=effort)
     if (value is None) == (standard_errors is None):

@@ -65,6 +65,14 @@ def precision_curve(
     Returns:
         A curve with a `table` and the `designs`, which never gets worse as the budget grows. A budget that is too small
         has NaN and None.
+
+    Examples:
+        >>> problem = bd.Problem({"treated": [0, 1]}, "treated", criterion="A")
+        >>> bd.precision_curve(problem, [1, 10, 20]).table[["budget", "value"]].round(3)
+           budget  value
+        0     1.0    NaN
+        1    10.0  0.583
+        2    20.0  0.292
     """
     spending = open_limit(problem, cost)
     problem.resolved.loss(1)

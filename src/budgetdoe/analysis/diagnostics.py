@@ -105,11 +105,13 @@ def diagnose(
         `coded_error`. `factors` has the F test of each categorical term. `correlation` is that of the estimates,
         `aliases` is the alias matrix, and `efficiencies` are lower bounds.
 
-    Example:
-        ```python
-        design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 0, 1]), "x + x**2"), [3, 3, 3])
-        print(bd.diagnose(design, effects=1.5).terms)
-        ```
+    Examples:
+        >>> design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 0, 1]), "x + x**2"), [3, 3, 3])
+        >>> bd.diagnose(design, effects=1.5).terms[["standard_error", "power"]].round(2)
+                   standard_error  power
+        Intercept            0.58   0.59
+        x                    0.41   0.86
+        x**2                 0.71   0.43
     """
     names = pd.Index(as_design(design).problem.parameters)
     if number(alpha, "alpha", above=0) >= 1:
@@ -151,6 +153,12 @@ def relative_efficiency(
 
     Returns:
         The efficiency, which is above 1 if `design` is the better.
+
+    Examples:
+        >>> problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x")
+        >>> ends = bd.evaluate(problem, [3, 0, 3])
+        >>> round(bd.relative_efficiency(ends, [2, 2, 2]), 3)
+        1.225
     """
     problem = other = as_design(design).problem if criterion is None else _under(as_design(design), criterion)
     if isinstance(reference, Design):

@@ -104,6 +104,15 @@ def next_batch(
 
     Returns:
         The `estimates` and the `design`.
+
+    Examples:
+        >>> problem = bd.Problem(bd.grid(x=[0, 1]), "x", constraints=[bd.RunCount(4)])
+        >>> sheet = {"x": [0, 0, 0, 1], "y": [1.1, 0.9, 1.0, 3.0]}
+        >>> estimates, design = bd.next_batch(problem, sheet)
+        >>> estimates.terms["estimate"].round(2).to_dict()
+        {'Intercept': 1.0, 'x': 2.0}
+        >>> design.counts.tolist()  # the first batch was short of runs at x = 1
+        [1, 3]
     """
     if constraints is not None:
         problem = replace(as_problem(problem), constraints=constraints)
@@ -126,11 +135,12 @@ def estimate(problem: Problem, sheet: Any, *, level: float = 0.95, seed: int = 0
         a GLM, the noise is as declared. `runs` were used, and `unfinished` rows had no result. `problem` is the problem
         for the next batch.
 
-    Example:
-        ```python
-        problem = bd.Problem(bd.grid(x=[0, 1]), "x")
-        print(bd.estimate(problem, {"x": [0, 0, 1, 1], "y": [1.1, 0.9, 3.2, 2.8]}))
-        ```
+    Examples:
+        >>> problem = bd.Problem(bd.grid(x=[0, 1]), "x")
+        >>> bd.estimate(problem, {"x": [0, 0, 1, 1], "y": [1.1, 0.9, 3.2, 2.8]}).terms.round(2)
+                   estimate  standard_error  lower  upper
+        Intercept       1.0            0.16   0.32   1.68
+        x               2.0            0.22   1.04   2.96
     """
     from scipy.special import stdtrit
 

@@ -35,11 +35,14 @@ def run_sheet(
     Returns:
         A table with a row for each run, numbered in the column `run`.
 
-    Example:
-        ```python
-        design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 1]), "strength ~ x"), [2, 2])
-        print(bd.run_sheet(design, seed=1))
-        ```
+    Examples:
+        >>> design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 1]), "strength ~ x"), [2, 2])
+        >>> bd.run_sheet(design, seed=1)
+           run  x  strength
+        0    1  1       NaN
+        1    2 -1       NaN
+        2    3  1       NaN
+        3    4 -1       NaN
     """
     problem = as_design(design).problem
     counts = design.counts

@@ -22,11 +22,22 @@ MAX_RUNS = 10**12
 
 @dataclass(frozen=True)
 class TwoLevelDesign:
-    """`big_runs` of the `runs` cost `big_cost` each, and the others `small_cost`.
+    """A design for a line in log compute, with runs of two sizes.
 
-    `precision` is σ² over the variance of the slope, or of the line at the target. No pair (n, k) that meets the
-    constraints has a precision above `precision / efficiency_bound`. That is its `scope`: a design with other
-    costs can be better, as `classical.best_under_sum` finds for some targets.
+    Attributes:
+        runs: The number of runs, n.
+        big_runs: How many of them are big, k.
+        small_cost: The cost of each of the others.
+        big_cost: The cost of each big run.
+        precision: The noise variance over the variance of the slope, or of the line at the target.
+        efficiency_bound: No pair (n, k) that meets the constraints has a precision above `precision` over this.
+        scope: What the bound covers. A design with other costs can be better, as `classical.best_under_sum` finds for
+            some targets.
+
+    Examples:
+        >>> design = bd.two_level_design(24, runs=6)
+        >>> design.big_runs, design.costs.round(2).tolist()
+        (1, [1.0, 1.0, 1.0, 1.0, 1.0, 19.0])
     """
 
     runs: int

@@ -25,6 +25,12 @@ def tight_frame(runs: int, size: int) -> Array:
 
     Returns:
         The matrix X.
+
+    Examples:
+        >>> frame = bd.tight_frame(10, 2)
+        >>> abs(frame.T @ frame).round(9)
+        array([[5., 0.],
+               [0., 5.]])
     """
     runs, size = whole(runs, "runs", at_least=1), whole(size, "size", at_least=1)
     if runs < size:
@@ -39,7 +45,18 @@ def tight_frame(runs: int, size: int) -> Array:
 
 
 class QueryDesign(NamedTuple):
-    """`counts[i]` runs at the unit row `rows[i]`, and the variance of the estimate of q·w, over σ²."""
+    """The best runs for predicting at one query q.
+
+    Attributes:
+        rows: The unit rows at which runs are made.
+        counts: The number of runs at each row.
+        variance: That of the estimate of q·w, in units of the noise variance.
+
+    Examples:
+        >>> design = bd.classical.query_design([3, 4], 10)
+        >>> design.rows.tolist(), design.counts.tolist(), design.variance
+        ([[0.6, 0.8]], [10], 2.5)
+    """
 
     rows: Array
     counts: Array
@@ -59,6 +76,11 @@ def query_design(query: ArrayLike, runs: int, *, axes: bool = False, integer: bo
 
     Returns:
         A `QueryDesign`.
+
+    Examples:
+        >>> design = bd.classical.query_design([3, 4], 14, axes=True)
+        >>> design.counts.tolist(), round(design.variance, 2)
+        ([6, 8], 3.5)
     """
     q, runs = finite(query, "query", ndim=1), whole(runs, "runs", at_least=1)
     used = np.flatnonzero(q)

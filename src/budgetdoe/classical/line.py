@@ -17,7 +17,28 @@ from budgetdoe.inputs import finite, number, per_row, positive, whole
 
 
 class LineDesign:
-    """`counts` runs at each of `costs`. The variance of whatever they leave undetermined is infinite."""
+    """Runs for a line in log compute, with the variances that they give in units of the noise variance.
+
+    The line is y = w₁ + w₂c, where c = log(cost / smallest). Whatever the runs leave undetermined has infinite
+    variance.
+
+    Args:
+        costs: What a run costs, at each level.
+        counts: The number of runs at each level.
+        smallest: The cost at which the intercept w₁ is taken.
+
+    Attributes:
+        costs: The levels that have runs.
+        counts: Their numbers of runs.
+        runs: The number of runs in all.
+
+    Examples:
+        >>> design = bd.classical.LineDesign([1, 100], [5, 5])
+        >>> round(design.intercept_variance, 4), round(design.slope_variance, 4), round(design.covariance, 4)
+        (0.2, 0.0189, -0.0434)
+        >>> round(design.variance_at(10_000), 4)
+        1.0
+    """
 
     def __init__(self, costs: ArrayLike, counts: ArrayLike = 1, *, smallest: float = 1.0) -> None:
         costs = positive(finite(costs, "costs", ndim=1), "costs")
@@ -37,19 +58,28 @@ class LineDesign:
 
     @property
     def slope_variance(self) -> float:
+        """The variance of the slope w₂."""
         return 1 / self._spread if self._spread else math.inf
 
     @property
     def intercept_variance(self) -> float:
+        """The variance of the intercept w₁, which is the line's height at the cost `smallest`."""
         return self.variance_at(self.smallest)
 
     @property
     def covariance(self) -> float:
-        """Of the intercept and the slope."""
+        """The covariance of the intercept and the slope."""
         return -self._mean * self.slope_variance if self._mean else 0.0
 
     def variance_at(self, target: float) -> float:
-        """Var w₁ + 2T Cov + T² Var w₂ at T = log(target / smallest), which is 1/n + (T − mean c)² Var w₂."""
+        """How well the line's height is known at some cost.
+
+        Args:
+            target: The cost of the run to forecast.
+
+        Returns:
+            The variance 1/n + (T − mean c)² Var w₂, where T = log(target / smallest).
+        """
         distance = float(np.log(number(target, "target", above=0) / self.smallest)) - self._mean
         return 1 / self.runs + (distance**2 * self.slope_variance if abs(distance) > 1e-13 else 0)
 
@@ -67,6 +97,12 @@ def best_under_cap(largest: float, runs: int, *, smallest: float = 1.0, target: 
 
     Returns:
         A `LineDesign`.
+
+    Examples:
+        >>> bd.classical.best_under_cap(100, runs=12)
+        LineDesign(6 at 1, 6 at 100)
+        >>> bd.classical.best_under_cap(100, runs=12, target=10_000)
+        LineDesign(4 at 1, 8 at 100)
     """
     smallest, runs = number(smallest, "smallest", above=0), whole(runs, "runs", at_least=2)
     largest = number(largest, "largest", above=smallest)
@@ -92,6 +128,10 @@ def best_under_log_sum(total: float, runs: int, *, smallest: float = 1.0) -> Lin
 
     Returns:
         A `LineDesign`.
+
+    Examples:
+        >>> bd.classical.best_under_log_sum(3, runs=10)
+        LineDesign(9 at 1, 1 at 20.0855)
     """
     smallest, runs = number(smallest, "smallest", above=0), whole(runs, "runs", at_least=2)
     total = number(total, "total", above=0)
@@ -118,6 +158,12 @@ def best_under_sum(
 
     Returns:
         A `LineDesign`.
+
+    Examples:
+        >>> bd.classical.best_under_sum(48, runs=10)
+        LineDesign(7 at 1, 3 at 13.6667)
+        >>> bd.classical.best_under_sum(99, runs=10, target=10).counts.tolist()
+        [1.0, 9.0]
     """
     from budgetdoe.classical.two_level import two_level_design
 

@@ -27,16 +27,28 @@ def two_level_design(
     Returns:
         A `TwoLevelDesign`.
 
-    Example:
-        ```python
-        assert bd.two_level_design(4800).big_runs == 291
-        ```
+    Examples:
+        >>> design = bd.two_level_design(4800)
+        >>> design.runs, design.big_runs, round(design.big_cost, 1)
+        (1336, 291, 12.9)
     """
     return two_level_model(budget, runs, smallest=smallest, target=target).solve()
 
 
 class TwoLevelLimit(NamedTuple):
-    """The best design for the slope as the budget B grows, with cost counted in smallest runs."""
+    """The best design for the slope as the budget B grows, with cost counted in smallest runs.
+
+    Attributes:
+        runs_per_budget: The number of runs over B.
+        big_share: The share of the runs that are big.
+        big_cost: The cost of a big run.
+        precision_per_budget: The precision of the slope over B.
+
+    Examples:
+        >>> limit = bd.classical.two_level_limit()
+        >>> round(4800 * limit.runs_per_budget), round(limit.big_cost, 1)
+        (1337, 12.9)
+    """
 
     runs_per_budget: float
     big_share: float
@@ -45,7 +57,18 @@ class TwoLevelLimit(NamedTuple):
 
 
 def two_level_limit() -> TwoLevelLimit:
-    """With W = W₀(1/e), Lambert's function: n = WB, k/n = W/(1 + W), a big run costs 1/W², precision 4W²B."""
+    """The law that the best two-level design for the slope follows as the budget B grows.
+
+    With W = W₀(1/e), Lambert's function, there are WB runs, of which a share W/(1 + W) are big and cost 1/W² each.
+    The precision is 4W²B.
+
+    Returns:
+        A `TwoLevelLimit`.
+
+    Examples:
+        >>> [round(value, 3) for value in bd.classical.two_level_limit()]
+        [0.278, 0.218, 12.896, 0.31]
+    """
     from scipy.special import lambertw
 
     w = float(lambertw(math.exp(-1)).real)
