@@ -28,6 +28,7 @@ MEMBERS = {
     "DOptimal": [],
     "Law": ["fix"],
     "MinDistance": [],
+    "Posterior": ["mean", "covariance", "predict", "update", "sample", "covariance_root", "expected_error"],
     "Prior": [],
     "Problem": ["table", "parameters", "gradient"],
     "Region": ["listed"],

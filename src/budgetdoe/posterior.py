@@ -31,6 +31,11 @@ class Prior:
         covariance: Symmetric and positive definite.
         precision: Symmetric and positive semidefinite. Its null space is left flat.
         mean: By default the response's guess if it has one, and else 0.
+
+    Examples:
+        >>> prior = bd.Prior(sd=1, mean=[10])
+        >>> bd.Posterior([[1]], [12], prior=prior).mean.round(3).tolist()
+        [11.0]
     """
 
     sd: ArrayLike | None = None
@@ -167,10 +172,12 @@ class Posterior:
         prior: A `Prior`, or None for a flat one.
         noise_sd: One number, or one for each row.
 
-    Example:
-        ```python
-        mean, sd = bd.Posterior([[1, 0], [1, 3]], [2.0, 1.5], noise_sd=0.1).predict([[1, 6]])
-        ```
+    Examples:
+        >>> posterior = bd.Posterior([[1, 0], [1, 2]], [2.0, 1.0], noise_sd=0.1)
+        >>> posterior.mean.round(3).tolist()
+        [2.0, -0.5]
+        >>> posterior.covariance.round(3).tolist()
+        [[0.01, -0.005], [-0.005, 0.005]]
     """
 
     def __init__(
@@ -199,6 +206,10 @@ class Posterior:
 
         Returns:
             A new `Posterior`.
+
+        Examples:
+            >>> bd.Posterior([[1]], [2.0]).update([[1]], [4.0]).mean.round(3).tolist()
+            [3.0]
         """
         both = np.vstack([self._factor, Posterior(self._rows(X), y, noise_sd=noise_sd)._factor])
         updated = Posterior(both[:, :-1], both[:, -1])
@@ -216,15 +227,29 @@ class Posterior:
 
     @property
     def mean(self) -> Array:
+        """The mean of w. It raises `NotEstimable` unless every parameter is determined."""
         return self.predict(np.eye(self.size)).mean
 
     @property
     def covariance(self) -> Array:
+        """The covariance of w. It raises `NotEstimable` unless every parameter is determined."""
         root = self.covariance_root(np.eye(self.size))
         return root @ root.T
 
     def covariance_root(self, X: ArrayLike) -> Array:
-        """S with SSᵀ the covariance of Xw."""
+        """The joint uncertainty of several predictions.
+
+        Args:
+            X: A row of regressors for each prediction.
+
+        Returns:
+            A matrix S for which SSᵀ is the covariance of Xw.
+
+        Examples:
+            >>> root = bd.Posterior([[1, 0], [1, 2]]).covariance_root([[1, 0], [1, 1]])
+            >>> (root @ root.T).round(3).tolist()
+            [[1.0, 0.5], [0.5, 0.5]]
+        """
         rows = self._rows(X)
         if not self.span.determines(rows).all():
             raise NotEstimable(
@@ -241,12 +266,29 @@ class Posterior:
 
         Returns:
             The `mean` and `sd` of each.
+
+        Examples:
+            >>> mean, sd = bd.Posterior([[1, 0], [1, 2]], [2.0, 1.0], noise_sd=0.1).predict([[1, 4]])
+            >>> print(mean.round(3), sd.round(3))
+            [0.] [0.224]
         """
         root = self.covariance_root(X)
         return Prediction(root @ self._whitened_mean, np.linalg.norm(root, axis=1))
 
     def sample(self, count: int, *, seed: int = 0) -> Array:
-        """Draws of w, one a row."""
+        """Draw values of w.
+
+        Args:
+            count: How many.
+            seed: It fixes the draws.
+
+        Returns:
+            A matrix with a row for each draw.
+
+        Examples:
+            >>> bd.Posterior([[1, 0], [1, 2]], [2.0, 1.0]).sample(100).shape
+            (100, 2)
+        """
         shape = whole(count, "count"), self.size
         check_size(*shape, "the draws", "Ask for fewer")
         noise = np.random.default_rng(whole(seed, "seed")).standard_normal(shape)
@@ -261,6 +303,11 @@ class Posterior:
 
         Returns:
             Its `bias`, which is the squared distance from the mean, its `variance`, and their `total`.
+
+        Examples:
+            >>> error = bd.Posterior([[1]] * 4, [1, 2, 2, 3]).expected_error(estimate=[3])
+            >>> round(error.bias, 3), round(error.variance, 3), round(error.total, 3)
+            (1.0, 0.25, 1.25)
         """
         rows = np.eye(self.size) if X is None else self._rows(X)
         mean, sd = self.predict(rows)

@@ -30,6 +30,12 @@ def cvxpy_model(problem: Problem, extra: Callable[[Any], Iterable[Any] | Any] | 
 
     Returns:
         The model. For an objective of your own or several designs, use `cvxpy_part`.
+
+    Examples:
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(10)])
+        >>> built = bd.builders.cvxpy_model(problem, extra=lambda counts: [counts[0] <= 3])
+        >>> built.solve().counts.round(2).tolist()
+        [3.0, 0.0, 7.0]
     """
     probe = cp.Variable(as_problem(problem).candidate_count, nonneg=True, name="counts")
     rows, others = [], []
@@ -49,16 +55,31 @@ def cvxpy_model(problem: Problem, extra: Callable[[Any], Iterable[Any] | Any] | 
 
 @dataclass(frozen=True, eq=False)
 class CvxpyModel:
-    """`problem` is an ordinary unsolved `cvxpy.Problem`, and `counts` the expression for the run counts."""
+    """A relaxed design as a whole cvxpy model, from `cvxpy_model`.
+
+    Attributes:
+        problem: An ordinary unsolved `cvxpy.Problem`.
+        counts: The expression for the runs at each candidate.
+
+    Examples:
+        >>> built = bd.builders.cvxpy_model(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(5)]))
+        >>> built.problem.is_dcp()
+        True
+        >>> built.solve().counts.round(2).tolist()
+        [2.5, 0.0, 2.5]
+    """
 
     problem: cp.Problem
     counts: cp.Expression
     _part: CvxpyPart = field(repr=False)
 
     def solve(self, *, gap: float = RELAXED_GAP, time_limit: float | None = None, solver: str | None = None) -> Design:
-        """Solve on Clarabel (HiGHS for Elfving's LP) or the cvxpy solver named, and check the answer.
+        """Solve the model, and check the answer.
 
-        The arguments are those of `budgetdoe.solve`.
+        Args:
+            gap: As for `budgetdoe.solve`.
+            time_limit: In seconds.
+            solver: The name of a cvxpy solver. By default it is Clarabel, or HiGHS for Elfving's linear program.
 
         Returns:
             A checked `Design`.

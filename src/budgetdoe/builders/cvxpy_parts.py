@@ -34,12 +34,12 @@ def cvxpy_part(problem: Problem, counts: Any = None, *, integer: bool | None = N
     Returns:
         The part. Put its `constraints` in your model, and its `variance` in the objective or under a limit.
 
-    Example:
-        >>> import cvxpy as cp, budgetdoe as bd
-        >>> part = cvxpy_part(bd.Problem({"x": [-1, 0, 1]}, "1 + x"))
+    Examples:
+        >>> import cvxpy as cp
+        >>> part = bd.builders.cvxpy_part(bd.Problem({"x": [-1, 0, 1]}, "x"))
         >>> model = cp.Problem(cp.Minimize(cp.sum(part.counts)), [*part.constraints, part.variance <= 0.1])
-        >>> round(float(model.solve(cp.CLARABEL)), 3)
-        20.0
+        >>> round(float(model.solve(cp.CLARABEL)), 2)
+        10.0
     """
     size = as_problem(problem).candidate_count
     if counts is None:
@@ -68,6 +68,16 @@ class CvxpyPart:
             determinant of the covariance to the power 1/p, and for an efficiency its reciprocal.
         constraints: The definition of the variance, and the problem's own constraints.
         used: A binary for each distinct `runs.any` in the problem, or None.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> part = bd.builders.cvxpy_part(bd.Problem({"x": [0, 1]}, "x"))
+        >>> model = cp.Problem(cp.Minimize(part.variance), [*part.constraints, part.counts <= [4, 6]])
+        >>> result = bd.builders.solve_model(model)
+        >>> part.design().counts.round(2).tolist()
+        [4, 6]
+        >>> part.information.value.round(2).tolist(), len(part.informations)
+        ([[10.0, 6.0], [6.0, 6.0]], 1)
     """
 
     def __init__(self, compiled: CompiledProblem, counts: Any, *ties: Any) -> None:
@@ -95,7 +105,11 @@ class CvxpyPart:
         return self.informations[0]
 
     def design(self) -> Design:
-        """After any solve: the counts as a `Design`, checked and scored against the part's own problem."""
+        """Read the answer, after the model has been solved in any way.
+
+        Returns:
+            The counts as a `Design`, checked and scored against the part's own problem.
+        """
         return design_of(self._written.compiled, np.array(self.counts.value, dtype=float))
 
     def _load(self, counts: Array, variance: float) -> None:

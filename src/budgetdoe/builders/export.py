@@ -30,6 +30,13 @@ def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> No
         relaxation: By default the file is the exact problem, with each variance as quadratic constraints. If true, it
             is a mixed-integer linear program with tangents in their place, which takes a solve to find. Its optimum is
             then only a bound, and its design need not be the best.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> built = bd.builders.pyomo_model(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(6)]))
+        >>> bd.builders.write_model(built.model, "design.lp")
+        >>> "counts_2" in Path("design.lp").read_text()
+        True
     """
     path = checked_path(path)
     if relaxation:

@@ -53,6 +53,15 @@ def free_cost_part(
     Returns:
         A block with the `variance` over that of one run, and `spent`. It has `log_costs` in order, each over the
         smallest cost, or with a grid the `counts` at its distinct costs, in rising order.
+
+    Examples:
+        >>> import pyomo.environ as pyo
+        >>> model = pyo.ConcreteModel()
+        >>> model.line = bd.builders.free_cost_part(100, runs=4, grid=[1, 10, 40])
+        >>> model.enough = pyo.Constraint(expr=model.line.variance <= 0.2)
+        >>> model.cost = pyo.Objective(expr=model.line.spent)
+        >>> round(bd.builders.solve_model(model).objective)
+        22
     """
     block = pyo.Block(concrete=True) if grid is None else PyomoPart(concrete=True)
     FreeCostModel(block, budget, runs, smallest, target, grid)
@@ -73,6 +82,11 @@ def free_cost_model(
 
     Returns:
         The model, whose `solve()` gives the `costs`, their `precision` and an `efficiency_bound`.
+
+    Examples:
+        >>> best = bd.builders.free_cost_model(24, runs=6, grid=[1, 2, 5, 10, 19]).solve()
+        >>> best.costs.tolist()
+        [1.0, 1.0, 1.0, 1.0, 1.0, 19.0]
     """
     built = FreeCostModel(pyo.ConcreteModel("free_costs"), budget, runs, smallest, target, grid)
     built.model.objective = pyo.Objective(expr=built.model.variance)

@@ -26,6 +26,13 @@ def pyomo_model(problem: Problem) -> PyomoModel:
 
     Returns:
         The model, which has the components of a `PyomoPart` and an `objective`.
+
+    Examples:
+        >>> import pyomo.environ as pyo
+        >>> built = bd.builders.pyomo_model(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(6)]))
+        >>> built.model.centre = pyo.Constraint(expr=built.counts[1] >= 2)
+        >>> built.solve().counts.tolist()
+        [2, 2, 2]
     """
     model = pyo.ConcreteModel("design")
     define_part(model, problem, integer=True)
@@ -35,7 +42,18 @@ def pyomo_model(problem: Problem) -> PyomoModel:
 
 @dataclass(frozen=True, eq=False)
 class PyomoModel:
-    """`model` is an ordinary unsolved `ConcreteModel`. Add constraints and variables to it, then `solve`."""
+    """A design in whole runs as a whole Pyomo model, from `pyomo_model`.
+
+    Attributes:
+        model: An ordinary unsolved `ConcreteModel`. Add constraints and variables to it, then `solve`.
+        counts: The variable for the runs at each candidate, by position.
+
+    Examples:
+        >>> built = bd.builders.pyomo_model(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(6)]))
+        >>> built.write("design.lp")
+        >>> built.solve().counts.tolist()
+        [3, 0, 3]
+    """
 
     model: Any
     counts: Any
@@ -50,9 +68,15 @@ class PyomoModel:
         progress: Callable[[Progress], object] | None = None,
         effort: float = 1.0,
     ) -> Design:
-        """The design that `solve_model` finds for the model, or for the outermost model that it has been put in.
+        """Solve the model by `solve_model`. If it has been put in another model, the outermost one is solved.
 
-        The arguments are those of `budgetdoe.solve`.
+        Args:
+            gap: As for `solve_model`.
+            time_limit: In seconds.
+            seed: For the search's random choices.
+            solver: A Pyomo solver to use in place of HiGHS.
+            progress: As for `solve_model`.
+            effort: Scales the fixed amount of work.
 
         Returns:
             A checked `Design`.
@@ -62,5 +86,10 @@ class PyomoModel:
         return result.designs[[block is self.model for block in parts_of(outermost)].index(True)]
 
     def write(self, path: str | Path, *, relaxation: bool = False) -> None:
-        """Save the model as .lp, .mps or .nl. See `write_model`."""
+        """Save the model for another solver, as `write_model` does.
+
+        Args:
+            path: A name that ends in .lp, .mps or .nl.
+            relaxation: Whether to write a linear relaxation in place of the exact problem.
+        """
         write_model(self.model.model(), path, relaxation=relaxation)

@@ -36,14 +36,14 @@ def pyomo_part(problem: Problem, *, integer: bool = True) -> PyomoPart:
     Returns:
         A block. Assign it to your model, and put its `variance` in the objective or under a limit.
 
-    Example:
-        >>> import pyomo.environ as pyo, budgetdoe as bd
+    Examples:
+        >>> import pyomo.environ as pyo
         >>> model = pyo.ConcreteModel()
-        >>> model.trial = pyomo_part(bd.Problem({"x": [-1, 0, 1]}, "1 + x"))
+        >>> model.trial = bd.builders.pyomo_part(bd.Problem({"x": [-1, 0, 1]}, "x"))
         >>> model.enough = pyo.Constraint(expr=model.trial.variance <= 0.1)
         >>> model.runs = pyo.Objective(expr=sum(model.trial.counts.values()))
-        >>> bd.builders.solve_model(model).objective
-        20.0
+        >>> round(bd.builders.solve_model(model).objective)
+        10
     """
     part = PyomoPart(concrete=True)
     define_part(part, problem, integer=integer)
@@ -60,10 +60,23 @@ class PyomoPart(ScalarBlock):  # type: ignore[misc]
         used: A binary for each distinct `runs.any` in the problem.
         rules: The problem's own constraints.
         criterion: The cones that define the variance.
+
+    Examples:
+        >>> import pyomo.environ as pyo
+        >>> model = pyo.ConcreteModel()
+        >>> model.trial = bd.builders.pyomo_part(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(4)]))
+        >>> model.goal = pyo.Objective(expr=model.trial.variance)
+        >>> result = bd.builders.solve_model(model)
+        >>> model.trial.design().counts.tolist()
+        [2, 0, 2]
     """
 
     def design(self) -> Design:
-        """After any solve: the counts as a `Design`, checked and scored against the part's own problem."""
+        """Read the answer, after the model has been solved in any way.
+
+        Returns:
+            The counts as a `Design`, checked and scored against the part's own problem.
+        """
         return design_of(self._design.compiled, np.array([count.value for count in self.counts.values()], dtype=float))
 
 

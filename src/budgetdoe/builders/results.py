@@ -32,6 +32,12 @@ class ModelResult:
         objective: Its value in the model's own units, computed from the variables.
         bound: No feasible answer is better than this: a lower limit if the model minimises, else an upper one.
         status: "optimal" if the two are within the gap that was asked for, else "feasible".
+
+    Examples:
+        >>> problem = bd.Problem({"x": [-1, 1]}, "x", criterion="A", constraints=[bd.RunCount(4)])
+        >>> result = bd.builders.solve_model(bd.builders.pyomo_model(problem).model)
+        >>> result.status, round(result.objective, 3), result.designs[0].counts.tolist()
+        ('optimal', 0.5, [2, 2])
     """
 
     objective: float

@@ -41,6 +41,14 @@ def solve_model(
         Infeasible: No answer meets the constraints.
         NotEstimable: None of those that do determines the targets of every design.
         SolverFailed: None was found, and none was proved impossible.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> part = bd.builders.cvxpy_part(bd.Problem({"x": [-1, 1]}, "x", criterion="A"), integer=True)
+        >>> model = cp.Problem(cp.Minimize(cp.sum(part.counts)), [*part.constraints, part.variance <= 0.11])
+        >>> result = bd.builders.solve_model(model)
+        >>> result.status, round(result.objective)
+        ('optimal', 19)
     """
     is_cvxpy = "cvxpy" in sys.modules and isinstance(model, sys.modules["cvxpy"].Problem)
     gap = gap_or_default(gap, integer=not is_cvxpy or model.is_mixed_integer())

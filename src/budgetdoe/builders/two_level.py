@@ -67,6 +67,15 @@ def two_level_part(
 
     Returns:
         A block with the integers `n` and `k`, the `variance` over that of one run, `big_cost` and `spent`.
+
+    Examples:
+        >>> import pyomo.environ as pyo
+        >>> model = pyo.ConcreteModel()
+        >>> model.line = bd.builders.two_level_part(48, runs=10)
+        >>> model.goal = pyo.Objective(expr=model.line.variance)
+        >>> result = bd.builders.solve_model(model)
+        >>> round(model.line.k.value)
+        3
     """
     block = pyo.Block(concrete=True)
     _define(block, *checked_budget(budget, runs, smallest, target))
@@ -92,6 +101,10 @@ def two_level_model(
 
     Returns:
         A `TwoLevelModel`.
+
+    Examples:
+        >>> bd.builders.two_level_model(48, runs=10).solve().big_runs
+        3
     """
     return TwoLevelModel(*checked_budget(budget, runs, smallest, target), solver)
 
@@ -125,7 +138,21 @@ def checked_budget(
 
 
 class TwoLevelModel:
-    """A Pyomo `model` with integer variables `n` and `k`. Add linear constraints and variables, then `solve`."""
+    """The (n, k) model, from `two_level_model`. Add linear constraints and variables to it, then `solve`.
+
+    Attributes:
+        model: A Pyomo `ConcreteModel`.
+        n: Its integer variable for the number of runs.
+        k: That for the number of big runs.
+
+    Examples:
+        >>> import pyomo.environ as pyo
+        >>> built = bd.builders.two_level_model(100)
+        >>> built.model.few = pyo.Constraint(expr=built.k <= 2)
+        >>> design = built.solve()
+        >>> design.runs, design.big_runs
+        (19, 2)
+    """
 
     def __init__(
         self, budget: float, runs: int | None, smallest: float, target: float | None, solver: str | None
@@ -141,7 +168,11 @@ class TwoLevelModel:
         self._variance = PairVariance(budget / smallest, target and math.log(target / smallest), int(target is None))
 
     def solve(self) -> TwoLevelDesign:
-        """The best design that meets every constraint on `model`, on HiGHS. The variables keep their values for it."""
+        """Find the best pair (n, k) that meets every constraint on `model`. The variables keep their values for it.
+
+        Returns:
+            A `TwoLevelDesign`.
+        """
         model = self.model
         reading = read_with_logic(model.model(), [model.criterion])
         form, inner = reading.form, reading.columns([model.variance, model.share])

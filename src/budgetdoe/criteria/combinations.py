@@ -18,6 +18,12 @@ class DAOptimal(DOptimal):
 
     Args:
         matrix: The targets, which must be independent.
+
+    Examples:
+        >>> shape = bd.DAOptimal([{"x": 1}, {"x**2": 1}])
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion=shape, constraints=[bd.RunCount(12)])
+        >>> bd.solve(problem).counts.tolist()
+        [4, 4, 4]
     """
 
     terms: Terms = field(default=None, init=False, repr=False)

@@ -17,21 +17,59 @@ DIFFERENCE = 1e-6  # the relative step of a finite difference
 
 
 class CustomCriterion(Criterion, ABC):
-    """A size of the targets' covariance, defined by the user.
+    """A criterion of your own: subclass this, and say how large the targets' covariance is.
 
     The size must double when the covariance does, grow with it, and have a reciprocal that is concave in the
     information. Every convex size with the first two properties has the third.
+
+    Examples:
+        >>> import numpy as np
+        >>> class SummedVariance(bd.CustomCriterion):
+        ...     def size(self, covariance):
+        ...         return np.trace(covariance)
+        ...     def gradient(self, covariance):
+        ...         return np.eye(len(covariance))
+        ...     def expression(self, covariance):
+        ...         return covariance[0, 0] + covariance[1, 1]
+        >>> mine = SummedVariance()
+        >>> bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", criterion=mine, constraints=[bd.RunCount(4)])).counts.tolist()
+        [2, 0, 2]
+        >>> covariance = np.diag([1.0, 2.0])
+        >>> print(mine.size(covariance), mine.expression(covariance), mine.gradient(covariance).tolist())
+        3.0 3.0 [[1.0, 0.0], [0.0, 1.0]]
     """
 
     @abstractmethod
-    def size(self, covariance: Array) -> float: ...
+    def size(self, covariance: Array) -> float:
+        """The number to make small, which you must define.
+
+        Args:
+            covariance: That of the targets.
+
+        Returns:
+            Its size.
+        """
 
     @abstractmethod
     def gradient(self, covariance: Array) -> Array:
-        """The derivative of `size` with respect to each entry of the covariance."""
+        """The derivative of `size`, which you must define.
+
+        Args:
+            covariance: That of the targets.
+
+        Returns:
+            A matrix of the same shape, with the derivative with respect to each entry.
+        """
 
     def expression(self, covariance: Any) -> Any:
-        """`size` as a convex cvxpy expression, or None. Only relaxed designs that go through cvxpy need it."""
+        """`size` for cvxpy. Only relaxed designs that go through cvxpy need it.
+
+        Args:
+            covariance: That of the targets, as a cvxpy expression.
+
+        Returns:
+            A convex cvxpy expression, or by default None.
+        """
         return None
 
     def resolve(self, problem: Model) -> ResolvedCriterion:

@@ -25,6 +25,12 @@ class DOptimal(OnTerms):
 
     Args:
         terms: Those that count, as for `AOptimal`. The rest are nuisance.
+
+    Examples:
+        >>> criterion = bd.DOptimal(["x"])
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x", criterion=criterion, constraints=[bd.RunCount(12)])
+        >>> bd.solve(problem).counts.tolist()
+        [6, 0, 6]
     """
 
     meaning = "log det of the information"

@@ -36,6 +36,13 @@ class WorstCase(OfEfficiencies):
 
     Args:
         criterion: The criterion that each efficiency is measured by, other than E and G.
+
+    Examples:
+        >>> decay = bd.Nonlinear("exp(-rate * t)", {"rate": [0.25, 1]})
+        >>> problem = bd.Problem({"t": [1, 2, 4]}, decay, criterion=bd.WorstCase("D"), constraints=[bd.RunCount(4)])
+        >>> design = bd.solve(problem)
+        >>> design.counts.tolist(), round(design.value, 2)
+        ([1, 3, 0], 0.58)
     """
 
     criterion: Criterion | str = "D"
@@ -63,6 +70,12 @@ class Weighted(OfEfficiencies):
     Args:
         criteria: Letters or criterion objects, other than E and G.
         weights: One for each criterion, on any scale.
+
+    Examples:
+        >>> both = bd.Weighted(["A", "D"], [3, 1])
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion=both, constraints=[bd.RunCount(15)])
+        >>> bd.solve(problem).counts.tolist()
+        [4, 7, 4]
     """
 
     criteria: Sequence[Criterion | str]

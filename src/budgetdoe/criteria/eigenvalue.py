@@ -22,6 +22,11 @@ class EOptimal(OnTerms):
 
     Args:
         terms: Those that count, as for `AOptimal`.
+
+    Examples:
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion=bd.EOptimal(), constraints=[bd.RunCount(10)])
+        >>> bd.solve(problem).counts.tolist()
+        [2, 6, 2]
     """
 
     meaning = "largest eigenvalue of the covariance"

@@ -28,6 +28,12 @@ class GOptimal(Criterion):
 
     Args:
         points: Where to predict, in the candidates' form.
+
+    Examples:
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion=bd.GOptimal(), constraints=[bd.RunCount(12)])
+        >>> design = bd.solve(problem)
+        >>> design.counts.tolist(), round(design.value, 3)
+        ([4, 4, 4], 0.25)
     """
 
     points: Any = None

@@ -31,6 +31,12 @@ class AOptimal(OnTerms, SummedVariance):
     Args:
         terms: Those that count: names, positions, or a categorical factor's name for all its contrasts. By default,
             all.
+
+    Examples:
+        >>> criterion = bd.AOptimal(["x**2"])
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion=criterion, constraints=[bd.RunCount(12)])
+        >>> bd.solve(problem).counts.tolist()
+        [3, 6, 3]
     """
 
     meaning = "summed variance of the parameters"
@@ -43,6 +49,12 @@ class IOptimal(SummedVariance):
     Args:
         points: Where to predict, in the candidates' form.
         weights: One for each point. By default they count equally.
+
+    Examples:
+        >>> beyond = bd.IOptimal({"x": [2, 3, 4]})
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x", criterion=beyond, constraints=[bd.RunCount(12)])
+        >>> bd.solve(problem).counts.tolist()
+        [4, 0, 8]
     """
 
     points: Any = None
@@ -63,6 +75,12 @@ class LOptimal(SummedVariance):
 
     Args:
         matrix: The targets.
+
+    Examples:
+        >>> gains = bd.LOptimal([{"dose[T.high]": 1}, {"dose[T.low]": 1}])  # each against the control
+        >>> doses = {"dose": ["control", "high", "low"]}
+        >>> bd.solve(bd.Problem(doses, "dose", criterion=gains, constraints=[bd.RunCount(17)])).counts.tolist()
+        [7, 5, 5]
     """
 
     matrix: Any
@@ -78,6 +96,12 @@ class COptimal(SummedVariance):
 
     Args:
         vector: The coefficient of each parameter in the target.
+
+    Examples:
+        >>> at_three = bd.COptimal({"Intercept": 1, "x": 3})  # the line's height at x = 3
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x", criterion=at_three, constraints=[bd.RunCount(12)])
+        >>> bd.solve(problem).counts.tolist()
+        [4, 0, 8]
     """
 
     vector: ArrayLike | Mapping[str, float]

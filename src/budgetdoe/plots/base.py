@@ -71,6 +71,13 @@ def save(figure: Figure, path: FilePath, *, inputs: Iterable[FilePath] = (), ove
         path: The file, whose extension names the format.
         inputs: Files that must never be replaced.
         overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 1]), "x"), [2, 2])
+        >>> bd.plots.save(bd.plots.designs.design(design), "design.pdf")
+        >>> Path("design.pdf").exists()
+        True
     """
     suffix = Path(path).suffix.lower()
     if suffix not in UNDATED:

@@ -46,11 +46,10 @@ def design(design: Design, *factors: str) -> Figure:
     Returns:
         A Matplotlib figure.
 
-    Example:
-        ```python
-        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "1 + x", constraints=[bd.RunCount(4)])
-        bd.plots.save(bd.plots.designs.design(bd.solve(problem)), "design.png")
-        ```
+    Examples:
+        >>> design = bd.solve(bd.Problem(bd.grid(x=[-1, 0, 1]), "x", constraints=[bd.RunCount(4)]))
+        >>> bd.plots.designs.design(design)
+        <Figure ...>
     """
     return runs.draw(design, _named(design, factors))
 
@@ -65,6 +64,11 @@ def sensitivity(design: Design, *factors: str) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 0, 1]), "x"), [2, 2, 2])
+        >>> bd.plots.designs.sensitivity(design)
+        <Figure ...>
     """
     return _profile(design, factors, profiles.sensitivity, "sensitivity", level=1)
 
@@ -78,6 +82,11 @@ def prediction_variance(design: Design, *factors: str) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> design = bd.evaluate(bd.Problem(bd.grid(x=[-1, 0, 1]), "x"), [2, 2, 2])
+        >>> bd.plots.designs.prediction_variance(design)
+        <Figure ...>
     """
     return _profile(design, factors, profiles.prediction_variance, "prediction variance")
 
@@ -90,6 +99,12 @@ def fraction_of_space(designs: Design | Mapping[str, Design]) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x")
+        >>> designs = {"ends": bd.evaluate(problem, [3, 0, 3]), "even": bd.evaluate(problem, [2, 2, 2])}
+        >>> bd.plots.designs.fraction_of_space(designs)
+        <Figure ...>
     """
     figure, (panel,) = panels()
     for name, each in designs.items() if isinstance(designs, Mapping) else [("", designs)]:
@@ -119,6 +134,11 @@ def aliases(design: Design, terms: str | None = None) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> design = bd.evaluate(bd.Problem(bd.grid(a=[-1, 1], b=[-1, 1]), "a + b"), [1, 1, 1, 0])
+        >>> bd.plots.designs.aliases(design)
+        <Figure ...>
     """
     bias = alias_matrix(as_design(design), terms)
     if not bias.size:
@@ -137,6 +157,11 @@ def precision_curve(curve: PrecisionCurve) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> curve = bd.precision_curve(bd.Problem(bd.grid(x=[-1, 1]), "x", criterion="A"), [4, 8, 16])
+        >>> bd.plots.designs.precision_curve(curve)
+        <Figure ...>
     """
     figure, (panel,) = panels()
     table = curve.table.dropna()

@@ -27,6 +27,14 @@ def scores(panel: Axes, table: pd.DataFrame, setting: str) -> None:
         panel: The Matplotlib axes to draw on.
         table: A column for each score.
         setting: The label of its index.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from matplotlib.figure import Figure
+        >>> panel = Figure().subplots()
+        >>> bd.plots.selection.scores(panel, pd.DataFrame({"evidence": [-9, -4, -6]}, index=[1, 2, 3]), "degree")
+        >>> panel.get_xlabel()
+        'degree'
     """
     for place, (name, score) in enumerate(table.items()):
         (line,) = panel.plot(score - score.max(), marker=".", label=label(name))
@@ -44,6 +52,11 @@ def comparison(result: Comparison) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1.1, 3.9, 9.2, 15.8, 25.1, 36.0]}
+        >>> bd.plots.selection.comparison(bd.selection.compare(table, "y", ["x", "x + x**2"]))
+        <Figure ...>
     """
     figure, axes = panels(len(result.measures))
     for panel, measure in zip(axes, result.measures, strict=True):
@@ -68,6 +81,12 @@ def ranking(result: Ranking, curves: pd.DataFrame) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> import pandas as pd
+        >>> curves = pd.DataFrame({"run": list("aaabbb"), "step": [1, 2, 3] * 2, "val_loss": [4, 3, 2.4, 4, 3, 2.1]})
+        >>> bd.plots.selection.ranking(bd.selection.rank_runs(curves), curves)
+        <Figure ...>
     """
     parsed = Curves.of(curves)
     kinds = {"training loss": parsed.train, "validation loss": parsed.validation}

@@ -24,7 +24,7 @@ DECIMALS = 13  # kept of a coded value, so that levels either side of a centre c
 
 @dataclass(frozen=True, eq=False)
 class Potential(AddedEffects):
-    """`response`, when the formula `terms` may hold too: `Potential("a + b + c", "(a + b + c)**2")`.
+    """A response that may lack some terms of a larger formula.
 
     Every criterion then counts the error that those terms cause, and so avoids aliasing with them.
 
@@ -32,6 +32,12 @@ class Potential(AddedEffects):
         response: The model that will be fitted.
         terms: A larger formula.
         sd: The likely size of the coded effect of each term that the response lacks, in the units of `noise_sd`.
+
+    Examples:
+        >>> line = bd.Potential("x", "x + x**2")  # a line alone would put no run in the middle
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, line, constraints=[bd.RunCount(8)])
+        >>> bd.solve(problem).counts.tolist()
+        [2, 4, 2]
     """
 
     terms: str
@@ -58,7 +64,7 @@ class Potential(AddedEffects):
 
 @dataclass(frozen=True, eq=False)
 class Unaliased(Named):
-    """No term of the formula `by` biases those of `terms`: `Unaliased("a + b + c", by="(a + b + c)**2")`.
+    """No term of the formula `by` biases the estimates of `terms`.
 
     Over the runs, each coded column of `terms` sums to zero and is orthogonal to each of `by` that `terms` lacks.
 
@@ -66,6 +72,13 @@ class Unaliased(Named):
         terms: A formula of the terms to protect.
         by: A formula of the terms that may be present.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> table = bd.grid(a=[-1, 1], b=[-1, 1], c=[-1, 1], d=[-1, 1])
+        >>> limits = [bd.RunCount(8), bd.Unaliased("a + b + c + d", by="(a + b + c + d)**2")]
+        >>> design = bd.solve(bd.Problem(table, "a + b + c + d", constraints=limits))
+        >>> print(bd.diagnose(design).aliases.abs().max(axis=None).round(6))
+        0.0
     """
 
     terms: str

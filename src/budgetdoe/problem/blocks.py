@@ -30,11 +30,17 @@ class Blocks(AddedEffects):
         sd: That of random effects, in the units of `noise_sd`. Without it the effects are fixed and average to zero.
         earlier: The table of completed runs, if they were made in blocks that are no longer on offer.
 
-    Example:
-        ```python
-        days = bd.Blocks("a + b", by="day")
-        problem = bd.Problem(bd.grid(day=[1, 2], a=[-1, 1], b=[-1, 1]), days, constraints=[days.size(3)])
-        ```
+    Examples:
+        >>> days = bd.Blocks("x", by="day")
+        >>> problem = bd.Problem(bd.grid(day=[1, 2], x=[-1, 0, 1]), days, constraints=[days.size(2)])
+        >>> bd.solve(problem).runs
+           day  x  count
+        0    1 -1      1
+        2    1  1      1
+        3    2 -1      1
+        5    2  1      1
+        >>> days.columns
+        ['day']
     """
 
     by: str | Sequence[str]
@@ -56,7 +62,15 @@ class Blocks(AddedEffects):
         return as_names(self.by)
 
     def size(self, exactly: int | None = None, *, at_most: int | None = None) -> Constraint:
-        """The constraint that every block has `exactly` so many runs, or `at_most` so many."""
+        """Limit the number of runs in every block.
+
+        Args:
+            exactly: The number that each block has. A whole plot may also have none.
+            at_most: The most that it may have, in place of `exactly`.
+
+        Returns:
+            A constraint.
+        """
         if (exactly is None) == (at_most is None):
             raise InputError("give the blocks either an exact size or at_most.")
         return BlockSize(self, exactly, at_most)
@@ -108,6 +122,13 @@ class SplitPlots(Blocks):
         sd: That of a plot's effect, in the units of `noise_sd`.
         earlier: As for `Blocks`.
         hard: The factors that are fixed within a plot.
+
+    Examples:
+        >>> bakes = bd.SplitPlots("oven + flour", by="bake", hard="oven", sd=2)
+        >>> table = bd.grid(oven=[-1, 1], bake=[1, 2], flour=[-1, 1])
+        >>> design = bd.solve(bd.Problem(table, bakes, constraints=[bakes.budget(20, per_plot=3)]))
+        >>> design.runs.groupby(bakes.columns)["count"].sum().tolist()  # four plots of two runs
+        [2, 2, 2, 2]
     """
 
     hard: str | Sequence[str]
@@ -121,6 +142,7 @@ class SplitPlots(Blocks):
 
     @property
     def columns(self) -> list[str]:
+        """The columns that together say which whole plot a run is in."""
         return [*as_names(self.hard), *as_names(self.by)]
 
     def budget(self, limit: float, *, per_plot: Values, per_run: Values = 1) -> Budget:

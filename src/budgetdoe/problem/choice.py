@@ -21,13 +21,20 @@ from budgetdoe.problem.sets import Members
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """`Choice("price + brand", {"price": -0.5, "brand[T.b]": 0.3})`, on candidates that are `Sets` of alternatives.
+    """A multinomial logit model, in which a run is one choice among the members of one of the `Sets`.
 
     Args:
         formula: An alternative's utility.
         coefficients: A guess, as for a `GLM`. By default it is 0, and draws give a Bayesian design.
         opt_out: Whether the respondent may choose nothing. `Intercept` is then the utility of choosing something.
             Otherwise no intercept can be seen, so there is none.
+
+    Examples:
+        >>> pairs = bd.Sets(2, price=[1, 3, 10])
+        >>> problem = bd.Problem(pairs, bd.Choice("price", {"price": -1}), constraints=[bd.RunCount(5)])
+        >>> bd.solve(problem).runs
+           price_1  price_2  count
+        0        1        3      5
     """
 
     formula: object

@@ -35,6 +35,10 @@ class RunCount(Named):
         at_least: The fewest.
         at_most: The most.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(6)])).counts.tolist()
+        [3, 0, 3]
     """
 
     n: float | None = None
@@ -60,10 +64,11 @@ class Budget(Named):
         per: A column or columns. By default each candidate is its own level.
         name: Its label in messages and in `Design.usage`.
 
-    Example:
-        ```python
-        budget = bd.Budget("hours", 400, setup=25, per="oven")
-        ```
+    Examples:
+        >>> table = {"x": [0, 1], "hours": [1, 4]}
+        >>> problem = bd.Problem(table, "x", constraints=[bd.Budget("hours", 24)])
+        >>> bd.solve(problem).counts.tolist()
+        [12, 3]
     """
 
     cost: Values
@@ -96,6 +101,11 @@ class MaxRepeats(Named):
         k: A number, one for each candidate, or a column's name.
         where: The candidates that it applies to, as for `Quota`. By default, all.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> limits = [bd.RunCount(6), bd.MaxRepeats(2)]
+        >>> bd.solve(bd.Problem({"x": [-2, -1, 0, 1, 2]}, "x", constraints=limits)).counts.tolist()
+        [2, 1, 0, 1, 2]
     """
 
     k: Values
@@ -113,6 +123,11 @@ class Required(Named):
         where: The candidates, as for `Quota`.
         at_least: How often each is run.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> limits = [bd.RunCount(6), bd.Required("x == 0", at_least=2)]
+        >>> bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=limits)).counts.tolist()
+        [2, 2, 2]
     """
 
     where: Where
@@ -136,10 +151,10 @@ class Quota(Named):
         share: Whether the limits are fractions of the whole design's total.
         name: Its label in messages and in `Design.usage`.
 
-    Example:
-        ```python
-        quota = bd.Quota("heat > 200", at_most=0.3, of="cost", share=True)
-        ```
+    Examples:
+        >>> limits = [bd.RunCount(10), bd.Quota("heat > 200", at_most=0.3, share=True)]
+        >>> bd.solve(bd.Problem({"heat": [150, 250]}, "heat", constraints=limits)).counts.tolist()
+        [7, 3]
     """
 
     where: Where
@@ -172,6 +187,12 @@ class LinearConstraint(Named):
         lower: One number, or one for each row.
         upper: The same.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> as_many = bd.LinearConstraint([[1, -1, 0]], lower=0, upper=0)  # at x = -1 as at x = 0
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(7), as_many])
+        >>> bd.solve(problem).counts.tolist()
+        [2, 2, 3]
     """
 
     matrix: Any
@@ -206,6 +227,12 @@ class MaxLevels(Named):
         k: The most levels that may be used.
         within: A column or columns.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> table = bd.grid(oven=[180, 200, 240], x=[0, 1])
+        >>> limits = [bd.RunCount(4), bd.MaxLevels("oven", 1)]
+        >>> bd.solve(bd.Problem(table, "x", constraints=limits)).runs["oven"].nunique()
+        1
     """
 
     by: str | Sequence[str] | None
@@ -226,6 +253,12 @@ class MinBatch(Named):
         size: The fewest runs of a level that is used.
         by: A column or columns. By default each candidate is its own level.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> limits = [bd.RunCount(9), bd.MinBatch(3)]
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion="A", constraints=limits)
+        >>> bd.solve(problem).counts.tolist()
+        [3, 3, 3]
     """
 
     size: int
@@ -239,7 +272,17 @@ class MinBatch(Named):
 
 
 class OneOf:
-    """Runs are made in at most one of these groups of candidates."""
+    """Runs are made in at most one of these groups of candidates.
+
+    Args:
+        *groups: Each is a condition, a mapping or a mask, as for `Quota`.
+        name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> limits = [bd.RunCount(4), bd.OneOf("x < 0", "x > 0")]
+        >>> bd.solve(bd.Problem({"x": [-1, 0, 2]}, "x", constraints=limits)).counts.tolist()
+        [0, 2, 2]
+    """
 
     def __init__(self, *groups: Where, name: str | None = None) -> None:
         if len(groups) < 2:
@@ -261,6 +304,12 @@ class MinEfficiency(Named):
         criterion: The second criterion.
         at_least: An efficiency between 0 and 1.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> limits = [bd.RunCount(12), bd.MinEfficiency("D", 0.99)]
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x + x**2", criterion="A", constraints=limits)
+        >>> bd.solve(problem).counts.tolist()  # A alone would give [3, 6, 3]
+        [4, 4, 4]
     """
 
     criterion: Criterion | str

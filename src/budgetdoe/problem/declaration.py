@@ -50,11 +50,15 @@ class Problem:
         noise_covariance: For errors that go together: a matrix over the candidates, a `Kernel`, or a function of a
             table. `noise_sd` multiplies those errors.
 
-    Example:
-        ```python
-        table = bd.grid(dose=[0, 1, 2, 4]).eval("cost = 10 + 5 * dose")
-        problem = bd.Problem(table, "dose + dose**2", constraints=[bd.Budget("cost", 200)])
-        ```
+    Examples:
+        >>> table = bd.grid(dose=[0, 2]).eval("cost = 10 + 5 * dose")
+        >>> problem = bd.Problem(table, "dose", constraints=[bd.Budget("cost", 200)])
+        >>> problem.parameters
+        ('Intercept', 'dose')
+        >>> problem.table
+           dose  cost
+        0     0    10
+        1     2    20
     """
 
     candidates: Any
@@ -145,7 +149,18 @@ class Problem:
         return self._linearise and BoundResponse(self.response, self._linearise)
 
     def gradient(self, points: Any = None) -> Array:
-        """How the mean at `points` (default: the candidates) moves: (draws, points, outputs, parameters)."""
+        """How the mean moves with each parameter. For a linear model these are the regressors.
+
+        Args:
+            points: Runs in the candidates' form. By default, the candidates.
+
+        Returns:
+            An array of shape (draws, points, outputs, parameters).
+
+        Examples:
+            >>> bd.Problem({"x": [0, 1, 2]}, "x + x**2").gradient({"x": [3]}).tolist()
+            [[[[1.0, 3.0, 9.0]]]]
+        """
         found = self.regressors if points is None else self._regressors(_own(points, "points"), "points")
         return found.gradient[..., : len(self.parameters)]
 

@@ -45,7 +45,7 @@ def _plain(cell: object) -> object:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """Run counts, checked and rescored.
+    """How often to make each run. It comes from `solve` or `evaluate`, which check the counts and score them.
 
     Attributes:
         problem: The problem that it answers.
@@ -56,6 +56,19 @@ class Design:
         usage: For each constraint, by name: `used`, `limit`, `sense` and, for fractions of runs, `gain`.
         violations: The names of the constraints that it breaks.
         scope: The designs that the bound compares it with.
+
+    Examples:
+        >>> design = bd.solve(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(4)]))
+        >>> design.runs
+           x  count
+        0 -1      2
+        2  1      2
+        >>> design.covariance.diagonal().round(3).tolist()
+        [0.25, 0.25]
+        >>> design.posterior.predict([[1, 0]]).sd.round(3).tolist(), len(design.posteriors)
+        ([0.5], 1)
+        >>> design.summary()["runs"]
+        [{'x': -1, 'count': 2}, {'x': 1, 'count': 2}]
     """
 
     problem: Problem
@@ -106,11 +119,12 @@ class Design:
 
     @property
     def posterior(self) -> Posterior:
+        """The `Posterior` after these runs, whose variances alone mean anything. With several draws, the first."""
         return self.posteriors[0]
 
     @cached_property
     def covariance(self) -> Array:
-        """Of the parameters, averaged over any draws. One that is not estimable has infinite variance."""
+        """The parameters' covariance, averaged over any draws. One that is not estimable has infinite variance."""
         size = len(self.problem.parameters)
         total = np.zeros((size, size))
         for posterior in self.posteriors:
@@ -120,7 +134,11 @@ class Design:
         return total / len(self.posteriors)
 
     def summary(self) -> dict[str, Any]:
-        """The design as plain data. `candidates` gives each run's position among the candidates."""
+        """The design as plain data, such as JSON can hold.
+
+        Returns:
+            A dictionary of the attributes and the `runs`. `candidates` gives each run's position among the candidates.
+        """
         return {
             "status": self.status,
             "criterion": self.problem.resolved.criterion.meaning,

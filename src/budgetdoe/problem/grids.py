@@ -30,13 +30,21 @@ def distinct_levels(name: str, values: Any) -> pd.Index:
 
 
 def grid(**levels: Any) -> pd.DataFrame:
-    """Every combination of the levels, the last factor changing fastest: `grid(x=[-1, 0, 1], oven=["a", "b"])`.
+    """Every combination of the levels, with the last factor changing fastest.
 
     Args:
         **levels: The values of each factor.
 
     Returns:
         A DataFrame with a column for each factor.
+
+    Examples:
+        >>> bd.grid(x=[0, 1], oven=["gas", "wood"])
+           x  oven
+        0  0   gas
+        1  0  wood
+        2  1   gas
+        3  1  wood
     """
     if not levels:
         raise InputError("a grid needs at least one factor, as in grid(x=[-1, 0, 1]).")
@@ -55,6 +63,13 @@ def simplex(names: Sequence[str], steps: int) -> pd.DataFrame:
 
     Returns:
         A DataFrame with a column for each part, whose rows sum to 1.
+
+    Examples:
+        >>> bd.simplex(["web", "code"], 2)
+           web  code
+        0  1.0   0.0
+        1  0.5   0.5
+        2  0.0   1.0
     """
     parts = list(distinct_levels("the mixture", names))
     steps = whole(steps, "steps", at_least=1)

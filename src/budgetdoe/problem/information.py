@@ -30,6 +30,11 @@ class Information:
         matrices: Symmetric and positive semidefinite. A leading axis may run over draws of the parameters. It may also
             be a function from a table of runs to their matrices, which serves for any runs and for a `Region`.
         names: The parameters' names, by default x0, x1 and so on.
+
+    Examples:
+        >>> matrices = bd.Information([[[1, 0], [0, 0]], [[0, 0], [0, 4]]], names=["a", "b"])
+        >>> bd.solve(bd.Problem(matrices, criterion="A", constraints=[bd.RunCount(6)])).counts.tolist()
+        [4, 2]
     """
 
     matrices: ArrayLike | Callable[[pd.DataFrame], ArrayLike]

@@ -22,7 +22,7 @@ SHAPES: dict[str, Callable[[Array], Array]] = {
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """`Kernel("t", 0.2)` is the correlation exp(-|s - t| / 0.2) between errors at times s and t.
+    """A correlation between runs' errors that falls with their distance. Give it as `noise_covariance`.
 
     Args:
         over: The column or columns in which the distance d is measured.
@@ -31,6 +31,15 @@ class Kernel:
             which is exp(-d²/2).
         nugget: The share of the variance that is each run's own. Smooth shapes on close candidates need some.
         within: Columns, such as a subject, that two runs must agree on to be correlated.
+
+    Examples:
+        >>> kernel = bd.Kernel("t", 2)  # exp(-|s - t| / 2) between times s and t
+        >>> problem = bd.Problem(bd.grid(t=range(7)), "1", noise_covariance=kernel, constraints=[bd.RunCount(3)])
+        >>> bd.solve(problem).runs[kernel.columns]
+           t
+        0  0
+        3  3
+        6  6
     """
 
     over: str | Sequence[str]
@@ -49,7 +58,7 @@ class Kernel:
 
     @property
     def columns(self) -> list[str]:
-        """Runs that agree on these are at one site."""
+        """The columns of `over` and `within`. Runs that agree on these are at one site."""
         return [*as_names(self.over), *as_names(self.within)]
 
     def __call__(self, table: pd.DataFrame) -> Array:

@@ -123,7 +123,23 @@ class Total:
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """lower <= coefficients · counts + Σ weight × [any run in the subset] <= upper."""
+    """One linear limit on the runs. Make it by comparing totals from `Runs`, with `<=`, `>=` or `==`.
+
+    It stands for lower <= coefficients · counts + Σ weight × [any run in the subset] <= upper.
+
+    Attributes:
+        coefficients: One for each candidate.
+        indicators: Each subset of the candidates, with its weight.
+        lower: The lower limit, which may be infinite.
+        upper: The upper limit, likewise.
+        name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> def few(runs):
+        ...     return (runs.total() <= 6).named("oven space")
+        >>> list(bd.solve(bd.Problem({"x": [-1, 1]}, "x", constraints=[few])).usage)
+        ['oven space']
+    """
 
     coefficients: Coefficients
     indicators: tuple[tuple[Subset, float], ...]
@@ -132,7 +148,14 @@ class Row:
     name: str | None = None
 
     def named(self, name: str) -> Row:
-        """The same row, called `name` in messages and in `Design.usage`."""
+        """Label the row.
+
+        Args:
+            name: Its label in messages and in `Design.usage`.
+
+        Returns:
+            A copy with that name.
+        """
         return replace(self, name=name)
 
     def __bool__(self) -> bool:
@@ -149,7 +172,30 @@ class Bounds:
 
 
 class Runs:
-    """The handle that a constraint receives."""
+    """The handle that a constraint of your own is given, from which it builds totals and rows.
+
+    Wherever a method takes `where`, that is a condition such as "dose > 2", a mapping such as {"site": "north"}, or a
+    mask. None means every candidate.
+
+    Attributes:
+        size: The number of candidates.
+
+    Examples:
+        >>> table = {"site": ["north", "north", "south"], "x": [-1, 1, 1], "cost": [1, 2, 3]}
+        >>> def limits(runs):
+        ...     yield runs.total("cost") <= 12
+        ...     yield runs.each(at_most=3)
+        ...     yield runs.total(where="x < 0") >= 3 * runs.any({"site": "south"})
+        >>> bd.solve(bd.Problem(table, "x", constraints=[limits])).counts.tolist()
+        [3, 3, 1]
+        >>> def looks(runs):
+        ...     print(len(runs.table), runs.values("cost"), runs.mask("x > 0"))
+        ...     print(runs.levels("site")["site = north"], list(runs.subsets("site")))
+        ...     return runs.total() <= 4
+        >>> problem = bd.Problem(table, "x", constraints=[looks])
+        3 [1. 2. 3.] [False  True  True]
+        [ True  True False] ['site = north', 'site = south']
+    """
 
     def __init__(self, size: int, table: Callable[[], pd.DataFrame], labelled: object = None) -> None:
         self.size = size
@@ -158,11 +204,19 @@ class Runs:
 
     @property
     def table(self) -> pd.DataFrame:
-        """The candidates."""
+        """The candidates, as a DataFrame."""
         return self._table().copy(deep=False)
 
     def total(self, of: Values = 1, where: Where = None) -> Total:
-        """The sum of `of` over the runs made, or their number. `where` narrows it to some candidates."""
+        """The sum of some quantity over the runs made.
+
+        Args:
+            of: A number, one for each candidate, or a column's name. By default the runs are counted.
+            where: The candidates to sum over.
+
+        Returns:
+            A total. Totals add, subtract and scale by numbers, and comparing one makes a `Row`.
+        """
         values = self.values(of)
         if where is None:
             return Total(values)
@@ -170,11 +224,27 @@ class Runs:
         return Total(Entries(places, values[places], self.size))
 
     def any(self, where: Where = None) -> Total:
-        """1 if any run is made among these candidates, else 0. It needs whole runs."""
+        """Whether any run is made among some candidates. It needs whole runs.
+
+        Args:
+            where: The candidates.
+
+        Returns:
+            A total that is 1 if so, and otherwise 0.
+        """
         return Total(indicators=((self._subset(where), 1.0),))
 
     def each(self, at_least: Values = 0, at_most: Values | None = None, where: Where = None) -> Bounds:
-        """Limits on the count of every one of these candidates."""
+        """Limit the count of every one of some candidates, without a row for each.
+
+        Args:
+            at_least: A number, one for each candidate, or a column's name.
+            at_most: The same, or None for no limit.
+            where: The candidates.
+
+        Returns:
+            Limits, which a constraint returns or yields as it would a row.
+        """
         lower = self.values(at_least)
         upper = np.broadcast_to(np.inf, self.size) if at_most is None else self.values(at_most)
         if where is None:
@@ -183,14 +253,29 @@ class Runs:
         return Bounds(np.where(chosen, lower, 0), np.where(chosen, upper, np.inf))
 
     def values(self, of: Values, name: str = "the vector") -> Array:
-        """One number for each candidate, from a number, a vector or a column's name."""
+        """Spell out a quantity for every candidate.
+
+        Args:
+            of: A number, one for each candidate, or a column's name.
+            name: What an error calls it.
+
+        Returns:
+            A vector with a number for each candidate.
+        """
         if isinstance(of, str):
             return per_row(column(self._table(), of), self.size, f"column {of!r}")
         check_order(of, self._labelled, name)
         return per_row(of, self.size, name)
 
     def mask(self, where: Where) -> Array:
-        """Which candidates are meant by a mask, a {column: value or values} mapping or a condition as text."""
+        """Say which candidates are meant.
+
+        Args:
+            where: A condition, a {column: value or values} mapping or a mask.
+
+        Returns:
+            A vector with true or false for each candidate.
+        """
         if where is None:
             return np.ones(self.size, dtype=bool)
         if isinstance(where, Subset):
@@ -211,14 +296,30 @@ class Runs:
         return mask
 
     def levels(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Array]:
-        """A mask for each distinct value of these columns, by its label. With None, each candidate is a level."""
+        """Group the candidates by their values.
+
+        Args:
+            by: A column or columns. With None, each candidate is a level.
+            where: The candidates to group.
+
+        Returns:
+            A mask for each distinct value, under a label such as "site = north".
+        """
         subsets = self.subsets(by, where)
         remedy = "Use `runs.subsets`, whose values serve as `where` too"
         check_size(len(subsets), self.size, "a mask for each level", remedy)
         return {label: self.mask(subset) for label, subset in subsets.items()}
 
     def subsets(self, by: str | Sequence[str] | None, where: Where = None) -> dict[str, Subset]:
-        """Like `levels`, for when there are thousands: each value serves as a `where`, but is not a mask."""
+        """The same as `levels`, in little memory when there are thousands.
+
+        Args:
+            by: As for `levels`.
+            where: As for `levels`.
+
+        Returns:
+            For each label, a subset that serves as a `where` but is not a mask.
+        """
         chosen = self._subset(where).places
         names = [] if by is None else as_names(by)
         if not names:

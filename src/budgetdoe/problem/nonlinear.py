@@ -31,10 +31,13 @@ class Nonlinear:
             `table` gets every column, and one called `parameters` every parameter.
         parameters: A guess for each, by name. For draws, give a table or vectors of one length.
 
-    Example:
-        ```python
-        curve = bd.Nonlinear("a * x / (b + x)", {"a": 1, "b": [1, 2, 4]})
-        ```
+    Examples:
+        >>> curve = bd.Nonlinear("a * x / (b + x)", {"a": 1, "b": 3})
+        >>> problem = bd.Problem(bd.grid(x=range(1, 11)), curve, constraints=[bd.RunCount(6)])
+        >>> bd.solve(problem).runs
+            x  count
+        1   2      3
+        9  10      3
     """
 
     mean: str | Callable[..., Any]

@@ -37,6 +37,16 @@ class Population:
         proportional: See `additive`.
         normal: The parameters to which the effect is added instead, as it is to all those of a formula.
         subjects: How many subjects a run stands for. With `RunCount(1)` they all follow one schedule.
+
+    Examples:
+        >>> decay = bd.Nonlinear("peak * exp(-rate * t)", {"peak": 10, "rate": 0.5})
+        >>> subjects = bd.Population(decay, {"rate": 0.1}, additive=0.25)
+        >>> problem = bd.Problem(bd.Sets(2, t=[0, 2, 8]), subjects, constraints=[bd.RunCount(20)])
+        >>> problem.parameters
+        ('peak', 'rate', 'variance[rate]', 'variance[additive]')
+        >>> bd.solve(problem).runs
+           t_1  t_2  count
+        0    0    2     20
     """
 
     response: object

@@ -38,10 +38,13 @@ class Region(Ranges):
         derived: Further columns by name, as expressions or functions of the table.
         **named: Each factor, as a continuous range in round brackets or a list of levels.
 
-    Example:
-        ```python
-        region = bd.Region(x=(0, 1), y=(0, 1), oven=["a", "b"], where="x + y <= 1.5", derived={"cost": "1 + x"})
-        ```
+    Examples:
+        >>> region = bd.Region(x=(0, 1), y=(0, 1), where="x + y <= 1", derived={"cost": "1 + x"})
+        >>> list(region.listed().columns)
+        ['x', 'y', 'cost']
+        >>> design = bd.solve(bd.Problem(region, "x + y", constraints=[bd.RunCount(3)]))
+        >>> sorted(design.runs[["x", "y"]].abs().round(3).to_numpy().tolist())
+        [[0.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
     """
 
     def __init__(
@@ -150,7 +153,11 @@ class Region(Ranges):
         return compile_constraints(problem.constraints, Runs(len(table), lambda: table))
 
     def listed(self) -> pd.DataFrame:
-        """The points that a search starts from."""
+        """The points that a search starts from.
+
+        Returns:
+            A table with a column for each factor and each derived column.
+        """
         return self.table(self.start)
 
     def table(self, points: Array) -> pd.DataFrame:

@@ -53,6 +53,13 @@ class Regressors:
         potential: The nuisance effects that a fit will leave out.
         errors: Those that are part of the noise.
         formulas: Any formulas within it, by the prefix of their parameters' names. They give coded effects and aliases.
+
+    Examples:
+        >>> class Proportional:
+        ...     def bind(self, candidates):
+        ...         return lambda table: bd.Regressors(("slope",), table["x"].to_numpy(float).reshape(1, -1, 1, 1))
+        >>> bd.solve(bd.Problem({"x": [1, 2]}, Proportional(), constraints=[bd.RunCount(3)])).counts.tolist()
+        [0, 3]
     """
 
     names: tuple[str, ...]

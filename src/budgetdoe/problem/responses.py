@@ -86,12 +86,18 @@ LEAST_LOG_VARIANCE = -690  # so that a sure outcome tells 0, not 0/0
 
 @dataclass(frozen=True, eq=False)
 class GLM:
-    """A yes-or-no or counted outcome: `GLM("1 + x", "logistic", [0.9, 0.8])`. A run is one trial or one count.
+    """A yes-or-no or counted outcome. A run is one trial or one count.
 
     Args:
         formula: The linear predictor.
         family: "logistic", "probit" or "poisson".
         coefficients: A guess: a vector in the formula's order, a mapping by term, or draws of either.
+
+    Examples:
+        >>> response = bd.GLM("x", "logistic", {"Intercept": 0, "x": 1})
+        >>> problem = bd.Problem({"x": [-4, -1.5, 0, 1.5, 4]}, response, constraints=[bd.RunCount(20)])
+        >>> bd.solve(problem).counts.tolist()
+        [0, 10, 0, 10, 0]
     """
 
     formula: object
@@ -148,6 +154,11 @@ class MultiResponse:
     Args:
         responses: The model of each measurement.
         covariance: Of one run's errors. A GLM's own noise and `noise_sd` multiply it.
+
+    Examples:
+        >>> both = bd.MultiResponse(["strength ~ x", "colour ~ 1"], covariance=[[1, 0.3], [0.3, 4]])
+        >>> bd.Problem({"x": [-1, 1]}, both).parameters
+        ('strength.Intercept', 'strength.x', 'colour.Intercept')
     """
 
     responses: Sequence[object]

@@ -23,9 +23,9 @@ MAX_LISTED_SETS = 3000  # beyond which searching is quicker than listing
 
 
 class Sets(Region):
-    """`Sets(3, price=[1, 2, 4], brand=["a", "b"])` or `Sets(8, t=(0, 120), shared={"dose": (10, 100)})`.
+    """Candidates that are sets of members in no order, such as the products in a question or a subject's samples.
 
-    Each candidate is a set of members in no order. Members whose factors all have levels differ from each other.
+    Members whose factors all have levels differ from each other.
 
     Args:
         size: The number of members.
@@ -34,6 +34,13 @@ class Sets(Region):
         where: Conditions. One that names a member's factor must hold for every member.
         derived: As for a `Region`.
         **named: The members' factors, as for a `Region`.
+
+    Examples:
+        >>> bd.Sets(2, t=[1, 4, 24], shared={"dose": [70]}).listed()
+           t_1  t_2  dose
+        0    1    4    70
+        1    1   24    70
+        2    4   24    70
     """
 
     def __init__(

@@ -29,6 +29,11 @@ class MinDistance(Named):
         distance: One number, or one for each column, which makes the room round a run an ellipse.
         within: Columns, such as a subject, that two runs must agree on before they need to keep apart.
         name: Its label in messages and in `Design.usage`.
+
+    Examples:
+        >>> limits = [bd.RunCount(4), bd.MinDistance("t", 2)]
+        >>> bd.solve(bd.Problem(bd.grid(t=range(11)), "t", constraints=limits)).runs["t"].tolist()
+        [0, 2, 8, 10]
     """
 
     over: str | Sequence[str]

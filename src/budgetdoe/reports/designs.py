@@ -48,6 +48,11 @@ def of_design(design: Design, *, sheet: pd.DataFrame | None = None, estimates: E
 
     Returns:
         A `Report`, for `save`.
+
+    Examples:
+        >>> design = bd.solve(bd.Problem(bd.grid(x=[-1, 0, 1]), "x", constraints=[bd.RunCount(4)]))
+        >>> bd.reports.of_design(design).title
+        'A design of 4 runs'
     """
     is_whole = not (as_design(design).counts % 1).any()
     if sheet is None and is_whole and design.counts.sum() <= MAX_ROWS:

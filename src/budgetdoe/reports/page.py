@@ -45,6 +45,11 @@ class Report:
         figures: Each figure, by its caption.
         tables: The tables to work from, such as a run sheet.
         readings: How each input file was read.
+
+    Examples:
+        >>> report = bd.reports.Report("Pilot", ["Is a < b?"], ["Yes."], ["Quite sure."], figures={})
+        >>> "Is a &lt; b?" in report.html()
+        True
     """
 
     title: str
@@ -56,7 +61,11 @@ class Report:
     readings: Sequence[Reading] = ()
 
     def html(self) -> str:
-        """The whole page, which holds its own figures and runs no script."""
+        """Lay the report out.
+
+        Returns:
+            The whole page, which holds its own figures and runs no script.
+        """
         import jinja2
 
         loader = jinja2.PackageLoader(__package__, ".")
@@ -74,11 +83,11 @@ def save(report: Report, path: FilePath, *, inputs: Iterable[FilePath] = (), ove
         inputs: Files that must never be replaced.
         overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
 
-    Example:
-        ```python
-        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "1 + x", constraints=[bd.RunCount(4)])
-        bd.reports.save(bd.reports.of_design(bd.solve(problem)), "report.html")
-        ```
+    Examples:
+        >>> from pathlib import Path
+        >>> bd.reports.save(bd.reports.Report("Pilot", ["Which oven?"], ["Gas."], [], figures={}), "pilot.html")
+        >>> Path("pilot.html").exists()
+        True
     """
     if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
         raise unknown(f"report format for {path}:", suffix, SUFFIXES)

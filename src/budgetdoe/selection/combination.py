@@ -20,7 +20,16 @@ SAMPLINGS = ("concurrent", "posterior", "prior")
 
 @dataclass(frozen=True, eq=False)
 class Combination:
-    """One weight for each model."""
+    """Weights for a sum of several models' predictions, from `combine` or `combine_online`.
+
+    Attributes:
+        weights: One for each model.
+
+    Examples:
+        >>> good, poor = [[1, 2, 3]] * 20, [[1, -1, 1]] * 20  # samples of each model's predictions
+        >>> bd.selection.combine_online([good, poor], [1, 2, 3]).best
+        0
+    """
 
     weights: Array
 
@@ -44,6 +53,10 @@ def predictions(
 
     Returns:
         `Predictions`.
+
+    Examples:
+        >>> bd.selection.predictions([[1], [1], [1]], [4, 5, 6], prior_sd=1, noise_sd=1).mean.round(3).tolist()
+        [0.0, 2.0, 3.0]
     """
     if sampling not in SAMPLINGS:
         raise unknown("sampling", sampling, SAMPLINGS)
@@ -66,6 +79,12 @@ def combine(models: Sequence[Predictions], y: ArrayLike) -> Combination:
 
     Returns:
         A `Combination`.
+
+    Examples:
+        >>> X, y = [[x] for x in range(1, 9)], [2 * x for x in range(1, 9)]
+        >>> models = [bd.selection.predictions(rows, y, noise_sd=0.1) for rows in ([[1]] * 8, X)]
+        >>> bd.selection.combine(models, y).best
+        1
     """
     if not len(models) or not all(isinstance(model, Predictions) for model in models):
         raise InputError("combine takes a list of Predictions(mean, variance). For samples, use combine_online.")
@@ -90,6 +109,11 @@ def combine_online(models: Sequence[ArrayLike], y: ArrayLike, *, learning_rate: 
 
     Returns:
         A `Combination`.
+
+    Examples:
+        >>> good, poor = [[1, 2, 3]] * 50, [[1, -1, 1]] * 50  # samples of each model's predictions
+        >>> abs(bd.selection.combine_online([good, poor], [1, 2, 3]).weights).round(1).tolist()
+        [1.0, 0.0]
     """
     from scipy.linalg.blas import dgemm, dtrsv
 

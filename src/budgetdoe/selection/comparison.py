@@ -25,10 +25,29 @@ MEASURES = {"log_evidence": "evidence", "conditional": "evidence given the cheap
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """`sensitivity` has a row for each `model` and `prior_scale`: `parameters`, `log_evidence` and `conditional`.
+    """Models weighed by their evidence, from `compare` or `scaling.compare_laws`.
 
-    The last is the log evidence of the other runs given the `cheap` ones, and is absent if there are none.
-    `left_out` maps the row of each run that no model comes near, counted from 1, to its response.
+    Attributes:
+        sensitivity: A row for each `model` and `prior_scale`, with its number of `parameters`, its `log_evidence` and
+            `conditional`. The last is the log evidence of the other runs given the cheap ones, and is absent if
+            there are none.
+        runs: The number of runs that were used.
+        cheap: How many of them are cheap.
+        left_out: The response of each run that no model comes near, by its row, counted from 1.
+
+    Examples:
+        >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1.1, 3.9, 9.2, 15.8, 25.1, 36.0]}
+        >>> result = bd.selection.compare(table, "y", ["x", "x + x**2"])
+        >>> result.best, result.measures, result.summary()["runs"]
+        ('x + x**2', ['log_evidence'], 6)
+        >>> result.table[["model", "probability"]].round(3)
+              model  probability
+        0  x + x**2        0.987
+        1         x        0.013
+        >>> result.by_prior("log_evidence").loc["x"].round(1).tolist()
+        [-0.6, -4.3, -3.7, -2.6]
+        >>> print(result.verdicts[0])
+        By evidence, 'x + x**2' leads 'x' by a factor of 77.1. It wins at every prior width.
     """
 
     sensitivity: pd.DataFrame
@@ -47,14 +66,23 @@ class Comparison:
 
     @property
     def best(self) -> str:
+        """The name of the model with the largest evidence."""
         return str(self.table["model"].iloc[0])
 
     @property
     def measures(self) -> list[str]:
+        """The measures that there are: "log_evidence" and, if some runs are cheap, "conditional"."""
         return [name for name in MEASURES if name in self.sensitivity]
 
     def by_prior(self, measure: str) -> pd.DataFrame:
-        """The log Bayes factor of each model (rows) against the best, at each prior scale (columns)."""
+        """How the comparison depends on the prior's width.
+
+        Args:
+            measure: One of `measures`.
+
+        Returns:
+            Each model's log Bayes factor against the best, with a row for each model and a column for each prior scale.
+        """
         values = self.sensitivity.pivot(index="model", columns="prior_scale", values=measure).loc[self.table["model"]]
         return values - values.max()
 
@@ -75,6 +103,11 @@ class Comparison:
         return lines
 
     def summary(self) -> dict[str, Any]:
+        """Everything about the comparison, for `files.write_json`.
+
+        Returns:
+            A dictionary of the attributes, `best`, `verdicts` and, as `models`, the `table`.
+        """
         counts = {"best": self.best, "runs": self.runs, "cheap": self.cheap, "left_out": self.left_out}
         return {**counts, "models": self.table, "sensitivity": self.sensitivity, "verdicts": self.verdicts}
 
@@ -110,6 +143,11 @@ def compare(
 
     Returns:
         A `Comparison`.
+
+    Examples:
+        >>> table = {"x": [1, 2, 3, 4, 5, 6], "y": [1.1, 3.9, 9.2, 15.8, 25.1, 36.0]}
+        >>> bd.selection.compare(table, "y", ["x", "x + x**2"]).best
+        'x + x**2'
     """
     rivals = named(models)
     table = _as_table(table)

@@ -44,6 +44,12 @@ def discrimination_problem(
 
     Returns:
         An ordinary `Problem`.
+
+    Examples:
+        >>> rivals = ["x", "x + x**2"]
+        >>> problem = bd.selection.discrimination_problem({"x": [-1, 0, 1]}, rivals, constraints=[bd.RunCount(8)])
+        >>> bd.solve(problem).counts.tolist()
+        [2, 4, 2]
     """
     plain = Problem(candidates, "1", completed=completed)
     settings = plain.table if completed is None else pd.concat([plain.table, plain.completed], join="inner")

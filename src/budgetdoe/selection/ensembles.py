@@ -18,10 +18,17 @@ MAX_STEPS = 100_000  # of gradient descent, after any one point
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Members that learnt the points one at a time.
+    """Members that learnt the points one at a time, from `ensemble`.
 
-    `predictions[j, i]` is member j's prediction of point i before it saw that point. `weights[j]` is its posterior
-    sample after all of them. `steps[i]` counts the gradient steps taken after point i was added.
+    Attributes:
+        predictions: For each member (rows), its prediction of each point before it saw that point.
+        weights: For each member, its posterior sample after all the points.
+        steps: For each point, the gradient steps taken after it was added.
+
+    Examples:
+        >>> members = bd.selection.ensemble([[1, 0], [1, 1], [1, 2]], [0, 1, 2], noise_sd=0.1, members=5)
+        >>> members.predictions.shape, members.weights.shape
+        ((5, 3), (5, 2))
     """
 
     predictions: Array
@@ -55,6 +62,11 @@ def ensemble(
 
     Returns:
         An `Ensemble`.
+
+    Examples:
+        >>> members = bd.selection.ensemble([[1, 0], [1, 1], [1, 2]], [1, 3, 5], noise_sd=0.01, members=100)
+        >>> members.weights.mean(axis=0).round(1).tolist()
+        [1.0, 2.0]
     """
     if method not in ("exact", "descent"):
         raise unknown("method", method, ("exact", "descent"))

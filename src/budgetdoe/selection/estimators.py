@@ -17,7 +17,17 @@ from budgetdoe.selection.linear import log_normal, noise_levels, observations
 
 
 class Estimate(NamedTuple):
-    """A value and its Monte Carlo standard error, which is infinite if the samples cannot tell."""
+    """A number that was estimated from samples.
+
+    Attributes:
+        value: The estimate.
+        error: Its Monte Carlo standard error, which is infinite if the samples cannot tell.
+
+    Examples:
+        >>> value, error = bd.selection.mean_log_likelihood([[-1.0], [-3.0]])
+        >>> round(value, 3), round(error, 3)
+        (-2.0, 1.0)
+    """
 
     value: float
     error: float
@@ -39,6 +49,10 @@ def mean_log_likelihood(log_likelihoods: ArrayLike) -> Estimate:
 
     Returns:
         An `Estimate`.
+
+    Examples:
+        >>> round(bd.selection.mean_log_likelihood([[-1.0, -2.0], [-3.0, -2.0]]).value, 2)
+        -4.0
     """
     totals = samples(log_likelihoods, "log_likelihoods").sum(axis=1)
     return _jackknife(totals.mean(), (totals.sum() - totals) / max(len(totals) - 1, 1))
@@ -52,6 +66,10 @@ def log_mean_likelihood(log_likelihoods: ArrayLike) -> Estimate:
 
     Returns:
         An `Estimate`.
+
+    Examples:
+        >>> round(bd.selection.log_mean_likelihood([[-1.0, -2.0], [-3.0, -2.0]]).value, 2)
+        -3.57
     """
     logs = samples(log_likelihoods, "log_likelihoods").copy()
     if len(logs) == 1:
@@ -76,6 +94,11 @@ def gaussian_log_likelihood(draws: ArrayLike, y: ArrayLike) -> Estimate:
 
     Returns:
         An `Estimate`.
+
+    Examples:
+        >>> draws = [[-1.0], [1.0], [-1.0], [1.0]]
+        >>> round(bd.selection.gaussian_log_likelihood(draws, [0.5]).value, 2)
+        -1.16
     """
     values = samples(draws, "draws")
     count, residual = len(values), observations(y, values.shape[1]) - values.mean(axis=0)
@@ -102,6 +125,13 @@ def estimate_evidence(predictions: ArrayLike, y: ArrayLike, *, noise_sd: ArrayLi
 
     Returns:
         `mean_log`, `log_mean` and `gaussian`, each an `Estimate`.
+
+    Examples:
+        >>> y = [0.9, 1.2, 0.8]
+        >>> exact = bd.selection.prequential([[1]] * 3, y, prior_sd=1, noise_sd=1)
+        >>> estimates = bd.selection.estimate_evidence(exact.sample(10_000), y, noise_sd=1)
+        >>> round(estimates.log_mean.value, 1), round(exact.log_evidence, 1)
+        (-3.8, -3.8)
     """
     means = samples(predictions, "predictions")
     values, noise = observations(y, means.shape[1]), noise_levels(noise_sd, means.shape[1])

@@ -34,10 +34,9 @@ def log_evidence(
     Returns:
         log P(y), less log P(those rows) if any are given.
 
-    Example:
-        ```python
-        print(bd.selection.log_evidence([[1, 0], [1, 1], [1, 2]], [0.1, 1.1, 1.9]))
-        ```
+    Examples:
+        >>> round(bd.selection.log_evidence([[1, 0], [1, 1], [1, 2]], [0.1, 1.1, 1.9], prior_sd=1, noise_sd=0.1), 2)
+        -2.1
     """
     return float(_log_evidences(X, y, prior_sd, noise_sd, given, nested=False)[0])
 
@@ -52,10 +51,20 @@ def nested_log_evidence(
 ) -> Array:
     """`log_evidence` of the first 1, 2, ... columns, from one factorisation of the data.
 
-    It takes the arguments of `log_evidence`.
+    Args:
+        X: A row of regressors for each observation.
+        y: The observations.
+        prior_sd: As for `log_evidence`.
+        noise_sd: As for `log_evidence`.
+        given: As for `log_evidence`.
 
     Returns:
         A log evidence for each number of columns.
+
+    Examples:
+        >>> X = [[1, x, x**2] for x in range(6)]
+        >>> bd.selection.nested_log_evidence(X, [1.0, 3.1, 4.9, 7.0, 9.1, 10.9]).round(1).tolist()  # a line is best
+        [-19.3, -8.2, -11.3]
     """
     return _log_evidences(X, y, prior_sd, noise_sd, given, nested=True)
 
@@ -69,6 +78,11 @@ def maximise_evidence(X: ArrayLike, y: ArrayLike) -> Hyperparameters:
 
     Returns:
         `prior_sd`, `noise_sd` and their `log_evidence`.
+
+    Examples:
+        >>> best = bd.selection.maximise_evidence([[1], [1], [1], [1]], [1.9, 2.1, 1.9, 2.1])
+        >>> round(best.prior_sd, 2), round(best.noise_sd, 2)
+        (2.0, 0.12)
     """
     rows, values, sd = linear_model(X, y, 1.0)
     factor = triangle(np.column_stack([narrowed(rows, sd)[0], values]))
@@ -84,6 +98,10 @@ def model_probabilities(log_evidences: ArrayLike, prior: ArrayLike = 1.0) -> Arr
 
     Returns:
         The probabilities, which sum to 1.
+
+    Examples:
+        >>> bd.selection.model_probabilities([-10, -13]).round(3).tolist()
+        [0.953, 0.047]
     """
     scores = finite(log_evidences, "log_evidences", ndim=1)
     weights = positive(per_row(prior, len(scores), "prior"), "prior", or_zero=True)
@@ -104,6 +122,10 @@ def bayes_factor(first: float, second: float) -> float:
 
     Returns:
         The ratio of the evidences.
+
+    Examples:
+        >>> round(bd.selection.bayes_factor(-10, -13), 1)
+        20.1
     """
     with np.errstate(over="ignore"):
         return float(np.exp(number(first, "the first log evidence") - number(second, "the second log evidence")))

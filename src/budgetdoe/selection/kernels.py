@@ -25,6 +25,10 @@ def kernel_log_evidence(
 
     Returns:
         The log evidence.
+
+    Examples:
+        >>> round(bd.selection.kernel_log_evidence([[2, 1], [1, 2]], [1, 1], noise_sd=0), 3)
+        -2.721
     """
     matrix = _covariance(kernel)
     values = observations(y, len(matrix))
@@ -50,6 +54,11 @@ def kernel_features(kernel: ArrayLike) -> Array:
 
     Returns:
         X.
+
+    Examples:
+        >>> X = bd.selection.kernel_features([[2, 1], [1, 2]])
+        >>> (X @ X.T).round(6).tolist()
+        [[2.0, 1.0], [1.0, 2.0]]
     """
     variances, vectors = np.linalg.eigh(_covariance(kernel))
     kept = variances > np.finfo(float).eps * variances[-1]

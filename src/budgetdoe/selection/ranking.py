@@ -27,9 +27,21 @@ TITLES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranking:
-    """`table` has a row for each run, best first, by `score` at `step`. `spent` is the steps its actions take.
+    """Runs in order of promise, from `rank_runs`.
 
-    `backtest` is `backtest_ranking` on the runs that have finished, or None if there are too few.
+    Attributes:
+        table: A row for each run, best first, with its scores and any action.
+        score: The score that ranks them.
+        step: The step at which they are compared.
+        spent: The steps that the actions take, or None if there are no actions.
+        backtest: `backtest_ranking` on the runs that have finished, or None if there are too few.
+        notes: Warnings about the ranking, as sentences.
+
+    Examples:
+        >>> curves = bd.grid(run=[1, 2], step=[1, 2, 3]).eval("train_loss = run + 1 / step")  # simulated
+        >>> summary = bd.selection.rank_runs(curves, keep=1, horizon=10).summary()
+        >>> summary["score"], summary["spent"]
+        ('last', 7.0)
     """
 
     table: pd.DataFrame
@@ -40,6 +52,11 @@ class Ranking:
     notes: tuple[str, ...]
 
     def summary(self) -> dict[str, Any]:
+        """Everything about the ranking, for `files.write_json`.
+
+        Returns:
+            A dictionary of the attributes, with the table as `runs`.
+        """
         basis = {"score": self.score, "step": self.step, "spent": self.spent}
         return {**basis, "runs": self.table, "backtest": self.backtest, "notes": self.notes}
 
@@ -89,13 +106,13 @@ def rank_runs(
     Returns:
         A `Ranking`.
 
-    Example:
-        ```python
-        import pandas as pd
-
-        curves = pd.DataFrame({"run": list("aaabbb"), "step": [1, 2, 3] * 2, "val_loss": [3, 2.5, 2.4, 3, 2.4, 2.1]})
-        print(bd.selection.rank_runs(curves, keep=1, horizon=10))
-        ```
+    Examples:
+        >>> import pandas as pd
+        >>> curves = pd.DataFrame({"run": list("aaabbb"), "step": [1, 2, 3] * 2, "val_loss": [4, 3, 2.4, 4, 3, 2.1]})
+        >>> bd.selection.rank_runs(curves, keep=1, horizon=10).table[["run", "validation", "action"]]
+          run  validation    action
+        0   b         2.1  continue
+        1   a         2.4      stop
     """
     if score is not None and score not in SCORES:
         raise unknown("score", score, SCORES)

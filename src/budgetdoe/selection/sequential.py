@@ -16,13 +16,31 @@ MILD = 1e5  # a block is halved until its summed variance is below this many noi
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """The mean and variance of a model's noise-free prediction at each point."""
+    """A model's prediction at each point, without noise.
+
+    Attributes:
+        mean: That of each prediction.
+        variance: That of each prediction.
+
+    Examples:
+        >>> predicted = bd.selection.predictions([[1], [1], [1]], [4, 5, 6], prior_sd=1, noise_sd=1)
+        >>> predicted.variance.round(3).tolist(), predicted.sample(10).shape
+        ([1.0, 0.5, 0.333], (10, 3))
+    """
 
     mean: Array
     variance: Array
 
     def sample(self, count: int, *, seed: int = 0) -> Array:
-        """Independent draws, with a row for each sample and a column for each point."""
+        """Draw the predictions independently.
+
+        Args:
+            count: The number of samples.
+            seed: It fixes the draws.
+
+        Returns:
+            A matrix with a row for each sample and a column for each point.
+        """
         shape = whole(count, "count", at_least=1), len(self.mean)
         check_size(*shape, "the draws", "Ask for fewer")
         return self.mean + np.sqrt(self.variance) * np.random.default_rng(whole(seed, "seed")).standard_normal(shape)
@@ -30,7 +48,21 @@ class Predictions:
 
 @dataclass(frozen=True, eq=False)
 class Prequential(Predictions):
-    """Each point as predicted from the points before it."""
+    """Each point as predicted from the points before it. These are `Predictions`, so they can be sampled.
+
+    Attributes:
+        mean: That of each prediction.
+        variance: That of each prediction, without noise.
+        residual: Each observation less its prediction.
+        noise_sd: The known noise.
+
+    Examples:
+        >>> sequence = bd.selection.prequential([[1], [1]], [1, 1], prior_sd=1, noise_sd=1)
+        >>> sequence.terms.round(2).tolist(), round(sequence.log_evidence, 2)
+        ([-1.52, -1.21], -2.72)
+        >>> sequence.lower_terms.round(2).tolist(), round(sequence.lower_bound, 2)
+        ([-1.92, -1.29], -3.21)
+    """
 
     residual: Array
     noise_sd: Array
@@ -47,6 +79,7 @@ class Prequential(Predictions):
 
     @property
     def log_evidence(self) -> float:
+        """The sum of the `terms`."""
         return float(self.terms.sum())
 
     @property
@@ -66,6 +99,10 @@ def prequential(X: ArrayLike, y: ArrayLike, *, prior_sd: ArrayLike | None = None
 
     Returns:
         A `Prequential`.
+
+    Examples:
+        >>> bd.selection.prequential([[1], [1], [1]], [4, 5, 6], prior_sd=1, noise_sd=1).residual.round(3).tolist()
+        [4.0, 3.0, 3.0]
     """
     rows, values, sd = linear_model(X, y, prior_sd)
     noise = noise_levels(noise_sd, len(values))

@@ -24,6 +24,10 @@ def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float 
 
     Returns:
         The score of each run.
+
+    Examples:
+        >>> bd.selection.sum_over_losses([[3, 2, 1], [2, 2, 2]], last=2).tolist()
+        [3.0, 4.0]
     """
     try:
         values = np.atleast_1d(np.asarray(losses, dtype=float))
@@ -41,14 +45,28 @@ def sum_over_losses(losses: ArrayLike, *, last: int | None = None, decay: float 
 
 
 class TrainingSpeed:
-    """Keeps the sum over training losses inside any training loop, in one number for each epoch."""
+    """Keeps the sum over training losses inside any training loop, in one number for each epoch.
+
+    Examples:
+        >>> speed = bd.selection.TrainingSpeed()
+        >>> for epoch in ([3.0, 2.0], [1.5, 1.0]):
+        ...     for loss in epoch:
+        ...         speed.add(loss)
+        ...     speed.end_epoch()
+        >>> speed.total, speed.last(), speed.discounted(0.5)
+        (7.5, 2.5, 5.0)
+    """
 
     def __init__(self) -> None:
         self._epochs: list[float] = []
         self._open = False
 
     def add(self, loss: SupportsFloat) -> None:
-        """Record a minibatch's loss, as computed before the step on that minibatch."""
+        """Record a minibatch's loss.
+
+        Args:
+            loss: As computed before the step on that minibatch.
+        """
         try:
             value = float(loss)
         except (TypeError, ValueError):
@@ -57,6 +75,7 @@ class TrainingSpeed:
         self._open = True
 
     def end_epoch(self) -> None:
+        """Close the epoch, so that the next loss starts a new one."""
         self._open = False
 
     @property
@@ -65,11 +84,25 @@ class TrainingSpeed:
         return float(sum_over_losses(self._epochs))
 
     def last(self, epochs: int = 1) -> float:
-        """The sum over the last epochs, counting one that is under way."""
+        """Score the run by its latest epochs.
+
+        Args:
+            epochs: How many count, including one that is under way.
+
+        Returns:
+            The sum of their losses.
+        """
         return float(sum_over_losses(self._epochs, last=epochs))
 
     def discounted(self, decay: float) -> float:
-        """The sum with each epoch weighted by `decay` to the power of its age."""
+        """Score the run with less weight on older epochs.
+
+        Args:
+            decay: An epoch's weight is this to the power of its age.
+
+        Returns:
+            The weighted sum of the losses.
+        """
         return float(sum_over_losses(self._epochs, decay=decay))
 
 
@@ -93,6 +126,11 @@ def gradient_agreement(gradients: ArrayLike, *, learning_rate: float) -> Agreeme
 
     Returns:
         That matrix, the mean fall in other batches' losses, and the mean cosine.
+
+    Examples:
+        >>> matrix, fall, cosine = bd.selection.gradient_agreement([[1, 0], [1, 1]], learning_rate=0.1)
+        >>> round(fall, 3), round(cosine, 3)
+        (0.1, 0.707)
     """
     rows = finite(gradients, "gradients", ndim=2)
     if len(rows) < 2:

@@ -39,6 +39,12 @@ def backtest_ranking(
     Returns:
         A row for each fraction and score, with the Spearman correlation with the outcome, the share of steps `saved`,
         and the `regret`: how much worse the best continued run ends than the best of all.
+
+    Examples:
+        >>> curves = bd.grid(run=range(10), step=range(1, 21)).eval("val_loss = 2 + run / 10 + 1 / step")  # simulated
+        >>> bd.selection.backtest_ranking(curves, fractions=[0.25]).round(3)
+           fraction  step       score  spearman  kept  saved  regret
+        0      0.25     5  validation       1.0     1  0.675     0.0
     """
     parsed = Curves.of(curves)
     horizon, early = parsed.lengths.max(), finite(fractions, "fractions", ndim=1)

@@ -15,7 +15,20 @@ INTERVAL = 0.1  # seconds between reports
 
 
 class Progress(NamedTuple):
-    """The best design so far. `value` is NaN until there is one."""
+    """What the `progress` function of `solve` is told about the best design so far.
+
+    Attributes:
+        value: Its criterion, which is NaN until there is a design.
+        efficiency_bound: Its efficiency is at least this.
+        seconds: The time since the search began.
+
+    Examples:
+        >>> reports = []
+        >>> problem = bd.Problem({"x": [-1, 0, 1]}, "x", criterion="A", constraints=[bd.RunCount(4)])
+        >>> design = bd.solve(problem, progress=reports.append)
+        >>> round(reports[-1].value, 3), round(reports[-1].efficiency_bound, 3)
+        (0.5, 1.0)
+    """
 
     value: float
     efficiency_bound: float

@@ -65,11 +65,11 @@ def solve(
     Returns:
         A `Design`, checked against the constraints and scored again.
 
-    Example:
-        ```python
-        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x + x**2", constraints=[bd.RunCount(6)])
-        assert bd.solve(problem).counts.tolist() == [2, 2, 2]
-        ```
+    Examples:
+        >>> problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x + x**2", constraints=[bd.RunCount(6)])
+        >>> design = bd.solve(problem)
+        >>> design.counts.tolist(), design.status
+        ([2, 2, 2], 'optimal')
     """
     integer = method != "cvxpy" if integer is None else integer
     options = Options.checked(gap_or_default(gap, integer=integer), time_limit, seed, solver, progress, effort)
@@ -128,11 +128,12 @@ def evaluate(problem: Problem, counts: ArrayLike) -> Design:
     Returns:
         A `Design`. If the counts break constraints, its `status` is "infeasible" and `violations` names them.
 
-    Example:
-        ```python
-        problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x", constraints=[bd.RunCount(6)])
-        print(bd.evaluate(problem, [2, 2, 2]).efficiency_bound)
-        ```
+    Examples:
+        >>> problem = bd.Problem(bd.grid(x=[-1, 0, 1]), "x", constraints=[bd.RunCount(6)])
+        >>> round(bd.evaluate(problem, [2, 2, 2]).efficiency_bound, 3)
+        0.816
+        >>> bd.evaluate(problem, [4, 0, 4]).violations
+        ('runs',)
     """
     size = as_problem(problem).candidate_count
     check_order(counts, problem.candidates, "counts")
