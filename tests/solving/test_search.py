@@ -11,8 +11,10 @@ from oracle import LINEAR, check_relaxed, check_whole, random_case
 
 import budgetdoe as bd
 from budgetdoe.accelerators import tuning
-from budgetdoe.accelerators.constructions import conference, hadamard
+from budgetdoe.accelerators.constructions import conference, cube_of, hadamard
+from budgetdoe.accelerators.flips import Flips
 from budgetdoe.problem import constraint_set, matrices
+from budgetdoe.solving.preparing import prepare
 
 
 def two_levels(factors, runs, criterion):
@@ -44,6 +46,32 @@ def test_saturated_two_level_designs_are_orthogonal(runs, criterion):
     design = bd.solve(two_levels(runs - 1, runs, criterion))
     assert design.covariance == pytest.approx(np.eye(runs) / runs, abs=1e-12)
     assert design.status == "optimal"
+
+
+def corners(factors, low=-1.0):
+    return np.where(np.arange(2**factors)[:, None] >> np.arange(factors) & 1, 1.0, low)
+
+
+@pytest.mark.parametrize(("runs", "determinant"), [(15, 25515 * 2**14), (17, 327680 * 2**16)])
+def test_saturated_two_level_designs_reach_the_largest_determinant(runs, determinant):
+    """The maxima for matrices of ±1 are those of Orrick (2005) and of Moyssiadis and Kounias (1982)."""
+    rows = np.column_stack([np.ones(2 ** (runs - 1)), corners(runs - 1)])
+    design = bd.solve(bd.Problem(rows, criterion="D", constraints=[bd.RunCount(runs)]), effort=0.5)
+    assert design.value == pytest.approx(2 * np.log(determinant))
+
+
+@pytest.mark.parametrize("criterion", ["A", "D"])
+def test_flips_find_the_best_weighing_design(criterion):
+    """Eleven objects on a spring balance: an S-matrix is best, and has this information (Harwit and Sloane, 1979)."""
+    rows = corners(11, low=0.0) * np.geomspace(1, 1 if criterion == "A" else 1e6, 11)
+    best = 3 * (np.eye(11) + 1) * rows[-1] * rows[-1][:, None]
+    compiled = prepare(bd.Problem(rows, criterion=criterion, constraints=[bd.RunCount(11)]), integer=True)
+    cube = cube_of(rows, np.ones(len(rows)))
+    flips = Flips(compiled.criterion, cube.coding(compiled.criterion), 11, np.random.default_rng(0))
+    list(flips.run())
+    loss = np.log(np.trace(np.linalg.inv(best))) if criterion == "A" else -np.linalg.slogdet(best)[1] / 11
+    assert flips.best == pytest.approx(loss, abs=1e-4)
+    assert compiled.criterion.rescore(cube.counts(flips.best_signs)) == pytest.approx(loss)
 
 
 def test_e_finds_an_orthogonal_array_that_no_construction_gives():

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from budgetdoe.criteria.single import SingleCriterion
 from budgetdoe.inputs import Array
 
 MOST_RUNS = 400  # past this there are so many for each factor that rounding a relaxed design is as good
@@ -33,23 +34,38 @@ def two_level_designs(runs: int, factors: int) -> Iterator[Array]:
             yield np.vstack([design, np.resize(further, (runs - len(design), factors))])
 
 
-def listed_two_level_designs(rows: Array, relaxed: Array) -> Iterator[Array]:
-    """Those designs as counts of the candidates `rows`, if a `relaxed` design has two levels in each column."""
+class Cube:
+    """The candidates at the corners of a model of main effects at two levels. `places` has -1 for a missing corner."""
+
+    def __init__(self, rows: Array, low: Array, high: Array) -> None:
+        self.size = len(rows)
+        varies = low < high
+        self.bits = 2 ** np.arange(np.count_nonzero(varies))
+        is_high = rows == high
+        corners = np.flatnonzero((is_high | (rows == low)).all(axis=1))
+        self.places = np.full(2 * self.bits[-1], -1)
+        self.places[(is_high[:, varies] @ self.bits)[corners]] = corners
+
+    def counts(self, signs: Array) -> Array | None:
+        """A design of ±1, runs by factors, as counts of the candidates. None if it needs a missing corner."""
+        chosen = self.places[(signs > 0) @ self.bits]
+        return np.bincount(chosen, minlength=self.size).astype(float) if chosen.min() >= 0 else None
+
+    def coding(self, criterion: SingleCriterion) -> Array:
+        """The whitened regressors at the centre, then half of what raising each factor adds to them."""
+        lowest, *raised = criterion.white(self.places[np.append(0, self.bits)])[:, 0]
+        halves = (raised - lowest) / 2
+        return np.vstack([lowest + halves.sum(axis=0), halves])
+
+
+def cube_of(rows: Array, relaxed: Array) -> Cube | None:
+    """The cube among the candidates `rows`, if a `relaxed` design has two levels in each column."""
     if 2 ** (rows.shape[1] - 1) > len(rows) or not relaxed.any():
-        return
+        return None
     used = rows[relaxed > 0]
     low = used.min(axis=0)
     high = used.max(axis=0)
-    varies = low < high
-    if not varies.any() or not ((used == low) | (used == high)).all():
-        return
-    bits = 2 ** np.arange(np.count_nonzero(varies))
-    corners = np.flatnonzero(((rows == low) | (rows == high)).all(axis=1))
-    places = np.full(2 * bits[-1], -1)
-    places[(rows[corners] == high)[:, varies] @ bits] = corners
-    for design in two_level_designs(round(relaxed.sum()), len(bits)):
-        if (chosen := places[(design > 0) @ bits]).min() >= 0:
-            yield np.bincount(chosen, minlength=len(rows)).astype(float)
+    return Cube(rows, low, high) if (low < high).any() and ((used == low) | (used == high)).all() else None
 
 
 def hadamard(order: int) -> Array | None:

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from budgetdoe.accelerators import tuning, work
-from budgetdoe.accelerators.constructions import listed_two_level_designs
+from budgetdoe.accelerators.constructions import Cube, cube_of, two_level_designs
+from budgetdoe.accelerators.flips import Flips, can_flip
 from budgetdoe.accelerators.newton import Relaxation
+from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.starts import Disturber, nearly_whole, rounded
 from budgetdoe.accelerators.steps import appeal
 from budgetdoe.accelerators.tabu import GAIN, Walk
@@ -31,12 +33,54 @@ class Exchange:
 
     def walks(self) -> Iterator[float]:
         """Yields reckoned seconds, for ever."""
+        compiled = self.incumbent.compiled
+        runs = round(self.relaxation.counts.sum())
+        if cube := cube_of(compiled.problem.regressors.gradient[0, :, 0], self.relaxation.counts):
+            for signs in two_level_designs(runs, len(cube.bits)):
+                yield self._offer_signs(cube, signs)
+        moves = self._moves()
+        if cube and self._suits_flips(cube, runs):
+            yield from self._with_flips(moves, cube, runs)
+        yield from moves
+
+    def _suits_flips(self, cube: Cube, runs: int) -> bool:
+        """Whether a few runs may go to any corners, of which there are too many for a walk to see at once."""
+        compiled = self.incumbent.compiled
+        is_hard = len(cube.places) > tuning.POOL and runs <= tuning.MANY_RUNS * compiled.criterion.width
+        is_free = cube.places.min() >= 0 and compiled.polytope.most.all() and not compiled.polytope.least.any()
+        return is_hard and is_free and can_flip(compiled.criterion) and Penalties(compiled).only_counts
+
+    def _with_flips(self, moves: Iterator[float], cube: Cube, runs: int) -> Iterator[float]:
+        """Rounds of flips in turn with the `moves`, which get more of the work while the flips are behind."""
+        criterion = next(self.incumbent.compiled.criterion.singles())
+        flips = Flips(criterion, cube.coding(criterion), runs, self.random)
+        best = math.inf
+        owed = 0.0
+        while True:
+            while owed > 0 or not self.finished:
+                owed -= (seconds := next(moves))
+                yield seconds
+            spent = 0.0
+            for seconds in flips.run():
+                spent += seconds
+                yield seconds
+            if flips.best < self.incumbent.loss:
+                yield self._offer_signs(cube, flips.best_signs)
+            best = min(best, flips.best)
+            is_level = abs(best - self.incumbent.loss) < tuning.LEVEL_FLIPS
+            owed += spent * tuning.MOVES_FOR_FLIPS["level" if is_level else "behind"]
+
+    def _offer_signs(self, cube: Cube, signs: Array) -> float:
+        if (counts := cube.counts(signs)) is None:
+            return 0.0
+        self.incumbent.offer(counts)
+        return work.rescoring(self.incumbent.compiled.criterion, len(counts))
+
+    def _moves(self) -> Iterator[float]:
+        """Walks that move a run to any candidate, for ever."""
         incumbent = self.incumbent
         compiled = incumbent.compiled
         size = compiled.problem.candidate_count
-        for counts in listed_two_level_designs(compiled.problem.regressors.gradient[0, :, 0], self.relaxation.counts):
-            incumbent.offer(counts)
-            yield work.rescoring(compiled.criterion, size)
         while True:
             if not self.finished or (self.finished.bit_count() == 1 and size > tuning.POOL):  # after 1, 2, 4, ... walks
                 universe = self._universe(tuning.UNIVERSE if self.finished else tuning.FIRST_UNIVERSE)

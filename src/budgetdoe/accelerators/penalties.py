@@ -34,6 +34,12 @@ class Penalties:
         self.live = np.arange(0)
         self.indicators = np.zeros((0, 0))
 
+    @property
+    def only_counts(self) -> bool:
+        """Whether nothing is priced but the number of runs."""
+        counting = (row_minima(self.all_rows) == 1) & (row_sizes(self.all_rows) == 1) & (self.indicator_sizes == 0)
+        return bool(counting.all()) and not self.floors
+
     def _exact_rows_are_disjoint(self) -> bool:
         """Whether they count the runs in sets that do not overlap, such as blocks."""
         exact = np.flatnonzero(self.constraint_set.lower[self.rows] == self.constraint_set.upper[self.rows])

@@ -135,6 +135,18 @@ PRICE_STEP = 1.3  # the factor by which the price of breaking a constraint rises
 PRICE_RANGE = (1 / 30, 1e4)  # as multiples of what a typical run is worth
 FIRM_PRICE = 100  # that multiple for exact sizes of disjoint sets, which moves within a set can keep
 
+# ---- Flips, for main effects at two levels
+
+FLIP_CELLS = 20_000  # signs in all the walks of a round, which then stay in the cache
+FLIP_MOVES = 400  # in a round
+FRESH_FLIPS = 25  # moves between inversions, which clear the rounding errors of the updates
+FIRST_FLIP_PAD = 0.05  # on the information, for the first of those
+FLIP_TENURE = (0.03, 0.4)  # the range of a walk's longest bar on flipping a sign back, in moves for each sign
+FLIP_BAR = (0.3, 1.0)  # the range of each bar, as a share of that
+LEAST_FLIP_RATIO = 0.05  # the share of the determinant that a flip must keep, or the updates would lose their digits
+LEVEL_FLIPS = 1e-3  # flips are level with the other walks while their best loss is this near the incumbent's
+MOVES_FOR_FLIPS = {"level": 0.25, "behind": 3.0}  # the other walks' work, as a multiple of that of the flips
+
 # ---- Sharing the work between designs and bounds
 
 HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof

@@ -132,6 +132,11 @@ def move_table(criterion: CompiledCriterion, leaving: int, candidates: int) -> f
     return total
 
 
+def flips(moves: int, signs: int, power: float) -> float:
+    """So many moves of walks that hold so many signs in all. A trace, of power 1, takes a second table."""
+    return moves * (CALLS / 2 + 6 * ELEMENT * signs) * (1 + power / 2)
+
+
 def exact_moves(criterion: CompiledCriterion, moves: int) -> float:
     """The loss after each of a few moves, where the table of changes is only a guide."""
     return moves * sum(

@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dsyevd
 
 from budgetdoe.criteria.base import OnTerms, ResolvedCriterion
 from budgetdoe.criteria.compiled import CONVEX_LOSS, Duals, Tangent
-from budgetdoe.criteria.moves import leverages
+from budgetdoe.criteria.moves import determinant_ratios, products
 from budgetdoe.criteria.single import Frame, SingleCriterion, flat
 from budgetdoe.inputs import Array, number
 
@@ -233,20 +233,11 @@ def _spectral_curvature(rows: Array, values: Array, rates: Array, large: int) ->
     return matrix
 
 
-def _determinant_ratios(gone: Array, come: Array) -> Array:
-    """det M after each move over det M now: (1 - G_out)(1 + G_in) + G²."""
-    left, added = leverages(gone, come)
-    ratio = gone.T @ come
-    ratio *= ratio
-    ratio += left * added
-    return ratio
-
-
 def determinant_changes(count: int, gone: Array, come: Array) -> Array:
     """The change in the mean log eigenvalue of the covariance of the last `count` coordinates."""
-    ratio = _determinant_ratios(gone, come)
+    ratio = determinant_ratios(products(gone, come))
     if count < len(come):  # divide by the change in the determinant of the nuisance block
-        ratio /= _determinant_ratios(gone[:-count], come[:-count])
+        ratio /= determinant_ratios(products(gone[:-count], come[:-count]))
     np.log(ratio, out=ratio)
     ratio *= -1 / count
     return ratio
