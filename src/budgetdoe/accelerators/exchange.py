@@ -48,7 +48,7 @@ class Exchange:
         compiled = self.incumbent.compiled
         is_hard = len(cube.places) > tuning.POOL and runs <= tuning.MANY_RUNS * compiled.criterion.width
         is_free = cube.places.min() >= 0 and compiled.polytope.most.all() and not compiled.polytope.least.any()
-        return is_hard and is_free and can_flip(compiled.criterion) and Penalties(compiled).only_counts
+        return is_hard and bool(is_free) and can_flip(compiled.criterion) and Penalties(compiled).only_counts
 
     def _with_flips(self, moves: Iterator[float], cube: Cube, runs: int) -> Iterator[float]:
         """Rounds of flips in turn with the `moves`, which get more of the work while the flips are behind."""

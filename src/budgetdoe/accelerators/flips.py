@@ -45,11 +45,11 @@ class Flips:
     def run(self) -> Iterator[float]:
         """One round of walks from random designs. Yields reckoned seconds."""
         random = self.random
-        signs = random.choice(np.float32([-1, 1]), self.shape)
+        signs = random.choice(np.array([-1, 1], dtype=np.float32), self.shape)
         signs[:, :, 0] = 1
         barred = np.zeros(self.shape, dtype=np.float32)  # the move until which a sign may not flip
         barred[:, :, 0] = np.inf
-        tenures = self.cells * np.exp(random.uniform(*np.log(tuning.FLIP_TENURE), len(signs)))
+        tenures = self.cells * np.geomspace(*tuning.FLIP_TENURE, len(signs))
         best = np.full(len(signs), np.inf)
         best_signs = signs.copy()
         for first in range(0, tuning.FLIP_MOVES, tuning.FRESH_FLIPS):
