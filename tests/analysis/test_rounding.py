@@ -112,3 +112,15 @@ def test_a_rounding_that_breaks_a_constraint_is_refused():
     )
     with pytest.raises(bd.InputError, match="breaks MinDistance"):
         bd.run_sheet(bd.solve(problem, effort=0.05), round_to=0.1)
+
+
+@pytest.mark.parametrize(
+    "schedules", [bd.Sets(2, t=(0.1, 9)), {"t_1": [0.13, 0.27], "t_2": [2.21, 1.93], "t_3": [np.nan, np.nan]}]
+)
+def test_the_factor_of_a_set_names_every_member(schedules):
+    subjects = bd.Population(bd.Nonlinear("a * exp(-k * t)", {"a": 10, "k": 0.45}), {"k": 0.1}, additive=0.25)
+    design = bd.solve(bd.Problem(schedules, subjects, constraints=[bd.RunCount(4)]), effort=0.05)
+    sheet = bd.run_sheet(design, round_to={"t": 0.1})
+    assert sheet.equals(bd.run_sheet(design, round_to=0.1))
+    assert (sheet[["t_1", "t_2"]] == sheet[["t_1", "t_2"]].round(1)).all(axis=None)
+    assert not (bd.run_sheet(design, round_to={"t_2": 1, "t": 0.1})["t_2"] % 1).any()

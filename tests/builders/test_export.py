@@ -146,3 +146,17 @@ def test_the_variances_unit_does_not_change_the_files_design(noise, relaxation, 
     way, power = re.search(r"objective_(over|times)_2_to_the_(\d+)", (tmp_path / "design.mps").read_text()).groups()
     objective *= 2.0 ** (int(power) if way == "over" else -int(power)) / noise**2
     assert (size("D", counts), objective) == pytest.approx([SIZES["D"].min()] * 2, rel=3e-4)
+
+
+@pytest.mark.parametrize(("name", "theirs"), [("m.lp", "m.lp"), ("m.nl", "m.nl"), ("m.nl", "m.col")])
+def test_only_our_own_untouched_file_is_replaced(name, theirs, tmp_path):
+    built = bd.builders.pyomo_model(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(4)]))
+    built.write(tmp_path / name)
+    built.write(tmp_path / name)
+    ours = (tmp_path / theirs).read_bytes()
+    (tmp_path / theirs).write_text("edited by hand")
+    with pytest.raises(bd.InputError, match="overwrite=True"):
+        built.write(tmp_path / name)
+    assert (tmp_path / theirs).read_text() == "edited by hand"
+    built.write(tmp_path / name, overwrite=True)
+    assert (tmp_path / theirs).read_bytes() == ours

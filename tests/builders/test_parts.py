@@ -200,3 +200,15 @@ def test_a_part_needs_a_list_and_a_solve(build):
         build(bd.Problem(bd.Region(x=(0, 1)), "x"))
     with pytest.raises(bd.InputError, match="no values"):
         build(bd.Problem(QUADRATIC)).design()
+
+
+def test_parts_from_an_indexed_rule_read_their_own_designs_and_so_do_clones():
+    def trial(_, runs):
+        return bd.builders.pyomo_part(bd.Problem({"x": [-1, 0, 1]}, "x", constraints=[bd.RunCount(runs)]))
+
+    original = pyo.ConcreteModel()
+    original.trial = pyo.Block([2, 6], rule=trial)
+    original.goal = pyo.Objective(expr=original.trial[2].variance + original.trial[6].variance)
+    for model in (original.clone(), original):
+        bd.builders.solve_model(model)
+        assert [model.trial[runs].design().counts.tolist() for runs in (2, 6)] == [[1, 0, 1], [3, 0, 3]]

@@ -18,7 +18,7 @@ def solved(region, response, runs, *constraints, effort=0.3, **options):
 def test_runs_crowd_the_ends_of_a_line_at_exactly_the_least_distance():
     design = solved(RANGE, "t", 6, bd.MinDistance("t", 0.107))
     np.testing.assert_allclose(design.runs["t"], [0, 0.107, 0.214, 0.786, 0.893, 1], atol=1e-6)
-    assert "MinDistance (tightest of" in str(design)
+    assert list(design.usage) == ["runs", "MinDistance"]
     assert pdist(bd.run_sheet(design, round_to=0.001)[["t"]]).min() >= 0.107 - 1e-9
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -81,11 +82,15 @@ def _tells_as_much(problem: Problem, rounded: pd.DataFrame, exact: pd.DataFrame)
 
 
 def _steps(round_to: Steps, runs: pd.DataFrame, names: list[str]) -> dict[str, float]:
-    """One number is the step of all of `names`."""
+    """One number is the step of all of `names`. That of a set's factor `t` is for its columns t_1, t_2 and so on."""
     given = round_to if isinstance(round_to, Mapping) else dict.fromkeys(names, number(round_to, "round_to", above=0))
-    for name in given:
-        finite(column(runs, name), f"column {name!r}")
-    return {name: number(step, f"the step of {name!r}", above=0) for name, step in given.items()}
+    steps = {}
+    for name, step in sorted(given.items(), key=lambda pair: pair[0] in runs):  # a column's own step comes last
+        members = [] if name in runs else runs.filter(regex=rf"^{re.escape(str(name))}_\d+$").columns.tolist()
+        for each in members or [name]:
+            finite(column(runs, each).dropna(), f"column {each!r}")  # a smaller set leaves members blank
+            steps[each] = number(step, f"the step of {name!r}", above=0)
+    return steps
 
 
 def _points(region: Region, runs: pd.DataFrame) -> Array:

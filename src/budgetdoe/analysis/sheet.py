@@ -30,7 +30,8 @@ def run_sheet(
         design: A design in whole runs.
         seed: It fixes the order.
         by: Further columns whose runs stay together.
-        round_to: The step that settings are rounded to: one number, or {column: step}.
+        round_to: The step that settings are rounded to: one number, or {column: step}. For `Sets`, a factor's
+            name stands for every member.
 
     Returns:
         A table with a row for each run, numbered in the column `run`.

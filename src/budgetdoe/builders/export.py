@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,14 @@ from budgetdoe.backends.pyomo_logic import read_with_logic
 from budgetdoe.backends.pyomo_reading import PyomoReading
 from budgetdoe.backends.pyomo_writing import checked_path, write
 from budgetdoe.builders.pyomo_parts import parts_of, read_host
+from budgetdoe.disk import check_destination, write_bytes
 from budgetdoe.errors import InputError
 from budgetdoe.solving.hosts.solve import linear_relaxation
 from budgetdoe.solving.options import Options
 from budgetdoe.stopping import WHOLE_GAP, StopRule
 
 
-def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> None:
+def write_model(model: Any, path: str | Path, *, relaxation: bool = False, overwrite: bool = False) -> None:
     """Save a scaled copy of a Pyomo model. The file minimises, so a maximised objective changes its sign.
 
     Args:
@@ -30,6 +32,7 @@ def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> No
         relaxation: By default the file is the exact problem, with each variance as quadratic constraints. If true, it
             is a mixed-integer linear program with tangents in their place, which takes a solve to find. Its optimum is
             then only a bound, and its design need not be the best.
+        overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
 
     Examples:
         >>> from pathlib import Path
@@ -39,6 +42,7 @@ def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> No
         True
     """
     path = checked_path(path)
+    check_destination(path)
     if relaxation:
         reading, host = read_host(model)
         form: MatrixForm = replace(linear_relaxation(host, Options(StopRule(WHOLE_GAP))), curves=host.form.curves)
@@ -54,7 +58,10 @@ def write_model(model: Any, path: str | Path, *, relaxation: bool = False) -> No
     for part in parts_of(model):
         form = form.changed_at(reading.columns(part.counts.values()), units=1)
     names = [variable.name for variable in reading.variables]
-    write(form, names + ["added"] * (form.width - len(names)), path)
+    with TemporaryDirectory() as folder:  # Pyomo writes only to a name, and puts a .row and a .col beside an .nl
+        write(form, names + ["added"] * (form.width - len(names)), Path(folder, f"model{path.suffix}"))
+        for draft in sorted(Path(folder).iterdir(), key=lambda draft: draft.suffix != path.suffix):
+            write_bytes(draft.read_bytes(), path.with_suffix(draft.suffix), overwrite=overwrite)
 
 
 def _with_known_units(reading: PyomoReading, parts: list[Any]) -> MatrixForm:

@@ -85,11 +85,12 @@ class PyomoModel:
         result = solve_model(outermost, gap, time_limit, seed=seed, solver=solver, progress=progress, effort=effort)
         return result.designs[[block is self.model for block in parts_of(outermost)].index(True)]
 
-    def write(self, path: str | Path, *, relaxation: bool = False) -> None:
+    def write(self, path: str | Path, *, relaxation: bool = False, overwrite: bool = False) -> None:
         """Save the model for another solver, as `write_model` does.
 
         Args:
             path: A name that ends in .lp, .mps or .nl.
             relaxation: Whether to write a linear relaxation in place of the exact problem.
+            overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
         """
-        write_model(self.model.model(), path, relaxation=relaxation)
+        write_model(self.model.model(), path, relaxation=relaxation, overwrite=overwrite)

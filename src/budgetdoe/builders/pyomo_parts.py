@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ def pyomo_part(problem: Problem, *, integer: bool = True) -> PyomoPart:
     """
     part = PyomoPart(concrete=True)
     define_part(part, problem, integer=integer)
+    # Not a method: from what a block's rule returns, Pyomo takes the attributes and leaves the class.
+    part.design = partial(_read_design, part._design, part.counts)
     return part
 
 
@@ -60,6 +63,8 @@ class PyomoPart(ScalarBlock):  # type: ignore[misc]
         used: A binary for each distinct `runs.any` in the problem.
         rules: The problem's own constraints.
         criterion: The cones that define the variance.
+        design: A function of no arguments. After any solve, it returns the counts as a `Design`, checked and scored
+            against the part's own problem.
 
     Examples:
         >>> import pyomo.environ as pyo
@@ -71,14 +76,6 @@ class PyomoPart(ScalarBlock):  # type: ignore[misc]
         [2, 0, 2]
     """
 
-    def design(self) -> Design:
-        """Read the answer, after the model has been solved in any way.
-
-        Returns:
-            The counts as a `Design`, checked and scored against the part's own problem.
-        """
-        return design_of(self._design.compiled, np.array([count.value for count in self.counts.values()], dtype=float))
-
 
 @dataclass(frozen=True, eq=False)
 class _Declared:
@@ -89,6 +86,10 @@ class _Declared:
 
     def __deepcopy__(self, memo: Any) -> _Declared:
         return self
+
+
+def _read_design(declared: _Declared, counts: Any) -> Design:
+    return design_of(declared.compiled, np.array([count.value for count in counts.values()], dtype=float))
 
 
 def define_part(block: Any, problem: Problem, *, integer: bool) -> None:

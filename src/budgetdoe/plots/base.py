@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 # For each format, the metadata that makes the same figure the same bytes.
 UNDATED: dict[str, dict[str, None]] = {".png": {}, ".svg": {"Date": None}, ".pdf": {"CreationDate": None}}
+# Matplotlib's own font lacks Chinese, Japanese and Korean. These have them, and come with Linux, macOS or Windows.
+FALLBACK_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("PingFang SC", "Hiragino Sans", "Hiragino Sans GB", "Apple SD Gothic Neo", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
+FIRST_CJK = "\u2e80"  # the first character of those scripts
 MAX_LABELLED = 60  # rows or columns of a heat map whose names can be read
 MAX_WRITTEN = (40, 16)  # its rows and columns, up to which a value fits in each cell
 
@@ -89,7 +96,20 @@ def encoded(figure: Figure, suffix: str) -> bytes:
     """`figure` in the format of this file extension."""
     import matplotlib
 
+    _add_fallback_fonts(figure)
     content = io.BytesIO()
     with matplotlib.rc_context({"svg.hashsalt": "budgetdoe"}):
         figure.savefig(content, format=suffix[1:], dpi=150, metadata=UNDATED[suffix])
     return content.getvalue()
+
+
+def _add_fallback_fonts(figure: Figure) -> None:
+    """Only those that are installed, since Matplotlib warns of each one that it cannot find."""
+    from matplotlib.font_manager import get_font_names
+    from matplotlib.text import Text
+
+    names = set(get_font_names())
+    installed = [name for name in FALLBACK_FONTS if name in names]
+    for text in figure.findobj(Text):
+        if max(text.get_text(), default="") >= FIRST_CJK:
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *installed])))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import MAX_NUMBERS, Array
 from budgetdoe.problem.constraints import Constraint, MinEfficiency, Requirement
+from budgetdoe.problem.labels import label_of, numbered
 from budgetdoe.problem.linear import Bounds, Coefficients, Entries, Row, Runs, is_zero
 from budgetdoe.problem.matrices import DENSE_ROWS, Matrix, from_rows
 
@@ -34,6 +35,7 @@ class ConstraintSet:
     upper: Array
     bounds: dict[str, Bounds]
     efficiencies: dict[str, MinEfficiency]
+    sources: dict[str, Constraint] = field(default_factory=dict)  # the constraint that each name comes from
 
     @property
     def size(self) -> int:
@@ -91,6 +93,7 @@ class ConstraintSet:
 
 def compile_constraints(constraints: Sequence[Constraint], runs: Runs) -> ConstraintSet:
     named: dict[str, Requirement] = {}
+    sources: dict[str, Constraint] = {}
     seen: Counter[str] = Counter()
     numbers = 0
     for constraint in constraints:
@@ -98,7 +101,9 @@ def compile_constraints(constraints: Sequence[Constraint], runs: Runs) -> Constr
             if isinstance(given, Row) and len(named) >= DENSE_ROWS:
                 given = replace(given, coefficients=_without_zeros(given.coefficients))
             seen[name] += 1
-            named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = given
+            key = numbered(name, seen[name])
+            named[key] = given
+            sources[key] = constraint
             if (numbers := numbers + _numbers(given, runs.size)) > MAX_NUMBERS:
                 raise InputError(
                     f"the constraints' coefficients are past the limit of {MAX_NUMBERS:,}. "
@@ -116,6 +121,7 @@ def compile_constraints(constraints: Sequence[Constraint], runs: Runs) -> Constr
         np.array([row.upper for row in rows.values()], dtype=float),
         {name: _own(given) for name, given in named.items() if isinstance(given, Bounds)},
         {name: given for name, given in named.items() if isinstance(given, MinEfficiency)},
+        sources,
     )
 
 
@@ -158,8 +164,7 @@ def _own(bounds: Bounds) -> Bounds:
 
 
 def _named_rows(constraint: Constraint, runs: Runs) -> Iterator[tuple[str, Requirement]]:
-    label = getattr(constraint, "name", None) or getattr(constraint, "__name__", type(constraint).__name__)
-    label = "constraint" if label == "<lambda>" else str(label)
+    label = label_of(constraint)
     if not callable(constraint):
         raise InputError(f"a {label} is not a constraint. Use a built-in such as RunCount(10), or a function of runs.")
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,8 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Posterior
 from budgetdoe.problem.declaration import Problem
+from budgetdoe.problem.labels import label_of, numbered, unnumbered
+from budgetdoe.problem.spacing import TOUCHING, MinDistance
 
 SHOWN_ROWS = 60
 SHOWN_OF_ONE_NAME = 12
@@ -30,6 +33,20 @@ class Usage(NamedTuple):
     limit: float
     sense: Literal["<=", ">=", "=="]
     gain: float | None = None
+
+
+def condensed(usage: dict[str, Usage]) -> dict[str, Usage]:
+    """A constraint of many rows, named `name (2)` and so on, is shown by the one nearest its limit."""
+    families: dict[str, list[str]] = {}
+    for name in usage:
+        families.setdefault(unnumbered(name), []).append(name)
+    shown: dict[str, Usage] = {}
+    for family, names in families.items():
+        if len(names) > SHOWN_OF_ONE_NAME:
+            shown[f"{family} (tightest of {len(names):,})"] = min((usage[name] for name in names), key=_slack)
+        else:
+            shown |= {name: usage[name] for name in names}
+    return shown
 
 
 def _slack(use: Usage) -> float:
@@ -83,6 +100,23 @@ class Design:
     def __post_init__(self) -> None:
         """Take what was chosen now, as a large matrix is shared with the caller and may change."""
         self.rows, self._chosen_regressors  # noqa: B018
+        if self.problem.spacings and not (self.counts % 1).any():
+            self._gather_spacings()
+
+    def _gather_spacings(self) -> None:
+        """A `MinDistance` is a row for each candidate to the search, but one limit on a distance to the user."""
+        sources = self.problem.constraint_set.sources
+        usage = {name: use for name, use in self.usage.items() if not isinstance(sources.get(name), MinDistance)}
+        violations = [name for name in self.violations if not isinstance(sources.get(name), MinDistance)]
+        runs = self.problem.table.iloc[np.repeat(np.arange(len(self.counts)), self.counts.clip(max=2).astype(int))]
+        for spacing in self.problem.spacings:
+            names = (numbered(label_of(spacing), number) for number in itertools.count(1))
+            name = next(name for name in names if name not in usage)
+            usage[name] = Usage(*spacing.nearest(runs), ">=")
+            if usage[name].used <= TOUCHING * usage[name].limit:
+                violations.append(name)
+        object.__setattr__(self, "usage", usage)
+        object.__setattr__(self, "violations", tuple(violations))
 
     @cached_property
     def rows(self) -> Array:
@@ -177,20 +211,10 @@ class Design:
         ]
 
     def _usage_table(self) -> pd.DataFrame:
-        """A constraint of many rows, named `name (2)` and so on, is shown by the one nearest its limit."""
-        families: dict[str, list[str]] = {}
-        for name in self.usage:
-            families.setdefault(name.partition(" (")[0], []).append(name)
-        shown: dict[str, Usage] = {}
-        for family, names in families.items():
-            if len(names) > SHOWN_OF_ONE_NAME:
-                shown[f"{family} (tightest of {len(names):,})"] = min((self.usage[name] for name in names), key=_slack)
-            else:
-                shown |= {name: self.usage[name] for name in names}
         rows = {
             name: {"used": f"{use.used:.6g}", "limit": f"{use.sense} {use.limit:.6g}"}
             | ({} if use.gain is None else {"one more unit changes the value by": f"{use.gain + 0:+.4g}"})
-            for name, use in shown.items()
+            for name, use in condensed(self.usage).items()
         }
         return pd.DataFrame.from_dict(rows, orient="index").fillna("")
 

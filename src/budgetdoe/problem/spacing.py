@@ -28,7 +28,7 @@ class MinDistance(Named):
         over: A column or columns.
         distance: One number, or one for each column, which makes the room round a run an ellipse.
         within: Columns, such as a subject, that two runs must agree on before they need to keep apart.
-        name: Its label in messages and in `Design.usage`.
+        name: Its label in messages and in `Design.usage`, which gives the distance between the two nearest runs.
 
     Examples:
         >>> limits = [bd.RunCount(4), bd.MinDistance("t", 2)]
@@ -72,6 +72,15 @@ class MinDistance(Named):
 
         points = self._points(table)
         return cdist(points, points) - (1 + TOUCHING) / 2  # rounding then cannot bring them too near
+
+    def nearest(self, runs: pd.DataFrame) -> tuple[float, float]:
+        """How far apart the two nearest runs are, and must be. With several distances, both are in units of those."""
+        from scipy.spatial import KDTree
+
+        groups = pd.DataFrame(self._points(runs)).groupby(0)
+        least = min((KDTree(points).query(points, k=2)[0][:, 1].min() for _, points in groups), default=math.inf)
+        unit = float(np.ravel(self.distance)[0]) if np.size(self.distance) == 1 else 1.0
+        return float(least) * unit, unit
 
     def scaled(self, share: float) -> MinDistance:
         return replace(self, distance=share * np.asarray(self.distance))

@@ -17,7 +17,7 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import abridged
 from budgetdoe.plots import designs
 from budgetdoe.plots.factors import factors, is_numeric, region_of
-from budgetdoe.problem.design import Design, as_design
+from budgetdoe.problem.design import Design, as_design, condensed
 from budgetdoe.reports.page import MAX_ROWS, Report, Table
 
 if TYPE_CHECKING:
@@ -116,7 +116,8 @@ def _answer(design: Design, is_whole: bool) -> Iterator[str | Table]:
     if not is_whole:
         yield "The counts are fractions, so read them as each setting's share of the effort."
     if design.usage:
-        rows = [(name, f"{SENSES[use.sense]} {use.limit:.6g}", f"{use.used:.6g}") for name, use in design.usage.items()]
+        usage = condensed(design.usage)
+        rows = [(name, f"{SENSES[use.sense]} {use.limit:.6g}", f"{use.used:.6g}") for name, use in usage.items()]
         yield Table("The limits", pd.DataFrame(rows, columns=["limit", "allowed", "used"]))
 
 
