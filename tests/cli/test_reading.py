@@ -93,7 +93,9 @@ def test_the_reading_is_printed_and_saved(run):
     result = run(table, "fit runs.csv --save fit.json")
     assert "params = params_total" in result["said"] and "Ignored: params_active, params_embedding" in result["said"]
     assert json.loads(Path("fit.json").read_text())["reading"]["roles"]["params"] == "params_total"
-    assert run(table, "fit --load fit.json")["reading"] == result["reading"]
+    loaded = run(table, "fit --load fit.json")
+    assert loaded["reading"] == result["reading"]
+    assert loaded["said"] == ""  # no table was read
 
 
 def test_the_users_own_flops_price_the_best_run_and_the_plan(run):

@@ -288,3 +288,35 @@ def test_the_size_of_a_data_set_is_not_taken_for_the_length_of_its_runs():
     with pytest.raises(InputError, match="same 'dataset_size' differ in 'steps'"):
         as_runs(table)
     assert_is_sweep(as_runs(table.assign(dataset_size=SWEEP["tokens"]))[0])
+
+
+@pytest.mark.parametrize("table", [SWEEP, COUNTS], ids=["with flops", "without"])
+@pytest.mark.parametrize("unit", [1, 0.4], ids=["nats", "bits a byte"])
+def test_both_counts_in_thousands_are_refused_until_the_units_are_stated(table, unit):
+    scaled = table.assign(params=table["params"] / 1e3, tokens=table["tokens"] / 1e3, loss=unit * table["loss"])
+    with pytest.raises(InputError, match=r'--column params="params\*1e3" --column tokens="tokens\*1e3"'):
+        as_runs(scaled)
+    runs, _ = as_runs(scaled, {"params": "params*1e3", "tokens": "tokens*1e3"})
+    assert_is_sweep(runs, SWEEP.assign(loss=unit * SWEEP["loss"]))
+
+
+@pytest.mark.parametrize("unit", [1, 0.2], ids=["usual text", "easy text"])
+def test_tiny_models_are_known_by_how_steeply_their_losses_fall(unit):
+    tiny = COUNTS / 1e3
+    runs, _ = as_runs(tiny.assign(loss=unit * law(tiny["params"], tiny["tokens"])))
+    assert runs["params"].equals(tiny["params"])
+
+
+@pytest.mark.parametrize("ratios", [[5, 10, 20, 40, 80], [20, 40], [20, 40, 60]])
+def test_a_filled_plan_is_no_log_whatever_names_and_steps_its_candidates_had(ratios):
+    plan = pd.merge(pd.DataFrame({"params": [2e7, 1e8, 5e8]}), pd.DataFrame({"ratio": ratios}), how="cross")
+    tokens = plan["params"] * plan.pop("ratio")
+    plan = plan.assign(run=plan["params"].map("gpt-{:g}".format), step=tokens / 1e6, tokens=tokens)
+    plan = plan.assign(flops=6 * plan["params"] * tokens, loss=law(plan["params"], tokens))
+    assert_is_sweep(as_runs(plan)[0], plan)
+    assert len(as_runs(plan, {"run": "run"})[0]) == 3
+
+
+def test_a_log_with_the_columns_and_the_order_of_a_plan_is_known_by_its_even_steps():
+    log = sweep_log().query("run in ['run-0', 'run-1', 'run-2']")
+    assert_is_sweep(as_runs(log.assign(flops=6 * log["params"] * log["tokens"]))[0], SWEEP[:3])

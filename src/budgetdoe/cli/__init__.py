@@ -83,6 +83,7 @@ def _run(argv: list[str]) -> int:
         return int(stop.code or 0)
     arguments.inputs = check_destinations(arguments)
     arguments.readings = []
+    arguments.saved_readings = []  # which a saved fit brings with it, of tables that this command does not read
     module.run(arguments)
     return 0
 

@@ -120,7 +120,7 @@ def _fit(arguments: argparse.Namespace) -> scaling.Fit | scaling.Outcomes:
     if any(asked.values()) or arguments.method:
         raise InputError("a saved fit keeps its law, columns and method. To change them, give the runs, not --load.")
     fitted = scaling.from_dict(files.read_json(arguments.load, kind="fit"))
-    reading.tell(arguments, fitted.reading)
+    arguments.saved_readings = [fitted.reading] if fitted.reading else []
     return fitted
 
 

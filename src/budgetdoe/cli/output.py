@@ -26,7 +26,7 @@ def report(arguments: argparse.Namespace, data: Mapping[str, Any], text: object)
     """
     for reading in arguments.readings:
         note(str(reading))
-    readings = [reading.record() for reading in arguments.readings]
+    readings = [reading.record() for reading in (*arguments.saved_readings, *arguments.readings)]
     print(files.json_text({**data, "reading": readings}) if arguments.json else _printable(str(text)))
 
 
@@ -43,7 +43,7 @@ def write_figure(arguments: argparse.Namespace, figure: Figure, path: str) -> No
 
 def write_report(arguments: argparse.Namespace, report: reports.Report) -> None:
     """Write to `--report`, adding how each input was read."""
-    whole = replace(report, readings=arguments.readings)
+    whole = replace(report, readings=[*arguments.saved_readings, *arguments.readings])
     reports.save(whole, arguments.report, inputs=arguments.inputs, overwrite=arguments.overwrite)
 
 

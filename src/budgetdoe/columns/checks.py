@@ -24,16 +24,18 @@ MEDIAN_RATIO = (0.1, 8e3)
 CONFIRMED_RATIO = (0.1, np.inf)  # where the table's own flops agree with both counts, as in a study of tiny models
 USUAL_HEIGHT = (0.75, 1.3)  # of a loss over `usual_loss`; a thousandfold slip in tokens about halves it
 FLOPS_MULTIPLE = (1 / 300, 300)  # of 6ND: sparse experts lower it, and attention raises it
+LOW_HEIGHT = 0.6  # counts in thousands put a study's losses below this height
+LARGEST_IN_THOUSANDS = 1.5e7  # median params: a thousand times more is past the median of any study that we know
+CLEAR_EXCESS = (3, 0.01)  # of a log loss over a trend: so many standard errors, and at least this much
 CLEAR_F = 12  # an F statistic that chance gives about once in a thousand tables
 SAMPLE = 300  # runs, where pairs of them are compared
 
 
 class Doubt(NamedTuple):
-    """Why the values of `role` are not believed. They would be, if they were about `factor` times as large."""
+    """Why some sizes are not believed. They would be, if each were about its one of `factors` times as large."""
 
-    role: str
+    factors: Mapping[str, float]
     reason: str
-    factor: float
 
 
 def usual_loss(params: Array, tokens: Array) -> Array:
@@ -58,19 +60,50 @@ def doubt_sizes(
     doubts = []
     for role, limits in EVERY_RUN.items():
         if (odd := _outside(counts[role], limits, (LEAST_MEDIAN[role], np.inf))) is not None:
-            doubts.append(Doubt(role, f"a run would have {odd:.3g} {role}", USUAL[role] / np.median(counts[role])))
-    # Where the counts do not fit each other, one of them is too small.
-    suspect = "tokens" if np.median(ratio) < USUAL_RATIO else "params"
+            doubts.append(Doubt({role: USUAL[role] / np.median(counts[role])}, f"a run would have {odd:.3g} {role}"))
+    shortfall = USUAL_RATIO / np.median(ratio)  # of tokens beside params
     if (odd := _outside(multiple, FLOPS_MULTIPLE, FLOPS_MULTIPLE)) is not None:
+        missing = np.median(multiple)  # which the two counts share so as to give the usual ratio
+        shared = {"params": np.sqrt(missing / shortfall), "tokens": np.sqrt(missing * shortfall)}
+        factors = {role: each for role, each in shared.items() if each > np.sqrt(1000)} or {"flops": 1 / missing}
         reason = f"a run's flops would be {odd:.3g} times 6 × params × tokens"
-        doubts.append(Doubt(suspect if odd > 1 else "flops", reason, max(np.median(multiple), 1 / np.median(multiple))))
+        doubts.append(Doubt(factors if odd > 1 else {"flops": 1 / missing}, reason))
     is_borne_out = loss is not None and _is_usual(loss[usable] / usual_loss(counts["params"], counts["tokens"]))
     typical = MEDIAN_RATIO if derived else EVERY_RATIO if is_borne_out else CONFIRMED_RATIO
     if (odd := _outside(ratio, EVERY_RATIO, typical)) is not None:
-        factor = max(np.median(ratio) / USUAL_RATIO, USUAL_RATIO / np.median(ratio))
-        doubts.append(Doubt(suspect, f"a run would have {odd:.3g} tokens for each parameter", factor))
-    doubts = [each._replace(role="flops") if each.role in derived else each for each in doubts]
-    return next((each for each in doubts if each.role not in stated), None)
+        factors = {"tokens": shortfall} if shortfall > 1 else {"params": 1 / shortfall}
+        doubts.append(Doubt(factors, f"a run would have {odd:.3g} tokens for each parameter"))
+    if derived and loss is not None and _suits_thousands(loss[usable], counts["params"], counts["tokens"]):
+        reason = "the losses are as low and as flat as those of runs with a thousand times the params and tokens"
+        doubts.append(Doubt({"params": 1000, "tokens": 1000}, reason))
+    for doubt in doubts:
+        factors = {role: each for role, each in doubt.factors.items() if role not in derived}
+        if len(factors) < len(doubt.factors):  # a derived count grows with the flops, and shrinks with the other
+            factors["flops"] = np.prod(list(doubt.factors.values()))
+        if not factors.keys() & set(stated):
+            return Doubt(factors, doubt.reason)
+    return None
+
+
+def _suits_thousands(loss: Array, params: Array, tokens: Array) -> bool:
+    """Whether the losses are far below `usual_loss`, and fall more as it does at a thousand times the counts.
+
+    Easy text or another unit makes the losses of tiny models low too, but they still fall steeply.
+    """
+    rows = _spaced(np.arange(len(loss)))
+    loss = loss[rows]
+    usual, larger = (usual_loss(unit * params[rows], unit * tokens[rows]) for unit in (1, 1000))
+    if np.median(params) > LARGEST_IN_THOUSANDS or np.median(loss / usual) > LOW_HEIGHT:
+        return False
+    steepness = _steepness(loss, usual)
+    return bool(steepness > 0 and steepness * _steepness(loss, larger) < 1)
+
+
+def _steepness(loss: Array, usual: Array) -> float:
+    """How many times as steeply as the `usual` loss it falls, on a log scale. NaN if the runs are all alike."""
+    across, up = (np.log(values[:, None] / values) for values in (usual, loss))
+    apart = across > 0.01
+    return float(np.median(up[apart] / across[apart])) if apart.any() else np.nan
 
 
 def _is_usual(heights: Array) -> bool:
@@ -125,14 +158,38 @@ def perplexity_verdict(loss: Array, sizes: Sizes) -> bool | None:
         return False
     loss, usual = loss[rows], usual[rows]
     height = np.quantile(loss / usual, 0.25, method="lower")  # which runs that blew up do not move
-    across, up = (np.log(values[:, None] / values) for values in (usual, loss))
-    if height < 1.6 or not (apart := across > 0.01).any():
-        return False
     # 1 is half way, on a log scale, between the steepness of a loss and that of a perplexity.
-    steepness = np.median(up[apart] / across[apart]) / np.sqrt(np.log(np.median(loss)))
-    if steepness < 0.9:
+    steepness = _steepness(loss, usual) / np.sqrt(np.log(np.median(loss)))
+    if not (height >= 1.6 and steepness >= 0.9):
         return False
     return True if height > 3 and steepness > 1.15 else None
+
+
+def clear_excess(loss: Array, sizes: Sizes, suspects: Array) -> Array:
+    """How far each of the `suspects` lies above the trend of the other runs, in log loss, or 0 if not clearly."""
+    excess = np.zeros(len(loss))
+    amounts = [sizes[role] for role in ("params", "tokens") if role in sizes] or list(sizes.values())
+    known = np.all([np.isfinite(each) & (each > 0) for each in (loss, *amounts)], axis=0)
+    suspects = suspects & known
+    others = _spaced(np.flatnonzero(known & ~suspects))
+    if not amounts or not suspects.any() or len(others) < 2 * len(amounts) + 2:
+        return excess
+    with np.errstate(all="ignore"):
+        logs = [np.log(each / np.median(each[others])) for each in amounts]
+        observed = np.log(loss)
+        bend = np.log(usual_loss(*amounts)) if len(amounts) == 2 else logs[0] ** 2
+    terms = np.column_stack([np.ones(len(loss)), *logs, bend])
+    misses = _regress(terms[others], observed[others])[1]
+    others = others[misses <= 10 * np.quantile(abs(misses), 0.75)]  # not those that blew up
+    weights, misses = _regress(terms[others], observed[others])
+    scatter = np.sqrt((misses**2).sum() / max(1, len(others) - len(weights)))
+    # Where the other runs say nothing of the trend, the small ridge makes the error huge instead of undefined.
+    spread = np.linalg.inv(terms[others].T @ terms[others] + 1e-9 * np.eye(len(weights)))
+    leverage = np.sqrt(1 + ((terms[suspects] @ spread) * terms[suspects]).sum(axis=1))
+    above = observed[suspects] - terms[suspects] @ weights
+    errors, least = CLEAR_EXCESS
+    excess[suspects] = np.where(above > max(errors * scatter, least) * leverage, above, 0)
+    return excess
 
 
 def pooled_groups(loss: Array, amounts: list[Array], labels: pd.DataFrame) -> list[tuple[str, float]]:

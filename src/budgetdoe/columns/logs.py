@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.columns.names import HELD_OUT, TRAINING, how_to_name, is_named, plain_label, spelling, words
+from budgetdoe.columns.progress import LEARNING_RATE
 from budgetdoe.columns.reading import Reading
 from budgetdoe.columns.roles import CURVES, NAMES, SIZES, VALUE, Choice, Choices, Roles
 from budgetdoe.columns.values import as_loss, numbers
@@ -34,6 +35,8 @@ def is_log(roles: Roles) -> bool:
     results = [*roles.could_be("loss"), *roles.could_be("train_loss"), *roles.could_be("val_loss")]
     if sizes and table[results].isna().all(axis=None):  # a plan, or its candidates
         return False
+    if "run" not in roles.given and _is_filled_plan(table, names, steps[0]):
+        return False
     is_step = "step" in roles.given or any(is_named(steps[0], pattern) for pattern in NAMES["step"].strong)
     if not names:
         if is_step and sizes and table.groupby(sizes[0])[steps[0]].nunique().median() >= MANY_ROWS:
@@ -49,6 +52,24 @@ def is_log(roles: Roles) -> bool:
     if is_run or is_step:
         raise _log_or_not(roles.source, names[0], steps[0])
     return False
+
+
+def _is_filled_plan(table: pd.DataFrame, names: list[str], step: str) -> bool:
+    """Whether the table is laid out as `plan` writes one, whose candidates may bring any names and steps with them.
+
+    It has flops and loss under just those names, and is sorted by size. So may a log of one run a size be, but that
+    has many rows for each run, or evenly spaced ones.
+    """
+    sizes = table[[role for role in SIZES if role in table]]
+    if not names or not {"flops", "loss"} <= set(table) or not pd.MultiIndex.from_frame(sizes).is_monotonic_increasing:
+        return False
+    return bool(table.groupby(names[0])[step].apply(_is_logged).mean() <= 0.5)
+
+
+def _is_logged(steps: pd.Series) -> bool:
+    """Whether these steps are too many, or too even, for the lengths of separate runs. The last may come early."""
+    gaps = np.diff(np.unique(steps.dropna())) if steps.dtype.kind in "iuf" else np.zeros(0)
+    return len(gaps) >= FEW_ROWS or (len(gaps) >= 3 and np.allclose(gaps[:-1], gaps.max(), rtol=0.01))
 
 
 def _is_ladder(steps: pd.Series) -> bool:
@@ -126,6 +147,7 @@ def _spread(table: pd.DataFrame, given: Choices, source: str, keep: Collection[s
     metrics = [str(name) if words(value) == VALUE else f"{name} loss" for name in found]
     named = Roles(pd.DataFrame(columns=metrics), {}, source)
     wanted = {name for role in (*CURVES, *SIZES, "step") for name in named.could_be(role)}
+    wanted |= {name for name in metrics if is_named(name, LEARNING_RATE)}
     wanted |= {spelling(metrics, str(name).partition("*")[0]) or "" for name in (*given.values(), *keep)}
     places = [place for place, name in enumerate(metrics) if name in wanted and name not in table.columns.drop(value)]
     values = numbers(table, value)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 # Patterns over a name's `words`.
@@ -54,4 +54,10 @@ def mentioned(formula: str) -> list[str]:
 
 def how_to_name(role: str, column: str) -> str:
     """What to type to give `role` to `column`, for a message."""
-    return f'--column {role}="{column}" (in Python, columns={{"{role}": "{column}"}})'
+    return how_to_name_all({role: column})
+
+
+def how_to_name_all(columns: Mapping[str, str]) -> str:
+    options = " ".join(f'--column {role}="{column}"' for role, column in columns.items())
+    pairs = ", ".join(f'"{role}": "{column}"' for role, column in columns.items())
+    return f"{options} (in Python, columns={{{pairs}}})"

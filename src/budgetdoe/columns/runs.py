@@ -12,14 +12,15 @@ import pandas as pd
 
 from budgetdoe.columns import checks
 from budgetdoe.columns.curves import join_logs
+from budgetdoe.columns.endings import final_losses, find_endings
 from budgetdoe.columns.histories import final_rows
 from budgetdoe.columns.logs import LOG_ROLES, is_log, name_log
 from budgetdoe.columns.losses import check_losses
-from budgetdoe.columns.names import how_to_name, spelling
+from budgetdoe.columns.names import spelling
+from budgetdoe.columns.progress import DECAY, NEXT_LOG, signs_of_progress
 from budgetdoe.columns.reading import FINAL, Reading, counted
 from budgetdoe.columns.roles import CURVES, SIZES, Choice, Choices, Roles, present
 from budgetdoe.columns.sizes import FORMULAS, completed, find_sizes, refuse_doubt
-from budgetdoe.columns.states import states
 from budgetdoe.columns.values import as_loss, numbers
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import unknown
@@ -92,6 +93,8 @@ def runs_of_logs(
     counters = [name for role in ("tokens", "flops") for name in roles.could_be(role) if log[name].dtype.kind in "iuf"]
     table = final_rows(log.astype(dict.fromkeys(counters, float)), counters, roles.could_be("state"))
     curve = next((name for name in CURVES[::-1] if name in log and log[name].notna().any()), None)
+    if curve:
+        table = table.join(signs_of_progress(log, curve), on="run")
     origins = {role: reading.roles[role] for role in ("run", "step")}
     origins["loss"] = FINAL + reading.roles[curve] if curve else "loss"
     ignored = tuple(name for name in reading.ignored if name not in table)  # the rest may yet have a role
@@ -127,19 +130,19 @@ def name_runs(
         chosen["loss"] = loss
         logged = numbers(table, loss.column) * loss.unit
         values["loss"] = as_loss(np.where(logged == 0, np.nan, logged), loss.column)  # 0 stands for unfinished
-    notes = []
-    if (status := roles.find("state")) and (found := states(table[status.column], reading.source)) is not None:
-        chosen["state"] = status
-        has_loss = ~np.isnan(values.get("loss", np.nan))
-        values["state"] = np.where(found == "planned", np.where(has_loss, "finished", "running"), found)
+    notes: list[str] = []
+    origins = {role: FORMULAS[role] if role in derived else str(chosen[role]) for role in values}
+    if endings := find_endings(roles, values, is_new=not reading.found):
+        values["state"] = endings.state
+        origins["state"] = " and ".join(endings.columns)
+        chosen |= {"state": Choice(endings.own)} if endings.own else {}
         if "loss" in values:
-            notes = _set_aside(values, status, reading.source, is_needed="loss" in required)
+            values["loss"], notes = final_losses(values["loss"], endings, reading.source, is_needed="loss" in required)
     others = {role: choice for role, choice in roles.given.items() if choice and role not in (*RUN_ROLES, *LOG_ROLES)}
-    runs = _renamed(table, chosen, others).assign(**values)
+    runs = _renamed(table.drop(columns=[NEXT_LOG, DECAY], errors="ignore"), chosen, others, values).assign(**values)
     for role in required:
         if role not in runs:
             raise roles.missing(next((size for size in SIZES if size not in runs), role) if role == "flops" else role)
-    origins = {role: FORMULAS[role] if role in derived else str(chosen[role]) for role in values}
     origins |= {role: choice.column for role, choice in others.items()}
     return runs, _after(reading, runs, origins, derived, chosen, notes, keep)
 
@@ -151,20 +154,9 @@ def _refuse_misspelt(given: Choices) -> None:
             raise unknown("name for a column", name, RUN_ROLES)
 
 
-def _set_aside(values: dict[str, Any], status: Choice, source: str, *, is_needed: bool) -> list[str]:
-    """Blank the losses of runs that did not finish, and say so."""
-    state, loss = values["state"], values["loss"]
-    is_partial = np.isin(state, ["running", "failed"]) & np.isfinite(loss)
-    if is_needed and is_partial.any() and is_partial.sum() == np.isfinite(loss).sum():
-        raise InputError(
-            f"{source}: by column {status.column!r}, no run with a loss has finished. "
-            f"Wait for them, or take the losses as they stand with {how_to_name('state', 'none')}."
-        )
-    values["loss"] = np.select([is_partial, state == "diverged"], [np.nan, np.inf], loss)
-    return [f"Left out the losses of {counted(is_partial.sum(), 'unfinished run')}."] if is_partial.any() else []
-
-
-def _renamed(table: pd.DataFrame, chosen: Mapping[str, Choice], others: Mapping[str, Choice]) -> pd.DataFrame:
+def _renamed(
+    table: pd.DataFrame, chosen: Mapping[str, Choice], others: Mapping[str, Choice], filled: Collection[str]
+) -> pd.DataFrame:
     """Each chosen column under its role's name. One that had that name already is kept, as `original_<name>`."""
     changes: dict[str, str] = {}
     for role, choice in chosen.items():
@@ -172,7 +164,7 @@ def _renamed(table: pd.DataFrame, chosen: Mapping[str, Choice], others: Mapping[
             raise InputError(
                 f"column {choice.column!r} cannot be both {changes[choice.column]} and {role}. Name another for one."
             )
-    displaced = {role: f"original_{role}" for role in (*SIZES, "loss", *chosen, *others)}
+    displaced = {role: f"original_{role}" for role in (*SIZES, "loss", *filled, *others)}
     copies = {role: table[choice.column] for role, choice in others.items() if choice.column in changes}
     changes = {choice.column: role for role, choice in others.items()} | changes
     return table.rename(columns=displaced | changes).assign(**copies)
@@ -195,7 +187,8 @@ def _after(
         if origins.get(role, role) == role and (role not in earlier.derived or still_derived)
     }
     roles = inherited | origins | inherited  # in the earlier order
-    used = {*roles, *roles.values(), *keep, *KNOWN, *(choice.column for choice in chosen.values())}
+    witnesses = roles.get("state", "").split(" and ")
+    used = {*roles, *roles.values(), *witnesses, *keep, *KNOWN, *(choice.column for choice in chosen.values())}
     ignored = [name for name in (*earlier.ignored, *map(str, runs.columns)) if name not in used]
     return replace(
         earlier,

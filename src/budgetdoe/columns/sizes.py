@@ -9,7 +9,7 @@ import pandas as pd
 
 from budgetdoe.columns import checks
 from budgetdoe.columns.checks import FLOPS_PER_PARAMETER_AND_TOKEN, Sizes
-from budgetdoe.columns.names import how_to_name, is_named
+from budgetdoe.columns.names import how_to_name, how_to_name_all, is_named
 from budgetdoe.columns.reading import Reading
 from budgetdoe.columns.roles import SIZES, Choice, Roles
 from budgetdoe.columns.values import has_numbers, numbers
@@ -76,14 +76,19 @@ def refuse_doubt(sizes: Sizes, loss: Array | None, reading: Reading) -> None:
     """Refuse counts that seem to be in millions, billions or the like, and show how to state their unit."""
     if (doubt := checks.doubt_sizes(sizes, reading.derived, reading.stated, loss)) is None:
         return
-    origin = reading.roles[doubt.role]
-    column, _, named_unit = origin.partition(" or ")[0].partition(" × ")
-    thousands = round(np.log(doubt.factor * float(named_unit or 1)) / np.log(1000))
-    stating = f", or state the column's unit, as in {how_to_name(doubt.role, f'{column}*1e{3 * thousands}')}"
+    units = {}
+    for role, factor in doubt.factors.items():
+        column, _, named_unit = reading.roles[role].partition(" or ")[0].partition(" × ")
+        thousands = round(np.log(factor * float(named_unit or 1)) / np.log(1000))
+        units[role] = column, thousands
+    origins = " and ".join(f"{role} = {reading.roles[role]}" for role in units)
+    remedies = {role: f"{name}*1e{3 * power}" for role, (name, power) in units.items() if power > 0}
+    stating = f", or state the unit, as in {how_to_name_all(remedies)}" if remedies else ""
+    role, (column, _) = next(iter(units.items()))
     raise InputError(
-        f"{reading.source}: with {doubt.role} = {origin}, {doubt.reason}. Give every count in full"
-        f'{stating * (thousands > 0)}. If they already are, say --column {doubt.role}="{column}*1". '
-        f"If the column is something else, say --column {doubt.role}=none."
+        f"{reading.source}: with {origins}, {doubt.reason}. Give every count in full{stating}. "
+        f'If they already are, say --column {role}="{column}*1". '
+        f"If the column is something else, say --column {role}=none."
     )
 
 

@@ -1,11 +1,11 @@
-"""Whether each run finished, from the words that trackers and schedulers use."""
+"""Whether each run finished, from what its row says: a state, an exit code or a note."""
 
 from __future__ import annotations
 
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns.names import how_to_name, words
+from budgetdoe.columns.names import how_to_name, is_named, words
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array
 
@@ -21,10 +21,27 @@ STATES = {
 _MEANING = {word: state for state, listed in STATES.items() for word in listed.split()}
 _ANSWERS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
 
+# Patterns over a name's words.
+EXIT_CODE = r"(.* )?((derived)?exit ?(code|status)|ret(urn)? ?code)"
+NOTE = r"(.* )?(notes?|comments?|remarks?|tags|message|msg|reason|error|exception)"
+_SOME_CODE = "(run |job )?(state|status)|code|signal|exit|rc|ok"  # whose usual value means success, whichever it is
+
+# Patterns over a note in small letters, with spaces between its words.
+_FAILURE = (
+    r"crash(ed)?|killed|died|fail(ed|ure)?|aborted|cancell?ed|pre ?empted|evicted|interrupted|timed? ?out|oom(ed)?"
+    r"|out of memory|seg ?fault|sig(kill|term|segv)|incomplete|unfinished|(did not|didn t|never|not) finish(ed)?"
+    r"|cut short|still running"
+)
+_SAYS_FAILED = rf"((the|this|run|job|node|gpu|cuda|nccl|training|was|got|ran) )*({_FAILURE})\b"
+_SAYS_MORE = r"\b(resum|restart|re ?r[au]n|retr[iy]|recover|fixed|finished|completed|but\b|then\b|after (the )?final)"
+_HINTS_AT_FAILURE = rf"\b({_FAILURE}|stopped|partial|truncated|wall ?time|time limit|traceback)\b|error\b"
+
 
 def states(values: pd.Series, source: str) -> Array | None:
     """One of `STATES` for each run, or None if the column says something else. A blank is taken as finished."""
-    codes, cells = pd.factorize(values)
+    if is_named(str(values.name), EXIT_CODE) and (codes := _exit_states(values)) is not None:
+        return codes
+    places, cells = pd.factorize(values)
     found = [_state(str(values.name), str(cell).removesuffix(".0")) for cell in cells]
     if not any(found):
         return None
@@ -33,7 +50,7 @@ def states(values: pd.Series, source: str) -> Array | None:
             f"{source}: {cells[found.index(None)]!r:.40} in column {values.name!r} does not say if a run finished. "
             f"Write one of {', '.join(STATES)}, or ignore the column with {how_to_name('state', 'none')}."
         )
-    return np.array([*found, "finished"])[codes]
+    return np.array([*found, "finished"])[places]
 
 
 def _state(name: str, cell: str) -> str | None:
@@ -44,3 +61,43 @@ def _state(name: str, cell: str) -> str | None:
     said = set(words(cell).split())
     meanings = {_MEANING[word] for word in said & _MEANING.keys()}
     return meanings.pop() if len(meanings) == 1 and not said & {"not", "early"} else None
+
+
+def _exit_states(values: pd.Series) -> Array | None:
+    """A job failed unless its code is 0, or 0:0 as Slurm writes it. None if the column holds no such codes."""
+    codes = values.astype("str").fillna("0").str.removesuffix(".0")
+    if not codes.str.fullmatch(r"-?\d+(:\d+)?").all():
+        return None
+    return np.where(codes.str.contains("[1-9]"), "failed", "finished")
+
+
+def reported_failures(table: pd.DataFrame, source: str) -> dict[str, Array]:
+    """For each column of exit codes or of notes, which runs it says have failed.
+
+    A note must open with the failure and tell of no recovery, so "rerun after a crash" does not count.
+    """
+    found = {}
+    for name, values in table.items():
+        if is_named(name, EXIT_CODE) and (codes := states(values, source)) is not None:
+            found[name] = codes == "failed"
+        elif is_named(name, NOTE) and values.dtype.kind == "O":
+            notes = _as_words(values)
+            rest = notes.str.replace(f"^{_SAYS_FAILED}", "", regex=True)
+            found[name] = ((rest != notes) & (rest.str.count(_SAYS_MORE) == 0)).to_numpy()
+    return found
+
+
+def hinted_failures(table: pd.DataFrame) -> dict[str, Array]:
+    """For each column that may mark failures without saying so plainly, which runs it marks."""
+    found = {}
+    for name, values in table.items():
+        if is_named(name, f"{_SOME_CODE}|(is |was )?({_FAILURE})") and values.nunique() > 1:
+            found[name] = (values.notna() & (values != values.value_counts().idxmax())).to_numpy(bool)
+        elif values.dtype.kind == "O":
+            hint = _HINTS_AT_FAILURE if is_named(name, NOTE) else rf"\b({_FAILURE})\b"
+            found[name] = _as_words(values).str.count(hint).to_numpy() > 0
+    return found
+
+
+def _as_words(values: pd.Series) -> pd.Series:
+    return values.astype("str").fillna("").str.lower().str.replace(r"[\W_]+", " ", regex=True).str.strip()

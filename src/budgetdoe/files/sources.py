@@ -14,6 +14,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from budgetdoe.columns.names import folded, is_named
+from budgetdoe.columns.progress import is_planned_length
 from budgetdoe.columns.reading import Reading
 from budgetdoe.columns.roles import CURVES, NAMES, SIZES, VALUE, Choices, MissingColumn, Roles, present
 from budgetdoe.disk import FilePath
@@ -133,10 +134,11 @@ def _read(path: Path, run: str, given: Choices, plain: PlainReader) -> Source:
 
 
 def _with_settings(source: Source, path: Path, given: Choices, keep: Collection[str]) -> Source:
-    """A run may have hundreds of settings. Only its sizes and those that the user names become columns."""
+    """A run may have hundreds of settings. Only its sizes, its length and those that the user names become columns."""
     settings = {name: value for name, value in source.settings.items() if value.strip()}
     roles = Roles(pd.DataFrame(columns=list(settings)), {}, str(path)) if settings else None
     wanted = {name: name for role in SIZES if roles for name in roles.could_be(role)}
+    wanted |= {name: name for name in settings if is_planned_length(name)}
     for asked in (*keep, *(str(text).partition("*")[0] for text in given.values())):
         for name in settings:
             if folded(asked) in (folded(name), folded(name.partition(".")[2])):
