@@ -32,6 +32,7 @@ MEMBERS = {
     "Prior": [],
     "Problem": ["table", "parameters", "gradient"],
     "Region": ["listed"],
+    "Reading": ["carried_by", "record"],
     "Regressors": [],
     "Sets": [],
     "Sweep": ["problem", "score"],

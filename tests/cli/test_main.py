@@ -1,4 +1,5 @@
 import argparse
+import doctest
 import importlib
 import json
 import os
@@ -111,3 +112,9 @@ def test_a_closed_pipe_is_silent():
     done = subprocess.run([sys.executable, "-m", "budgetdoe", "--help"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert done.stderr == b""
+
+
+def test_the_example_in_the_docstring_prints_what_it_shows(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    example = doctest.DocTestParser().get_doctest(main.__doc__, {}, "main", None, None)
+    assert doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(example) == (0, 2)

@@ -50,8 +50,8 @@ def tables_of_runs(draw):
             header = name + UNITS[unit] * draw(st.booleans())
             hidden |= {role: unit} if header == name and unit > 1 else {}
             columns[header] = np.exp(SWEEP[role]) if name == "val_ppl" else SWEEP[role] / unit
-    # Thousands of parameters, with other counts shrunk to match, are just what a study of tiny models has.
-    assume(hidden.get("params") != 1e3 or len(hidden) == 1)
+    # Thousands of parameters, with flops shrunk to match, are just what a study of tiny models has.
+    assume(hidden.get("params") != 1e3 or "flops" not in hidden)
     assume("params_m" not in columns or not any(name.startswith("weights") for name in columns))  # it says 3M
     return pd.DataFrame(columns)[draw(st.permutations(list(columns)))]
 

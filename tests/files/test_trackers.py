@@ -326,3 +326,28 @@ def test_a_runs_training_and_validation_files_are_one_run():
         for part, losses in zip(("train", "val"), LOSSES[run], strict=True):
             write(f"logs/{run}/{part}.csv", lines(["step", "loss"], *zip(STEPS, losses, strict=True)))
     assert selection.rank_runs(files.read_curves("logs")).table["run"].tolist() == ["good", "fast"]
+
+
+@pytest.mark.parametrize("validation", [{}, {"val_loss": [2.5]}], ids=["no validation", "at some epochs"])
+def test_a_keras_history_is_read_without_a_validation_loss_for_each_epoch(validation):
+    write("a.json", json.dumps({"loss": [3.0, 2.0, 1.0], **validation}))
+    curves = files.read_curves("a.json")
+    assert curves.to_numpy().tolist() == [["a", 0, 3], ["a", 1, 2], ["a", 2, 1]]
+    assert Reading.carried_by(curves).ignored == tuple(validation)
+
+
+@pytest.mark.parametrize("name", ["adam/events.out.tfevents.1.host", "offline-run-1/run-1.wandb"])
+def test_a_folder_of_binary_logs_is_refused_with_the_way_to_export_them(name):
+    write(f"logs/{name}", "")
+    with pytest.raises(InputError, match="are not read: download or export their scalars"):
+        files.read_curves("logs")
+
+
+def test_a_lightning_run_that_stops_before_the_steps_in_its_settings_is_unfinished():
+    for place, last in enumerate([39, 39, 19]):
+        write(f"logs/version_{place}/hparams.yaml", f"n_params: {place + 1}0000000\ntokens: 1e9\nmax_steps: 40\n")
+        rows = "".join(f"{step // 10},{step},{5 - place / 2 - step / 100}\n" for step in range(9, last + 1, 10))
+        write(f"logs/version_{place}/metrics.csv", f"epoch,step,val_loss\n{rows}")
+    runs = files.read_runs("logs")
+    assert runs["loss"].tolist() == pytest.approx([4.61, 4.11, np.nan], nan_ok=True)
+    assert str(Reading.carried_by(runs)).startswith("Read logs (Lightning) as 3 runs")

@@ -39,7 +39,21 @@ Numbers may be written 1.3B, 2T or 1e21. Tables may be CSV, TSV, JSON Lines, Par
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command. The status is 0 on success, 2 for bad input, and 1 for any other failure."""
+    """Run one command, as `budgetdoe` does in a shell.
+
+    Args:
+        argv: The command and its options. The default is those of this program.
+
+    Returns:
+        The exit status: 0 on success, 2 for bad input, and 1 for any other failure.
+
+    Examples:
+        >>> from budgetdoe.cli import main
+        >>> main(["solve", "models/dose_response.toml"])
+        Optimal design: 12 runs at 3 of 13 candidates
+        ...
+        0
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import argparse
 
 import budgetdoe
-from budgetdoe import files
-from budgetdoe.cli import options, output, reading
+from budgetdoe.cli import options, output, reading, solve
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,10 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from budgetdoe.files.designs import match_design
 
-    declared = files.read_problem(arguments.problem)
+    declared = solve.read(arguments)
     problem, counts, own = match_design(arguments.design, declared, arguments.columns)
-    for each in (*declared.readings, own):
-        reading.tell(arguments, each)
+    reading.tell(arguments, own)
     design = budgetdoe.evaluate(problem, counts)
     added = len(problem.table) - len(declared.problem.table)
     remark = f"\n\nSettings that were not among the candidates, and were added to them: {added}" if added else ""

@@ -27,6 +27,17 @@ def as_curves(table: pd.DataFrame, columns: Choices | None = None) -> tuple[pd.D
     Returns:
         A table of `run`, `step`, and `train_loss`, `val_loss` or both, and the `Reading` of how they were found. The
         last loss of a run that diverged is infinite.
+
+    Examples:
+        >>> import pandas as pd
+        >>> log = pd.DataFrame({"Name": "adam", "epoch": [1, 2], "eval/loss": [3.0, 2.5], "accuracy": [0.4, 0.6]})
+        >>> curves, reading = bd.columns.as_curves(log)
+        >>> curves
+            run  step  val_loss
+        0  adam   1.0       3.0
+        1  adam   2.0       2.5
+        >>> reading.ignored
+        ('accuracy',)
     """
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise InputError("curves must be a table with columns run, step, and train_loss or val_loss or both.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns import checks
+from budgetdoe.columns import trends
 from budgetdoe.columns.names import how_to_name
 from budgetdoe.columns.progress import behind_the_others, short_of_plan
 from budgetdoe.columns.reading import counted
@@ -64,7 +64,7 @@ def _refuse_suspects(roles: Roles, others: pd.DataFrame, values: dict[str, Array
     signs += behind_the_others(roles, sizes)
     for sign, suspects in signs:
         suspects = suspects & np.isfinite(loss)
-        excess = checks.clear_excess(loss, sizes, suspects)
+        excess = trends.clear_excess(loss, sizes, suspects)
         if excess.any() and (excess[suspects] > 0).mean() >= 0.5:  # else the sign means something else
             rows = np.flatnonzero(suspects)
             names = roles.could_be("run")

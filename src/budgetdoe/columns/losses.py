@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns import checks
+from budgetdoe.columns import checks, trends
 from budgetdoe.columns.names import how_to_name
 from budgetdoe.columns.reading import FINAL, Reading
 from budgetdoe.columns.roles import SIZES
@@ -19,7 +19,7 @@ from budgetdoe.errors import InputError
 def check_losses(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str], any_units: bool) -> Reading:
     """Refuse an accuracy, and what may be a perplexity. The reading gains a warning for each lesser doubt."""
     sizes = {role: runs[role].to_numpy() for role in SIZES if role in runs}
-    amounts = [sizes[role] for role in ("params", "tokens") if role in sizes] or list(sizes.values())
+    amounts = trends.amounts_of(sizes)
     if any_units:  # the user's own amount is the first column to keep
         amounts += [numbers(runs, name) for name in runs.filter(list(keep)[:1]).select_dtypes("number")]
     if not amounts:
@@ -28,7 +28,7 @@ def check_losses(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str],
     origin = reading.roles["loss"]
     as_it_is = how_to_name("loss", f"{origin.removeprefix(FINAL)}*1")
     warnings = []
-    if "loss" not in reading.stated and checks.rises_with_scale(loss, amounts):
+    if "loss" not in reading.stated and trends.rises_with_scale(loss, amounts):
         rising = (
             f"The loss ({origin}) rises with scale, as an accuracy does. Forecast an accuracy with --metric NAME (in "
             f"Python, metric=), under a name other than loss. If it is a loss, say {as_it_is}."
@@ -46,7 +46,7 @@ def check_losses(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str],
         )
     if is_perplexity:
         warnings.append("The losses are taken to be perplexities, being as high and as steep.")
-    for name, gap in checks.pooled_groups(loss, amounts, runs.filter(reading.ignored)):
+    for name, gap in trends.pooled_groups(loss, amounts, runs.filter(reading.ignored)):
         warnings.append(
             f"The runs are pooled over {name!r}, although its groups differ in loss by {np.expm1(gap):.1%}. "
             f'Fit them apart with --by "{name}" (in Python, by="{name}").'

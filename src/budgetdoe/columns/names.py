@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
+from budgetdoe.errors import InputError
+
 # Patterns over a name's `words`.
 PERPLEXITY = "(ppl|perplexity)"
 LOSS = f"(loss|nll|cross ?entropy|bpb|bpc|bits per (byte|char|character)|{PERPLEXITY})"
@@ -45,6 +47,15 @@ def spelling(known: Collection[str], name: str) -> str | None:
     """The one of the `known` names that is `name`, letter case and punctuation apart."""
     alike = [name] if name in known else [other for other in known if folded(other) == folded(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def renaming(columns: Mapping[str, str]) -> dict[str, str]:
+    """The changes that give each of the `columns` its wanted name. One that had that name becomes `original_<name>`."""
+    changes: dict[str, str] = {}
+    for new, old in columns.items():
+        if changes.setdefault(old, new) != new:
+            raise InputError(f"column {old!r} cannot be both {changes[old]} and {new}. Name another for one.")
+    return {new: f"original_{new}" for new in columns} | changes
 
 
 def mentioned(formula: str) -> list[str]:

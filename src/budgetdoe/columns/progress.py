@@ -84,7 +84,7 @@ def behind_the_others(roles: Roles, sizes: Sizes) -> Iterator[tuple[str, Array]]
     counts = _counts(roles.table)
     if DECAY in counts:
         measures[DECAY] = np.nan_to_num(counts[DECAY])
-    steps = [name for name in roles.could_be("step") if name in counts and name not in roles.could_be("tokens")]
+    steps = [name for name in roles.steps() if name in counts]
     for step in steps[:1]:
         batch = next((values for name, values in counts.items() if is_named(name, _BATCH) and name != step), 1)
         measures[repr(step)] = counts[step] * batch

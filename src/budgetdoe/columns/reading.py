@@ -16,12 +16,28 @@ SHOWN = 8  # of the ignored columns, in the line; the record holds them all
 
 @dataclass(frozen=True)
 class Reading:
-    """How `source`, which is in this `layout`, came to give what was `found` there, such as "30 runs".
+    """How a table was read. Printed, it is the line that the commands show.
 
-    `files` are those that were read.
-    `roles` gives each role's column, or its formula if it is one of those `derived` from others. The user `stated` the
-    unit of some, which is then not doubted. `notes` say what was done to the rows, and `warnings` what may spoil an
-    answer. `is_perplexity` is true of a loss column that plainly holds perplexities.
+    Attributes:
+        source: The files or the folder, or a name for a table that was passed in Python.
+        layout: Such as "a table", "a log" or a tracker's name.
+        found: What it held, such as "30 runs".
+        files: Every file that was read.
+        roles: Each role's column, or the formula that gave it.
+        derived: The roles that were worked out from the others.
+        stated: The roles whose unit the user stated, which is then not doubted.
+        ignored: The columns that have no role.
+        notes: What was done to the rows.
+        warnings: What may spoil an answer.
+        is_perplexity: Whether the loss column plainly holds perplexities.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> reading = bd.columns.Reading.carried_by(runs)
+        >>> reading.found
+        '35 runs'
+        >>> reading.record()["layout"]
+        'a table'
     """
 
     source: str
@@ -44,7 +60,11 @@ class Reading:
         return " ".join([*parts, *self.warnings])
 
     def record(self) -> dict[str, Any]:
-        """The reading in JSON's own types."""
+        """The reading as `--json` and saved fits hold it.
+
+        Returns:
+            A dictionary of JSON's own types.
+        """
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
 
     @classmethod
@@ -79,7 +99,14 @@ class Reading:
 
     @classmethod
     def carried_by(cls, table: object) -> Reading | None:
-        """The reading that was attached to `table`, if any."""
+        """The reading that `read_runs` or `read_curves` attached to a table.
+
+        Args:
+            table: The table.
+
+        Returns:
+            The `Reading`, or None if the table has none.
+        """
         record = getattr(table, "attrs", {}).get("reading")
         return cls.of(record) if isinstance(record, dict) and "source" in record else None
 

@@ -146,6 +146,10 @@ class Roles:
             return [choice.column for choice in [self.given[role]] if choice]
         return list(dict.fromkeys(choice.column for group in self._matches(role) for choice in group))
 
+    def steps(self) -> list[str]:
+        """Every column that is named for the step, other than the tokens."""
+        return [name for name in self.could_be("step") if name not in self.could_be("tokens")]
+
     def missing(self, role: str) -> MissingColumn:
         return MissingColumn(
             f"{self.source} has no {role} column among: {abridged(list(map(str, self.table.columns)), 30)}. "

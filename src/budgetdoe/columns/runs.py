@@ -16,7 +16,7 @@ from budgetdoe.columns.endings import final_losses, find_endings
 from budgetdoe.columns.histories import final_rows
 from budgetdoe.columns.logs import LOG_ROLES, is_log, name_log
 from budgetdoe.columns.losses import check_losses
-from budgetdoe.columns.names import spelling
+from budgetdoe.columns.names import renaming, spelling
 from budgetdoe.columns.progress import DECAY, NEXT_LOG, signs_of_progress
 from budgetdoe.columns.reading import FINAL, Reading, counted
 from budgetdoe.columns.roles import CURVES, SIZES, Choice, Choices, Roles, present
@@ -53,6 +53,15 @@ def as_runs(
     Returns:
         A new table with those columns as floats, and the `Reading` of how they were found. The loss is NaN for a run
         that has not finished.
+
+    Examples:
+        >>> runs, reading = bd.columns.as_runs({"Params (M)": [20, 100], "tokens_B": [0.4, 2], "eval/loss": [4.7, 3.4]})
+        >>> runs
+                params        tokens  loss         flops
+        0   20000000.0  4.000000e+08   4.7  4.800000e+16
+        1  100000000.0  2.000000e+09   3.4  1.200000e+18
+        >>> reading.roles["tokens"]
+        'tokens_B × 1e9'
     """
     reading = Reading.carried_by(rows) or Reading(name)
     table = as_frame(rows, name)
@@ -157,17 +166,13 @@ def _refuse_misspelt(given: Choices) -> None:
 def _renamed(
     table: pd.DataFrame, chosen: Mapping[str, Choice], others: Mapping[str, Choice], filled: Collection[str]
 ) -> pd.DataFrame:
-    """Each chosen column under its role's name. One that had that name already is kept, as `original_<name>`."""
-    changes: dict[str, str] = {}
-    for role, choice in chosen.items():
-        if changes.setdefault(choice.column, role) != role:
-            raise InputError(
-                f"column {choice.column!r} cannot be both {changes[choice.column]} and {role}. Name another for one."
-            )
+    """Each chosen column under its role's name. One that had the name of a role to be `filled` makes way for it."""
+    changes = renaming({role: choice.column for role, choice in chosen.items()})
+    taken = {choice.column for choice in chosen.values()}
     displaced = {role: f"original_{role}" for role in (*SIZES, "loss", *filled, *others)}
-    copies = {role: table[choice.column] for role, choice in others.items() if choice.column in changes}
-    changes = {choice.column: role for role, choice in others.items()} | changes
-    return table.rename(columns=displaced | changes).assign(**copies)
+    copies = {role: table[choice.column] for role, choice in others.items() if choice.column in taken}
+    changes = displaced | changes | {each.column: role for role, each in others.items() if each.column not in taken}
+    return table.rename(columns=changes).assign(**copies)
 
 
 def _after(

@@ -34,6 +34,11 @@ def numbers(table: pd.DataFrame, name: str, *, is_count: bool = False) -> Array:
 
     Returns:
         An array.
+
+    Examples:
+        >>> import pandas as pd
+        >>> bd.files.numbers(pd.DataFrame({"tokens": ["800K", "n/a", "1.3B"]}), "tokens").tolist()
+        [800000.0, nan, 1300000000.0]
     """
     values = column(table, name)
     if values.dtype.kind in "iuf":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +14,14 @@ from budgetdoe.columns.logs import name_log
 from budgetdoe.columns.names import LOSS, is_named, words
 from budgetdoe.columns.roles import CURVES, UNNAMED, VALUE, Choices, Roles
 from budgetdoe.columns.values import has_numbers
-from budgetdoe.files.sources import Paths, plain_table, read_sources
+from budgetdoe.files.sources import Paths, as_paths, described, plain_table, read_sources
 from budgetdoe.files.trackers.source import Source, log_table, one_metric_a_row, run_and_metric
 
 _INDEX = "column 1|unnamed 0|index"  # as pandas writes a table's own
 
 
 def read_curves(path: Paths, columns: Choices | None = None) -> pd.DataFrame:
-    """A long table of `run`, `step`, and `train_loss`, `val_loss` or both, for `selection.rank_runs`.
+    r"""A long table of `run`, `step`, and `train_loss`, `val_loss` or both, for `selection.rank_runs`.
 
     Args:
         path: A log, a folder of them, or a list of either.
@@ -28,11 +29,22 @@ def read_curves(path: Paths, columns: Choices | None = None) -> pd.DataFrame:
 
     Returns:
         The table. `Reading.carried_by(table)` says how it was read.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("log.csv").write_text("step,adam,sgd\n1,3.0,3.5\n2,2.0,3.1\n")
+        >>> bd.files.read_curves("log.csv")
+            run  step  train_loss
+        0  adam   1.0         3.0
+        1  adam   2.0         2.0
+        2   sgd   1.0         3.5
+        3   sgd   2.0         3.1
     """
     check_roles(given := columns or {})
-    sources = read_sources(path, given, partial(_by_hand, given=given))
+    paths = as_paths(path)
+    sources = read_sources(paths, given, partial(_by_hand, given=given))
     curves, reading = curves_of([name_log(each.table, each.given, each.reading) for each in sources])
-    return reading.attach(curves)
+    return replace(reading, source=described(paths)).attach(curves)
 
 
 def _by_hand(cells: pd.DataFrame, path: Path, run: str, given: Choices) -> Source:

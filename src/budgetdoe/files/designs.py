@@ -45,6 +45,13 @@ def read_design(
 
     Returns:
         The problem, and the number of runs at each of its candidates.
+
+    Examples:
+        >>> declared = bd.files.read_problem("models/dose_response.toml")
+        >>> bd.files.write_table(bd.solve(declared.problem).runs, "assays.csv")
+        >>> problem, counts = bd.files.read_design("assays.csv", declared)
+        >>> int(counts.sum()), len(counts)
+        (12, 13)
     """
     problem, counts, _ = match_design(path, declared, columns or {})
     return problem, counts

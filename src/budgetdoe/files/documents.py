@@ -39,6 +39,15 @@ def json_text(value: Any) -> str:
 
     Returns:
         The text.
+
+    Examples:
+        >>> print(bd.files.json_text({"loss": [2.5, float("nan")]}))
+        {
+          "loss": [
+            2.5,
+            null
+          ]
+        }
     """
     return json.dumps(plain(value), indent=2, allow_nan=False)
 
@@ -61,6 +70,11 @@ def write_json(
         kind: What it holds.
         inputs: Files that must never be replaced.
         overwrite: Whether to replace a file that is not budgetdoe's own untouched output.
+
+    Examples:
+        >>> bd.files.write_json({"alpha": 0.34}, "notes.json", kind="notes")
+        >>> bd.files.read_json("notes.json", kind="notes")
+        {'alpha': 0.34}
     """
     document = {"format": f"budgetdoe {kind}", "version": VERSION, **data}
     write_bytes(f"{json_text(document)}\n".encode(), path, inputs=inputs, overwrite=overwrite)
@@ -75,6 +89,11 @@ def read_json(path: FilePath, *, kind: str) -> dict[str, Any]:
 
     Returns:
         The data, as a dictionary.
+
+    Examples:
+        >>> bd.files.write_json({"alpha": 0.34}, "notes.json", kind="notes")
+        >>> bd.files.read_json("notes.json", kind="notes")
+        {'alpha': 0.34}
     """
     try:
         document = json.loads(read_text(path))

@@ -50,9 +50,23 @@ IS_KIND: dict[str, Callable[[type], bool]] = {
 
 @dataclass(frozen=True, eq=False)
 class ProblemFile:
-    """`options` are arguments for `solve`, `inputs` the files read, and `factors` the columns that the problem uses.
+    """What a problem file declares, as `read_problem` gives it.
 
-    `where` is the condition that a table of candidates was cut by, if any. `readings` say how each file was read.
+    Attributes:
+        problem: The `Problem`.
+        options: The file's arguments for `solve`.
+        inputs: The paths of the file and of every table that it names.
+        factors: The candidates' columns that the problem uses.
+        derived: The formula of each derived column.
+        where: The condition that the table of candidates was cut by, or None.
+        readings: How each file was read.
+
+    Examples:
+        >>> declared = bd.files.read_problem("models/dose_response.toml")
+        >>> [path.name for path in declared.inputs]
+        ['dose_response.toml', 'dose_response_pilot.csv']
+        >>> declared.factors
+        ('dose', 'sd')
     """
 
     problem: Problem
@@ -73,11 +87,10 @@ def read_problem(path: FilePath) -> ProblemFile:
     Returns:
         A `ProblemFile`.
 
-    Example:
-        ```python
-        declared = bd.files.read_problem("models/dose_response.toml")
-        design = bd.solve(declared.problem, **declared.options)
-        ```
+    Examples:
+        >>> declared = bd.files.read_problem("models/dose_response.toml")
+        >>> int(bd.solve(declared.problem, **declared.options).counts.sum())
+        12
     """
     text = read_text(path, MAX_BYTES)
     try:

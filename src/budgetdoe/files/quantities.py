@@ -20,6 +20,10 @@ def quantity(value: str | float, name: str = "the quantity") -> float:
 
     Returns:
         A float.
+
+    Examples:
+        >>> bd.files.quantity("1.3B"), bd.files.quantity("5%")
+        (1300000000.0, 0.05)
     """
     result = parse(str(value))
     if result is None or not math.isfinite(result):

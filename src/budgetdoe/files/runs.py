@@ -14,7 +14,7 @@ from budgetdoe.columns.names import words
 from budgetdoe.columns.reading import Reading, counted
 from budgetdoe.columns.roles import SIZES, VALUE, Choices, Roles, present
 from budgetdoe.columns.runs import beyond_logs, check_runs, name_runs, runs_of_logs
-from budgetdoe.files.sources import Paths, as_paths, has_steps, plain_table, read_sources
+from budgetdoe.files.sources import Paths, as_paths, described, plain_table, read_sources
 from budgetdoe.files.trackers.source import Source, is_one_run
 
 
@@ -39,10 +39,12 @@ def read_runs(
         A table with `params`, `tokens`, `flops` and `loss` as floats, and the file's other columns as they are.
         `Reading.carried_by(table)` says how it was read.
 
-    Example:
-        ```python
-        runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
-        ```
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> runs[["params", "tokens", "loss"]].head(2)
+               params       tokens    loss
+        0  35000000.0  175000000.0  4.2487
+        1  35000000.0  350000000.0  3.9690
     """
     given = columns or {}
     paths = as_paths(path)
@@ -55,7 +57,7 @@ def read_runs(
             raise roles.missing("loss")
         if not (is_alone or any(roles.could_be(role) for role in (*SIZES, "loss", "step"))):
             raise roles.missing("params")
-        if not is_alone and has_steps(roles) and is_one_run(table):
+        if not is_alone and roles.steps() and is_one_run(table):
             return Source(table.assign(run=run), "a log of one run")
         return Source(table, "a table", is_log=is_log(roles))
 
@@ -66,6 +68,7 @@ def read_runs(
         tables.append((table, beyond_logs(given), reading))
     named = [name_runs(*each, required=required, keep=keep, any_units=any_units) for each in tables]
     runs, reading = _put_together(named)
+    reading = replace(reading, source=described(paths))
     return check_runs(runs, reading, keep=keep, any_units=any_units).attach(runs)
 
 

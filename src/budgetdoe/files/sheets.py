@@ -37,6 +37,14 @@ def write_table(
         inputs: Files that must never be replaced.
         overwrite: Whether to replace any other file. Without it, a file is replaced only if it is budgetdoe's own
             untouched output and `table` fills every column that it fills.
+
+    Examples:
+        >>> import pandas as pd
+        >>> bd.files.write_table(pd.DataFrame({"dose": [1, 10], "count": [4, 8]}), "runs.xlsx")
+        >>> bd.files.read_table("runs.xlsx")
+           dose  count
+        0     1      4
+        1    10      8
     """
     write_bytes(encoded(table, path), path, inputs=inputs, overwrite=overwrite, holds=filled(table), is_callers=True)
 

@@ -58,11 +58,14 @@ def read_sources(paths: Paths, given: Choices, plain: PlainReader, keep: Collect
     """
     listed = as_paths(paths)
     found = list({os.path.realpath(path): path for each in listed for path in files_in(each)}.values())
-    if not 0 < len(found) <= MAX_FILES:
+    name = described(listed)
+    if not found:
         raise InputError(
-            f"{abridged(list(map(str, listed)), 3) or 'the list'} holds {len(found):,} tables or logs. "
-            f"Give between 1 and {MAX_FILES:,}, as CSV, TSV, JSON, Parquet or xlsx."
+            f"{name or 'the list'} holds no table or log as CSV, TSV, JSON, Parquet or xlsx. Event files, .wandb files "
+            "and databases are not read: download or export their scalars."
         )
+    if len(found) > MAX_FILES:
+        raise InputError(f"{name} holds {len(found):,} tables or logs, and the limit is {MAX_FILES:,}. Give fewer.")
     sources: dict[Path, Source] = {}
     skipped = []
     for path, run in zip(found, _run_names(found), strict=True):
@@ -76,7 +79,6 @@ def read_sources(paths: Paths, given: Choices, plain: PlainReader, keep: Collect
             sources |= {path: _with_settings(source, path, given, keep)} if source else {}
     if not sources:
         raise skipped[0][1] if skipped else InputError(f"{listed[0]} holds no run that has logged anything.")
-    name = abridged(list(map(str, listed)), 3)
     opened = [_opened(alike, given, name if len(alike) > 1 else None) for alike in _alike(sources)]
     notes = (f"Passed over {abridged([str(path) for path, _ in skipped], 3)}.",) if skipped else ()
     return [each._replace(reading=replace(each.reading, notes=notes)) for each in opened]
@@ -84,6 +86,11 @@ def read_sources(paths: Paths, given: Choices, plain: PlainReader, keep: Collect
 
 def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+
+
+def described(paths: Paths) -> str:
+    """What a reading calls these files and folders."""
+    return abridged(list(map(str, as_paths(paths))), 3)
 
 
 def files_in(path: Path) -> Iterator[Path]:
@@ -129,7 +136,7 @@ def _read(path: Path, run: str, given: Choices, plain: PlainReader) -> Source:
         cells = named(formats.records_as_cells(records, path), path)
     else:
         cells = named(formats.read_cells(path, is_label), path)
-    found = (read(cells, path, run) for read in CELL_READERS if len(cells) and cells.shape[1] > 1)
+    found = (read(cells, path, run) for read in CELL_READERS if len(cells))
     return next(filter(None, found), None) or plain(cells, path, run)
 
 
@@ -175,11 +182,6 @@ def plain_table(cells: pd.DataFrame, path: Path, given: Choices) -> pd.DataFrame
     roles = Roles(cells, present(given, cells.columns), str(path))
     sizes = roles.could_be("params")
     labels = [name for name in roles.could_be("run") if name not in sizes]
-    if roles.could_be("state") or has_steps(roles):
+    if roles.could_be("state") or roles.steps():
         return log_table(cells, path, labels, [name for role in ("loss", *CURVES) for name in roles.could_be(role)])
     return as_table(cells, path, labels)
-
-
-def has_steps(roles: Roles) -> bool:
-    """Whether a table has steps other than its tokens."""
-    return any(name not in roles.could_be("tokens") for name in roles.could_be("step"))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns.names import folded, spelling
+from budgetdoe.columns.names import folded, renaming, spelling
 from budgetdoe.columns.reading import Reading, counted
 from budgetdoe.disk import FilePath
 from budgetdoe.errors import InputError
@@ -18,7 +18,7 @@ from budgetdoe.inputs import Array, unknown
 
 
 def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, names: Iterable[str] = ()) -> pd.DataFrame:
-    """A CSV, TSV, JSON Lines, Parquet or xlsx file as a table, with numbers wherever a whole column holds them.
+    r"""A CSV, TSV, JSON Lines, Parquet or xlsx file as a table, with numbers wherever a whole column holds them.
 
     Args:
         path: The file.
@@ -27,8 +27,16 @@ def read_table(path: FilePath, columns: Mapping[str, str] | None = None, *, name
 
     Returns:
         A DataFrame.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("runs.csv").write_text("Oven;Cost\ngas;1,5K\nwood;800\n")
+        >>> bd.files.read_table("runs.csv", {"price": "Cost"}, names=["oven"])
+           oven  price
+        0   gas   1500
+        1  wood    800
     """
-    return _respell(rename(as_table(named(read_cells(path), path), path), columns or {}), names)
+    return _respell(_rename(as_table(named(read_cells(path), path), path), columns or {}), names)
 
 
 def named(cells: pd.DataFrame, path: FilePath) -> pd.DataFrame:
@@ -72,17 +80,16 @@ def _respell(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     return table.rename(columns={old: new for old, new in found.items() if old not in wanted}) if found else table
 
 
-def rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
-    """Give each column its wanted name. One that had that name already is kept, as `original_<name>`."""
-    changes: dict[str, str] = {}
+def _rename(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    """Give each column its wanted name. A count of "none" says that each row is one run."""
+    if columns.get("count") == "none" and spelling(table.columns, "none") is None:
+        table = table.assign(none=1)
+    found = {}
     for new, old in columns.items():
-        if (found := spelling(table.columns, old)) is None:
-            if (new, old) != ("count", "none"):
-                raise unknown("column", old, table.columns)
-            table = table.assign(**{(found := old): 1})  # each row is one run
-        if changes.setdefault(found, new) != new:
-            raise InputError(f"column {found!r} cannot be both {changes[found]} and {new}. Name another for one.")
-    return table.rename(columns={new: f"original_{new}" for new in columns} | changes)
+        if (name := spelling(table.columns, old)) is None:
+            raise unknown("column", old, table.columns)
+        found[new] = name
+    return table.rename(columns=renaming(found))
 
 
 def _simplest(values: pd.Series) -> pd.Series | Array:

@@ -24,9 +24,14 @@ def read_keras(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
     roles = Roles(cells, {}, str(path))
     if "loss" not in cells or any(map(roles.could_be, SIZES)) or not is_one_run(cells):
         return None
+    if len(cells) == 1 and isinstance(losses := cells["loss"].iloc[0], list):  # as JSON, with a list for each metric
+        # Under validation_freq some lists are shorter, and nothing says which epochs they belong to.
+        lists = {
+            name: each for name, each in cells.iloc[0].items() if isinstance(each, list) and len(each) == len(losses)
+        }
+        log = log_table(pd.DataFrame({"epoch": range(len(losses)), **lists}), path)
+        return Source(log.assign(run=run), "Keras", ignored=tuple(name for name in cells if name not in lists))
     if "val_loss" in cells and not roles.could_be("step"):
-        if len(cells) == 1 and isinstance(cells["loss"].iloc[0], list):  # as JSON, with a list for each metric
-            cells = pd.DataFrame({name: pd.Series(values.iloc[0]) for name, values in cells.items()})
         cells = cells.drop(columns="column_1", errors="ignore").assign(epoch=range(len(cells)))
     elif cells.columns[0] != "epoch":
         return None

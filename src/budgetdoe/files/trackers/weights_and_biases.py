@@ -17,7 +17,7 @@ PROJECT = ("summary", "config")
 
 def read_chart(cells: pd.DataFrame, path: Path, run: str) -> Source | None:
     """The chart's x axis, and then a column "<run> - <metric>" for each line."""
-    axis, *others = (name for name in cells.columns if name != "column_1")
+    axis, *others = [name for name in cells.columns if name != "column_1"] or [""]
     series = {name: (parts[0], parts[2]) for name in others if (parts := name.rpartition(" - "))[0]}
     has_loss = any(is_named(metric, ANY_LOSS) for _, metric in series.values())
     if " - " in axis or not series or not (has_loss or len(series) == len(others)):
