@@ -28,6 +28,7 @@ FALLBACK_FONTS = (
 )
 FIRST_CJK = "\u2e80"  # the first character of those scripts
 MAX_LABELLED = 60  # rows or columns of a heat map whose names can be read
+SHORT_NAME = 5  # characters that fit across a cell
 MAX_WRITTEN = (40, 16)  # its rows and columns, up to which a value fits in each cell
 
 
@@ -57,7 +58,9 @@ def heat_map(shades: pd.DataFrame, texts: pd.DataFrame, meaning: str) -> Figure:
     if rows <= MAX_LABELLED:
         panel.set_yticks(range(rows), list(map(label, shades.index)), fontsize="small")
     if columns <= MAX_LABELLED:
-        panel.set_xticks(range(columns), list(map(label, shades.columns)), fontsize="small", rotation=90)
+        names = list(map(label, shades.columns))
+        are_short = is_written and max(map(len, names)) <= SHORT_NAME
+        panel.set_xticks(range(columns), names, fontsize="small", rotation=0 if are_short else 90)
     for row, column in itertools.product(range(rows), range(columns)) if is_written else ():
         colour = "white" if shades.iat[row, column] > 0.6 else "black"
         panel.text(column, row, label(texts.iat[row, column]), ha="center", va="center", size="x-small", color=colour)

@@ -119,6 +119,7 @@ def _runs(canvas: Canvas, runs: pd.DataFrame, counts: np.ndarray, largest: float
         panel.vlines(chosen.x, 0, chosen["count"], color=COLOURS[0])
         panel.plot(chosen.x, chosen["count"], "o", color=COLOURS[0])
         panel.set_ylabel("runs")
+        panel.locator_params("y", integer=True)
         panel.margins(y=0.12)
     for row in chosen.to_dict("records") if len(chosen) <= NUMBERED else ():
         text = f"{row['count']:.0f}" if row["count"] >= 100 else f"{row['count']:.3g}"
