@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -101,7 +102,7 @@ def test_progress_shows_only_in_a_terminal(capsys, monkeypatch, terminal):
 
 
 def test_control_characters_are_shown_as_text(capsys):
-    output.report(argparse.Namespace(json=False, readings=[]), {}, "a\x1b[31m\nb")
+    output.report(argparse.Namespace(json=False, readings=[], saved_readings=[]), {}, "a\x1b[31m\nb")
     assert capsys.readouterr().out == "a\\x1b[31m\nb\n"
 
 
