@@ -41,6 +41,7 @@ def annealed_log(is_cut, *, counts_tokens):
         marked("ExitCode", "0:0", "0:9"),
         marked("notes", None, "Crashed half way"),
         marked("Comment", "fine", "job was killed by Slurm"),
+        marked("notes", "", "OOM, never finished"),
         marked("error", "", "CUDA out of memory"),
         marked("exit_code", 0, 1) | {"State": "finished"},
         marked("progress", 100, 50),
@@ -65,6 +66,8 @@ def test_runs_that_the_table_says_were_cut_short_are_left_out(columns):
     [
         marked("notes", None, "I think that this one got killed"),
         marked("notes", None, "crashed, then resumed"),
+        marked("notes", None, "Crashed; finished on Monday"),
+        marked("notes", None, "still running"),
         marked("error", None, "RuntimeError: bad kernel"),
         marked("label", "gpt", "gpt_crashed"),
         marked("status", 3, 4),

@@ -40,16 +40,16 @@ def find_endings(roles: Roles, values: dict[str, Array], *, is_new: bool) -> End
     columns = [own] if own else []
     if is_new and "state" not in roles.given:
         others = table[[name for name in roles.free if name != own]]
-        failures: dict[tuple[str, ...], Array] = {
-            (name,): marked for name, marked in reported_failures(others, roles.source).items()
-        }
+        verdicts: list[tuple[str, tuple[str, ...], Array]] = [
+            ("failed", (name,), marked) for name, marked in reported_failures(others, roles.source).items()
+        ]
         # A state is a better witness than a length, and the checkpoints of a trunk are short on purpose.
         goes_by_length = own is None and "trunk" not in table and "trunk" not in roles.given
-        if goes_by_length:
-            failures |= {names: short & has_loss for names, short in short_of_plan(others).items()}
-        for names, marked in failures.items():
+        if goes_by_length:  # a run that is short may yet go on, so a plan must not buy it again
+            verdicts += [("running", names, short & has_loss) for names, short in short_of_plan(others).items()]
+        for verdict, names, marked in verdicts:
             if (marked := marked & (state == "finished")).any():
-                state = np.where(marked, "failed", state)
+                state = np.where(marked, verdict, state)
                 columns += names
         if goes_by_length and has_loss.any():
             _refuse_suspects(roles, others, values, is_finished=state == "finished")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from budgetdoe.columns.names import how_to_name, is_named, words
 from budgetdoe.errors import InputError
@@ -26,15 +28,20 @@ EXIT_CODE = r"(.* )?((derived)?exit ?(code|status)|ret(urn)? ?code)"
 NOTE = r"(.* )?(notes?|comments?|remarks?|tags|message|msg|reason|error|exception)"
 _SOME_CODE = "(run |job )?(state|status)|code|signal|exit|rc|ok"  # whose usual value means success, whichever it is
 
-# Patterns over a note in small letters, with spaces between its words.
+# Patterns over the words of a note.
 _FAILURE = (
     r"crash(ed)?|killed|died|fail(ed|ure)?|aborted|cancell?ed|pre ?empted|evicted|interrupted|timed? ?out|oom(ed)?"
     r"|out of memory|seg ?fault|sig(kill|term|segv)|incomplete|unfinished|(did not|didn t|never|not) finish(ed)?"
-    r"|cut short|still running"
+    r"|cut short"
 )
 _SAYS_FAILED = rf"((the|this|run|job|node|gpu|cuda|nccl|training|was|got|ran) )*({_FAILURE})\b"
-_SAYS_MORE = r"\b(resum|restart|re ?r[au]n|retr[iy]|recover|fixed|finished|completed|but\b|then\b|after (the )?final)"
-_HINTS_AT_FAILURE = rf"\b({_FAILURE}|stopped|partial|truncated|wall ?time|time limit|traceback)\b|error\b"
+_SAYS_MORE = (
+    r"\b(resum|restart|re ?r[au]n|retr[iy]|recover|fixed|but\b|then\b|after (the )?final"
+    r"|([,;.]|and|it|has) (finished|completed))"
+)
+_HINTS_AT_FAILURE = (
+    rf"\b({_FAILURE}|running|in progress|stopped|partial|truncated|wall ?time|time limit|traceback)\b|error\b"
+)
 
 
 def states(values: pd.Series, source: str) -> Array | None:
@@ -65,7 +72,9 @@ def _state(name: str, cell: str) -> str | None:
 
 def _exit_states(values: pd.Series) -> Array | None:
     """A job failed unless its code is 0, or 0:0 as Slurm writes it. None if the column holds no such codes."""
-    codes = values.astype("str").fillna("0").str.removesuffix(".0")
+    if values.dtype.kind in "iuf":
+        return np.where(values.fillna(0) == 0, "finished", "failed")
+    codes = values.astype("str").fillna("0")
     if not codes.str.fullmatch(r"-?\d+(:\d+)?").all():
         return None
     return np.where(codes.str.contains("[1-9]"), "failed", "finished")
@@ -81,9 +90,7 @@ def reported_failures(table: pd.DataFrame, source: str) -> dict[str, Array]:
         if is_named(name, EXIT_CODE) and (codes := states(values, source)) is not None:
             found[name] = codes == "failed"
         elif is_named(name, NOTE) and values.dtype.kind == "O":
-            notes = _as_words(values)
-            rest = notes.str.replace(f"^{_SAYS_FAILED}", "", regex=True)
-            found[name] = ((rest != notes) & (rest.str.count(_SAYS_MORE) == 0)).to_numpy()
+            found[name] = _matches(values, rf"^\W*{_SAYS_FAILED}") & ~_matches(values, _SAYS_MORE)
     return found
 
 
@@ -95,9 +102,11 @@ def hinted_failures(table: pd.DataFrame) -> dict[str, Array]:
             found[name] = (values.notna() & (values != values.value_counts().idxmax())).to_numpy(bool)
         elif values.dtype.kind == "O":
             hint = _HINTS_AT_FAILURE if is_named(name, NOTE) else rf"\b({_FAILURE})\b"
-            found[name] = _as_words(values).str.count(hint).to_numpy() > 0
+            found[name] = _matches(values, hint)
     return found
 
 
-def _as_words(values: pd.Series) -> pd.Series:
-    return values.astype("str").fillna("").str.lower().str.replace(r"[\W_]+", " ", regex=True).str.strip()
+def _matches(values: pd.Series, pattern: str) -> Array:
+    """Which cells hold the pattern, in any letter case and with any punctuation between its words."""
+    text = pc.replace_substring(pa.array(values.astype("str").fillna("")), "_", " ")
+    return np.asarray(pc.match_substring_regex(text, pattern.replace(" ", r"(\W+)"), ignore_case=True))
