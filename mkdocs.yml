@@ -28,7 +28,6 @@ plugins:
             docstring_section_style: list
             line_length: 100
             members_order: source
-            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_labels: false
@@ -38,8 +37,8 @@ plugins:
 
 nav:
   - index.md
-  - Tutorials: [first-design.md, your-own-model.md, tutorial.md]
   - ideas.md
+  - Tutorials: [first-design.md, your-own-model.md, tutorial.md]
   - Designs:
       - designs.md
       - constraints.md

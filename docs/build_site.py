@@ -89,6 +89,7 @@ def reference(title: str, package: ModuleType) -> str:
         options = {"heading": f"{title}.{name}", "toc_label": name}
         if inspect.isclass(member):
             options["members"] = members(member)
+            options["merge_init_into_class"] = "Args:" in (member.__doc__ or "")  # users never construct a result
         entries.append(f"::: {member.__module__}.{member.__qualname__}\n    options: {json.dumps(options)}")
     return "\n\n".join(entries)
 

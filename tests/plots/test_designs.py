@@ -116,3 +116,12 @@ def test_the_alias_map_of_a_half_fraction():
     panel = designs.aliases(design).axes[0]
     assert [tick.get_text() for tick in panel.get_xticklabels()] == ["a:b", "a:c", "b:c"]
     np.testing.assert_allclose(panel.images[0].get_array(), [[0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]])
+
+
+def test_an_alias_map_with_too_many_terms_to_name_keeps_the_strongest():
+    names = list("abcdefghijkl")
+    runs = pd.DataFrame(np.random.default_rng(0).choice([-1, 1], (30, 12)), columns=names)
+    design = bd.evaluate(bd.Problem(runs, " + ".join(names)), np.ones(30))
+    strength = bd.diagnose(design, criteria=()).aliases.abs().max()
+    shown = [tick.get_text() for tick in designs.aliases(design).axes[0].get_xticklabels()]
+    assert len(shown) == 60 and strength[shown].min() >= strength.drop(shown).max()

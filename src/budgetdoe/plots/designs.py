@@ -14,7 +14,7 @@ from budgetdoe.analysis.aliases import alias_matrix
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, column
 from budgetdoe.plots import runs
-from budgetdoe.plots.base import COLOURS, heat_map, label, panels
+from budgetdoe.plots.base import COLOURS, MAX_LABELLED, heat_map, label, panels
 from budgetdoe.plots.canvas import Canvas
 from budgetdoe.plots.factors import factors as all_factors
 from budgetdoe.plots.factors import lattice, mixture, region_of
@@ -143,9 +143,13 @@ def aliases(design: Design, terms: str | None = None) -> Figure:
     bias = alias_matrix(as_design(design), terms)
     if not bias.size:
         raise InputError('the model leaves out none of these terms. Name some that it does, as in terms="a:b:c".')
+    meaning = "term left out"
+    if bias.shape[1] > MAX_LABELLED:  # more could not be named
+        meaning = f"the {MAX_LABELLED} strongest of {bias.shape[1]:,} terms left out"
+        bias = bias[bias.abs().max().nlargest(MAX_LABELLED).index]
     texts = bias.round(2).map(lambda value: f"{value:.2g}" if value else "")
     figure = heat_map(bias.abs(), texts, "size of the bias")
-    figure.axes[0].set(xlabel="term left out", ylabel="estimate")
+    figure.axes[0].set(xlabel=meaning, ylabel="estimate")
     return figure
 
 

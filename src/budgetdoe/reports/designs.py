@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,12 +19,14 @@ from budgetdoe.inputs import abridged
 from budgetdoe.plots import designs
 from budgetdoe.plots.factors import factors, is_numeric, region_of
 from budgetdoe.problem.design import Design, as_design, condensed
+from budgetdoe.problem.labels import unnumbered
 from budgetdoe.reports.page import MAX_ROWS, Report, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from budgetdoe.analysis.estimates import Estimates
+    from budgetdoe.problem.declaration import Problem
 
 # What each criterion is for, in everyday words. Any other is described by its `meaning`.
 AIMS = {
@@ -33,6 +36,21 @@ AIMS = {
     "GOptimal": "predict the result as well as possible where that is hardest",
     "EOptimal": "estimate the least certain combination of the effects as precisely as possible",
     "COptimal": "estimate one chosen quantity as precisely as possible",
+}
+# What each constraint limits, likewise, if the user has not named it.
+LIMITS = {
+    "MaxLevels": "different levels used",
+    "MaxRepeats": "repeats of one setting",
+    "MinDistance": "distance between the nearest runs",
+    "MinEfficiency": "efficiency for a second aim",
+    "Quota": "quota",
+    "Required": "runs at each required setting",
+}
+# How to read a parameter's name, by the mark in it.
+NOTATION = {
+    "**2": "x**2 is the curve in x",
+    ":": "a:b is how the effect of a depends on b",
+    "[T.": "f[T.b] is level b of f against its first level",
 }
 SENSES = {"<=": "at most", ">=": "at least", "==": "exactly"}
 LISTED_LEVELS = 8  # of a factor, beyond which only its range is given
@@ -116,9 +134,18 @@ def _answer(design: Design, is_whole: bool) -> Iterator[str | Table]:
     if not is_whole:
         yield "The counts are fractions, so read them as each setting's share of the effort."
     if design.usage:
-        usage = condensed(design.usage)
-        rows = [(name, f"{SENSES[use.sense]} {use.limit:.6g}", f"{use.used:.6g}") for name, use in usage.items()]
+        rows = [
+            (_limit_name(design, name), f"{SENSES[use.sense]} {use.limit:.6g}", f"{use.used:.6g}")
+            for name, use in condensed(design.usage).items()
+        ]
         yield Table("The limits", pd.DataFrame(rows, columns=["limit", "allowed", "used"]))
+
+
+def _limit_name(design: Design, name: str) -> str:
+    if unnumbered(name) not in LIMITS:
+        return name
+    where = getattr(design.problem.constraint_set.sources.get(name), "where", None)
+    return LIMITS[unnumbered(name)] + (f" where {where}" if isinstance(where, str) else "")
 
 
 def _certainty(design: Design, terms: pd.DataFrame) -> Iterator[str | Table]:
@@ -128,11 +155,12 @@ def _certainty(design: Design, terms: pd.DataFrame) -> Iterator[str | Table]:
         percent = math.floor(design.efficiency_bound * 1000) / 10  # rounded down, as it is a guarantee
         yield (
             f"These runs are at least {percent:g}% as efficient as the best of {design.scope}. That is a computed "
-            "guarantee, and the true figure may be higher. At 50%, it would take twice the runs to match the best."
+            "guarantee, and the true figure may be higher. For scale, runs that were 50% efficient would all have to "
+            "be made twice to match the best."
         )
     yield (
-        "All of this assumes that the model is right, with the noise and any guesses of its parameters as they were "
-        f"declared. The {design.problem.resolved.criterion.meaning} is {design.value:.6g}."
+        f"All of this assumes that the model is right, with {_noise(design.problem)}. To compare with other designs, "
+        f"the {design.problem.resolved.criterion.meaning} is {design.value:.6g}."
     )
     shown = pd.DataFrame({"parameter": terms.index, "standard error": terms["standard_error"].map("{:.3g}".format)})
     note = "The standard error is the typical error to expect in an estimate."
@@ -142,7 +170,18 @@ def _certainty(design: Design, terms: pd.DataFrame) -> Iterator[str | Table]:
             " Power is the chance that a test at the 5% level detects an effect of 1, with each factor scaled to run"
             " from −1 to 1."
         )
+    if keys := [key for mark, key in NOTATION.items() if any(mark in name for name in terms.index)]:
+        note += f" In the names, {'; '.join(keys)}."
     yield Table("The precision to expect", shown.replace("inf", "not estimated"), note)
+
+
+def _noise(problem: Problem) -> str:
+    """Standard errors and power scale with the noise, so its size is given wherever it is one number."""
+    regressors = problem.regressors
+    is_plain = regressors.linear and problem.noise_covariance is None and np.all(regressors.noise_sd == 1)
+    if is_plain and regressors.gradient.shape[2] == 1 and isinstance(problem.noise_sd, Real):
+        return f"a typical error of {problem.noise_sd:g} in one run's result"
+    return "the noise and any guesses of its parameters as they were declared"
 
 
 def _figures(design: Design, *, has_aliases: bool) -> Iterator[tuple[str, Figure]]:
