@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 CHECKS = ["wheel", "git", "oldest", "newest"]
-TEST_TOOLS = ["pytest", "hypothesis", "scikit-learn"]
+TEST_TOOLS = ["pytest", "hypothesis", "scikit-learn", "statsmodels"]
 
 
 def output(*command, folder=None):
