@@ -67,7 +67,8 @@ def finite(values: object, name: str, ndim: int | None = None) -> Array:
     if ndim is not None and array.ndim != ndim:
         kind = {0: "a single number", 1: "a vector", 2: "a matrix"}[ndim]
         raise InputError(f"{name} must be {kind}, but its shape is {array.shape}.")
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    has_finite_norm = array.flags.c_contiguous and np.isfinite(np.vdot(array, array))  # the quickest pass
+    if not (has_finite_norm or (np.isfinite(array.min()) and np.isfinite(array.max()))):
         place = np.argwhere(~np.isfinite(array))[0]
         where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
         where = where and f" at {where} (counting from 0)"

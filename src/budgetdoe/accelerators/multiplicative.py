@@ -30,7 +30,7 @@ def multiplicative_steps(criterion: CompiledCriterion, polytope: Polytope, start
     length = 1.0
     streak = 0
     for _ in range(tuning.MULTIPLICATIVE_STEPS):
-        worth = np.maximum(tangent.scores, np.abs(duals @ polytope.matrix))
+        worth = np.maximum(tangent.scores, np.abs(polytope.charges(duals)))
         rates = length / (worth + SPECK * worth.max())
         carried = extra * momentum ** (streak / (streak + 3))
         trial, trial_duals, evaluations = rows.stepped(carried, tangent.scores, rates, duals)

@@ -9,13 +9,13 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.lapack import dgeqp3
 
 from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.barrier import Barrier
 from budgetdoe.accelerators.multiplicative import multiplicative_steps
 from budgetdoe.accelerators.steps import TINY, Iterate, moving_candidates, narrowed, newton_step
-from budgetdoe.compiled.polytope import Polytope, top
+from budgetdoe.accelerators.working_sets import Scored, Screen, spanning, working_set
+from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.compiled.problem import reference_design
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.compiled import Tangent
@@ -44,9 +44,9 @@ class Relaxation:
         self.loss = math.inf
         self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
         self.prices = polytope.price(self.tangent.scores, np.zeros(len(polytope.lower)))
-        self.duals = self.prices.duals
+        self.duals = self.shadow_prices = self.prices.duals
         self.bound = -math.inf
-        self.extra = max(2 * criterion.width, tuning.FEWEST_ENTERING)
+        self.extra = max(tuning.ENTERING * criterion.width, tuning.FEWEST_ENTERING)
         self.working = np.arange(0)
         self.has_many_rows = len(polytope.lower) > tuning.MANY_ROWS
         self.can_be_exact = criterion.softened(1.0).smooth and not self.has_many_rows  # to six digits or more
@@ -61,13 +61,11 @@ class Relaxation:
             return self._start_at_vertex()
         if near is not None:
             self.counts = near.copy()
-            self.tangent = self.criterion.padded(self.pad).tangent(near)
-            self.prices = polytope.price(self.tangent.scores, self.duals)
-            self.duals = self.prices.duals
-        self.working = self._working_set()
+            self.duals = self._score_all().prices.duals
+        self.working = self._working_set(Scored(self.tangent, self.prices))
         if near is not None and not _overspends(polytope, near, RELAXED_ROUNDING):
             return True
-        spread = self._spread()
+        spread = spanning(self.criterion, polytope, self.tangent.scores, self.working, self.extra // 2)
         certain = (polytope.least > 0).nonzero()[0]
         self.counts[certain] = self.counts[certain].clip(polytope.least[certain])
         for _ in range(2):
@@ -86,17 +84,18 @@ class Relaxation:
                 return False
         return True
 
-    def improve(self, gap: float, longest_step: float = math.inf) -> Iterator[float]:
+    def improve(self, gap: float, longest_step: float = math.inf, *, may_screen: bool = False) -> Iterator[float]:
         """Yields the seconds that each piece of work is reckoned to take, until within `gap` or stuck.
 
-        The barrier is left out if each of its steps would be reckoned to take more than `longest_step`.
+        The barrier is left out if each of its steps would be reckoned to take more than `longest_step`. With
+        `may_screen`, `tangent` and `prices` may be left at an earlier design, which saves scoring every candidate.
         """
         rough = max(gap, tuning.ROUGH_GAP)
         multiplicative = self._multiplicative(gap)
         if self.is_large:
             yield from self._follow(multiplicative, self.criterion, rough)
         else:
-            yield from self._passes(gap if self.exact.smooth else rough)
+            yield from self._passes(gap if self.exact.smooth else rough, may_screen and self.exact.smooth)
         if self.exact.smooth and (not self.is_large or self._is_within(gap)):
             return
         counts = self._without_specks()
@@ -124,15 +123,6 @@ class Relaxation:
         self.bound = max(self.bound, self.tangent.bound(vertex.prices.ceiling))
         return True
 
-    def _spread(self) -> Array:
-        """Promising candidates that span the parameters, by pivoted QR."""
-        working = self.working
-        room = self.polytope.most[working] - self.polytope.least[working]
-        rows = next(self.criterion.singles()).white(working) * np.sqrt(room)[:, None, None]
-        columns = rows.reshape(len(rows), -1).T
-        order = dgeqp3(columns, overwrite_a=1)[1] - 1
-        return working[np.union1d(order[: len(columns)], top(self.tangent.scores[working] * room, self.extra // 2))]
-
     def _multiplicative(self, gap: float) -> Iterator[Iterate]:
         criterion = self.criterion.guarded(gap * tuning.MULTIPLICATIVE_PAD)
         yield from multiplicative_steps(criterion, self.polytope, reference_design(self.polytope))
@@ -145,6 +135,7 @@ class Relaxation:
             if bound > self.tangent.bound(self.prices.ceiling):
                 self.tangent = tangent
                 self.prices = prices
+                self.shadow_prices = prices.duals
             self.bound = max(self.bound, bound)
             self.loss = _unpadded(tangent) if criterion.smooth else self._exact_loss()
             yield seconds
@@ -167,19 +158,25 @@ class Relaxation:
         counts[specks] = self.polytope.least[specks]
         return counts
 
-    def _passes(self, gap: float) -> Iterator[float]:
+    def _passes(self, gap: float, may_screen: bool) -> Iterator[float]:
         """Newton steps on a working set, then a tangent over all the candidates to choose the next."""
         size = len(self.counts)
         working = np.union1d(self.working, (self.counts > 0).nonzero()[0])
         tolerance = tuning.FIRST_TOLERANCE
         left = math.inf  # the design's own gap, so that anyone can confirm it from the equivalence theorem
         stalled = 0
+        may_screen &= work.tangent(self.criterion, size) > tuning.SCREENED_WORK
+        screen = Screen(self.tangent)
         for _ in range(tuning.MAX_PASSES):
             yield from self._descend(working, gap * tuning.FINEST_TOLERANCE if len(working) == size else tolerance, gap)
-            self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
-            self.prices = self.polytope.price(self.tangent.scores, self.duals)
-            bound = self.tangent.bound(self.prices.ceiling)
-            loss = _unpadded(self.tangent)
+            criterion = self.criterion.padded(self.pad)
+            scored = screen.scored(criterion, self.polytope, self.counts, self.duals) if may_screen else None
+            if scored is None:
+                scored = self._score_all()
+                screen = Screen(scored.tangent)
+            self.shadow_prices = scored.prices.duals
+            bound = scored.bound
+            loss = _unpadded(scored.tangent)
             stalled = (
                 stalled + 1
                 if loss - bound > (1 - tuning.PROGRESS) * left and loss > self.loss - tuning.PROGRESS * gap
@@ -188,26 +185,24 @@ class Relaxation:
             left = loss - bound
             self.loss = loss
             self.bound = max(self.bound, bound)
-            if left <= gap or stalled > tuning.STALLED_PASSES or self.is_large:
+            if left <= gap:
+                return
+            if stalled > tuning.STALLED_PASSES or self.is_large:
+                if scored.candidates is not None:  # whatever goes on from here needs every score
+                    self._score_all()
                 return
             yield work.CALLS + work.tangent(self.criterion, size)
-            working = self._working_set()
+            working = self._working_set(scored)
             tolerance = max(gap / 2, min(left, tolerance) ** 2 / 2, min(left, 1) * tuning.FINEST_TOLERANCE)
 
-    def _working_set(self) -> Array:
+    def _score_all(self) -> Scored:
+        self.tangent = self.criterion.padded(self.pad).tangent(self.counts)
+        self.prices = self.polytope.price(self.tangent.scores, self.duals)
+        return Scored(self.tangent, self.prices)
+
+    def _working_set(self, scored: Scored) -> Array:
         count = max(tuning.WORKING_SET * self.criterion.width, 4 * self.extra, tuning.SMALLEST_WORKING_SET)
-        if len(self.counts) <= 2 * count:
-            return np.arange(len(self.counts))
-        wish = self.tangent.scores + TINY
-        np.divide(self.prices.reduced, wish, out=wish)  # in the order of their appeal, in fewer passes
-        if not self.polytope.most.min():
-            wish[self.polytope.most == 0] = -np.inf
-        support = (self.counts > 0).nonzero()[0]
-        wish[support] = np.inf
-        if not len(support):  # the scores of the reference design favour the outside, where few designs lie wholly
-            sample = np.random.default_rng(0).integers(len(wish), size=int(tuning.SAMPLED * count))
-            wish[sample[self.polytope.most[sample] > 0]] = np.inf
-        return np.sort(top(wish, count + len(support)))
+        return working_set(scored, self.polytope, self.counts, count)
 
     def _descend(self, working: Array, tolerance: float, gap: float) -> Iterator[float]:
         """Newton steps on the working set."""
@@ -303,7 +298,7 @@ def relax(
     relaxation = Relaxation(criterion, polytope)
     if not relaxation.start():
         return None
-    for _ in relaxation.improve(gap):
+    for _ in relaxation.improve(gap, may_screen=True):
         if stop and stop.late:
             break
     return relaxation

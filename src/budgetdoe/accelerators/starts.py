@@ -120,7 +120,7 @@ class Disturber:
         """
         polytope = self.polytope
         runs = (counts - polytope.least)[closing]
-        price = duals @ polytope.matrix
+        price = polytope.charges(duals)
         starts = []
         merits = []
         for indicator in self.random.permutation(unused)[: tuning.TRANSPLANT_TRIES]:

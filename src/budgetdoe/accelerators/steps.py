@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import daqp
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
+from budgetdoe.accelerators import tuning
 from budgetdoe.compiled.polytope import Polytope, Prices, top
 from budgetdoe.criteria.compiled import Tangent
 from budgetdoe.inputs import Array
@@ -56,24 +59,41 @@ def newton_step(
     sense = np.zeros(len(upper), dtype=np.intc)
     sense[len(moving) :] = EQUALITY * (polytope.lower == polytope.upper)
     gradient = tangent.scores[moving] / -unit
-    step, _, status, info = daqp.solve(
-        hessian, gradient, matrix, upper, lower, sense, iter_limit=20 * len(upper), **QP_OPTIONS
-    )
-    if status < 1:
+    if (solved := _solve_qp(hessian, gradient, matrix, upper, lower, sense)) is None:
         return None
-    at_limit = info["lam"][: len(moving)]
+    step, multipliers = solved
+    at_limit = multipliers[: len(moving)]
     target = counts.copy()
     step /= unit
     step += here
     step[at_limit > 0] = np.inf
     step[at_limit < 0] = -np.inf
     target[moving] = np.minimum(np.maximum(step, least), most)
-    return target, info["lam"][len(moving) :] / sizes
+    return target, multipliers[len(moving) :] / sizes
+
+
+def _solve_qp(
+    hessian: Array, gradient: Array, matrix: Array, upper: Array, lower: Array, sense: Array
+) -> tuple[Array, Array] | None:
+    """DAQP's answer and multipliers. The limits are those of the variables, then of the rows. Overwrites `hessian`."""
+    solve = partial(daqp.solve, iter_limit=20 * len(upper), **QP_OPTIONS)
+    if len(hessian) < tuning.WHITENED_QP:
+        step, _, status, info = solve(hessian, gradient, matrix, upper, lower, sense)
+        return (step, info["lam"]) if status > 0 else None
+    # In coordinates where the Hessian is the identity, the answer is the feasible point nearest the free minimum.
+    factor, failed = dpotrf(hessian.T, lower=1, overwrite_a=1)
+    if failed:
+        return None
+    root = dtrtri(factor, lower=1, overwrite_c=1)[0].T
+    rows = np.vstack([root, matrix @ root])
+    free = rows @ (-gradient @ root)
+    away, _, status, info = solve(None, None, rows, upper - free, lower - free, sense)
+    return (free[: len(root)] + root @ away, info["lam"]) if status > 0 else None
 
 
 def appeal(polytope: Polytope, scores: Array, duals: Array) -> Array:
     """Each candidate's score less its price, relative to the larger: positive where more runs would help."""
-    price = duals @ polytope.matrix
+    price = polytope.charges(duals)
     wish = scores - price
     np.maximum(np.abs(price, out=price), scores, out=price)
     price += TINY

@@ -5,16 +5,22 @@ A poor value costs time or leaves a wider gap, but cannot make an answer or a bo
 
 # ---- Relaxed designs by Newton steps
 
-WORKING_SET = 100  # candidates kept for each parameter
+WORKING_SET = 80  # candidates kept for each parameter
 SMALLEST_WORKING_SET = 1000
 SAMPLED = 0.3  # the share of the first working set that is drawn at random
+SPREAD_CANDIDATES = 10  # for each parameter: a first design spans so many of the best of that set, and of the rest
+SCREENED_WORK = 4e-4  # reckoned seconds of a pass, from which ruling candidates out first saves time
+SCREENED_SHARE = 0.6  # of the candidates: to pick out and score more takes as long as to score all
+LOWEST_PRICE = 0.99  # the share of the main row's price that a screened pass allows it to fall to
+WHITENED_QP = 90  # variables from which LAPACK factorises the Hessian in less time than DAQP
 MAX_PASSES = 200  # over all the candidates, each followed by steps on a new working set
 MAX_STEPS = 100  # on one working set
-FIRST_TOLERANCE = 0.05  # on the first working set, which is only a guess
-FINEST_TOLERANCE = 1e-3  # on a later one, as a share of the gap before it
+FIRST_TOLERANCE = 0.02  # on the first working set, which is only a guess
+FINEST_TOLERANCE = 1e-4  # on a later one, as a share of the gap before it
 PROGRESS = 0.1  # the share of its gap that a pass must close, or it has stalled
 STALLED_PASSES = 3  # in a row, after which more are taken to be no use
-FEWEST_ENTERING = 16  # candidates at each step; otherwise two for each parameter
+ENTERING = 2  # candidates for each parameter at each step
+FEWEST_ENTERING = 16
 MOST_SWAPPED = 30  # under tight caps, the entering candidates grow up to this to match those that change places
 LEAST_APPEAL = -0.005  # of an entering candidate
 FIRST_PAD = 0.1  # on the information, once there is a feasible design

@@ -17,6 +17,9 @@ SUM_ROUNDING = 1e-13  # the relative error of a row's total
 FLOOR_MARGIN = 1 + 1e-11  # so that a quotient that should be whole is not rounded down past it
 IMPLIED_SLACK = 1.001  # an implied limit that was tight would take the shadow price from the row that implies it
 SORTED_AT_ONCE = (1024, 32768)  # the best candidates that are tried for filling a row, before sorting them all
+FEWEST_SAMPLED = 50_000  # values, from which `top` starts from a sample
+SAMPLED_STRIDE = 37  # between the values of that sample; a prime, so that it does not keep step with a grid
+SAMPLED_SPARE = 10  # further values of the sample above the level, against bad luck
 
 
 class Prices(NamedTuple):
@@ -64,6 +67,10 @@ class Polytope:
         """The coefficients of the main row, or ones if there is none."""
         return np.ones(len(self.most)) if self.main is None else row_of(self.matrix, self.main)
 
+    def charges(self, duals: Array) -> Array:
+        """What a run of each candidate pays at these prices of the rows."""
+        return self.matrix.T.dot(duals)  # for one row, `@` takes five times as long
+
     def price(self, scores: Array, duals: Array) -> Prices:
         """Weak duality: valid whatever `duals` are, so no solver has to be trusted for it."""
         limits = np.where(duals > 0, self.upper, self.lower)
@@ -71,13 +78,13 @@ class Polytope:
         if self.main is not None:
             given = duals[self.main]
             duals[self.main] = 0
-            rest = scores - duals @ self.matrix if len(duals) > 1 else scores
+            rest = scores - self.charges(duals) if len(duals) > 1 else scores
             duals[self.main] = multiplier = self._multiplier(rest, self.main) or min(given, 0)
             limits[self.main] = self.upper[self.main] if multiplier > 0 else self.lower[self.main]
             reduced = self.cost * -multiplier
             reduced += rest
         else:
-            reduced = scores - duals @ self.matrix
+            reduced = scores - self.charges(duals)
         gaining = (reduced > 0).nonzero()[0]
         ceiling = reduced @ self.least + reduced[gaining] @ (self.most[gaining] - self.least[gaining])
         return Prices(ceiling + duals @ np.where(duals, limits, 0.0), duals, reduced)
@@ -105,6 +112,13 @@ def top(values: Array, count: int, *, in_order: bool = False) -> Array:
     """The positions of the `count` largest values. With `in_order` the largest comes first."""
     if count >= len(values):
         return values.argsort()[::-1] if in_order else np.arange(len(values))
+    if len(values) > max(FEWEST_SAMPLED, SAMPLED_STRIDE * count):
+        # A sample gives a level that a little more than `count` reach, and only those need be put in order.
+        sample = values[::SAMPLED_STRIDE]
+        place = -(2 * count // SAMPLED_STRIDE + SAMPLED_SPARE)
+        above = (values >= np.partition(sample, place)[place]).nonzero()[0]
+        if count <= len(above) <= len(values) // 2:
+            return above[top(values[above], count, in_order=in_order)]
     places = values.argpartition(-count)[-count:]
     return places[values[places].argsort()[::-1]] if in_order else places.copy()
 

@@ -13,6 +13,7 @@ from budgetdoe.problem.matrices import row_sizes, shortest_solution
 
 SPECKS = (1e-6, 1e-8, 0)  # counts below these shares of the largest are tried as zero, the boldest first
 INSET = 1e-14  # the share of a limit that is left unspent, so that rounding cannot overspend it
+LAST_DIGIT = 2.3e-16  # the share of a total within which further passes only shuffle its rounding error
 PASSES = 6
 
 
@@ -44,14 +45,16 @@ def snap(polytope: Polytope, support: Array, values: Array) -> Array:
     part = polytope.take(support)
     counts = np.zeros(len(polytope.most))
     values = values.clip(part.least, part.most)
-    inset = np.where(part.lower < part.upper, INSET, 0) * (abs(part.matrix) @ values)
+    scale = abs(part.matrix) @ values
+    inset = np.where(part.lower < part.upper, INSET, 0) * scale
+    near_enough = np.maximum(inset / 2, LAST_DIGIT * scale)
     held = np.zeros(len(inset), dtype=bool)
     for _ in range(PASSES):
         spent = part.matrix @ values
         excess = spent - np.minimum(np.maximum(spent, part.lower + inset), part.upper - inset)
         held |= excess != 0
         freedom = np.sqrt(np.minimum(values - part.least, part.most - values))
-        if not (held.any() and len(values)) or (np.abs(excess) <= inset / 2).all():
+        if not (held.any() and len(values)) or (np.abs(excess) <= near_enough).all():
             break
         matrix = part.matrix[np.flatnonzero(held)] * freedom
         sizes = row_sizes(matrix)

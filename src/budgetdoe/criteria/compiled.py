@@ -32,6 +32,7 @@ class Tangent(NamedTuple):
     padding: float = 0.0  # what the pad adds; bounds leave it out
     softening: float = 0.0  # what softening takes off the loss; bounds put it back
     convexity: int = CONCAVE_RECIPROCAL
+    factor: Array | None = None  # Y, if each score is just ‖Yᵀf‖² over a candidate's whitened rows f
 
     def bound(self, ceiling: float) -> float:
         """The least loss of any design whose scores · counts is at most `ceiling`."""

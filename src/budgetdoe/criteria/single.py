@@ -62,7 +62,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         self.whitening = frame.whitening
         self.whitened = False  # a large matrix is whitened on the fly, never copied
         if frame.rows.size <= BLOCK * max(8, len(self.base)):  # the wider it is, the more whitening again would cost
-            self.rows = self.white(np.arange(len(frame.rows)))
+            self.rows = self._whiten(frame.rows)
             self.whitened = True
 
     @abstractmethod
@@ -123,7 +123,10 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
 
     def white(self, index: Array) -> Array:
         rows = self.rows.take(index, axis=0)
-        return rows if self.whitened else (flat(rows) @ self.whitening).reshape(*rows.shape[:2], len(self.base))
+        return rows if self.whitened else self._whiten(rows)
+
+    def _whiten(self, rows: Array) -> Array:
+        return (flat(rows) @ self.whitening).reshape(*rows.shape[:2], len(self.base))
 
     def take(self, index: Array) -> SingleCriterion:
         rows = self.white(index)
@@ -214,7 +217,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
             np.einsum("ij,ij->j", projected, projected, out=scores[start : start + step])
         if self.rows.shape[1] > 1:
             scores = scores.reshape(self.rows.shape[:2]).sum(axis=1)
-        return Tangent(loss + self.shift, offset, scores, hessian, padding)
+        return Tangent(loss + self.shift, offset, scores, hessian, padding, factor=factor)
 
     def guide(self, inverse_root: Array) -> tuple[float, Array]:
         """The log size, and B of unit norm such that the size moves much as tr(BᵀR M'⁻¹ RᵀB) does nearby."""

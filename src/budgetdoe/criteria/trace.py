@@ -197,7 +197,8 @@ class RankAwareTrace(Trace):
 
         plane = self.plane(math.log(size), factor, hessian)
         scores = plane.scores + cap / size * self.added_ranks
-        return plane._replace(offset=1 - plane.padding - scores @ counts, scores=scores, convexity=CONVEX_SIZE)
+        offset = 1 - plane.padding - scores @ counts
+        return plane._replace(offset=offset, scores=scores, convexity=CONVEX_SIZE, factor=None)
 
 
 def _smooth_minimum(variances: Array, cap: float) -> tuple[Array, Array, Array]:

@@ -121,18 +121,18 @@ class Design:
     @cached_property
     def rows(self) -> Array:
         """Those of the problem for the chosen candidates, weighted by their counts."""
-        support = np.flatnonzero(self.counts)
+        support = np.flatnonzero(self.counts > 0)
         return self.problem.rows[:, support] * np.sqrt(self.counts[support])[:, None, None]
 
     @cached_property
     def _chosen_regressors(self) -> Array | None:
         candidates = self.problem.candidates
-        return candidates[np.flatnonzero(self.counts)] if isinstance(candidates, np.ndarray) else None
+        return candidates[np.flatnonzero(self.counts > 0)] if isinstance(candidates, np.ndarray) else None
 
     @property
     def runs(self) -> pd.DataFrame:
         """The chosen rows of the candidates, with their counts in a last column."""
-        support = np.flatnonzero(self.counts)
+        support = np.flatnonzero(self.counts > 0)
         if self._chosen_regressors is None:
             chosen = self.problem.table.iloc[support]
         else:
@@ -181,7 +181,7 @@ class Design:
             "scope": self.scope,
             "violations": list(self.violations),
             "usage": {name: usage._asdict() for name, usage in self.usage.items()},
-            "candidates": np.flatnonzero(self.counts).tolist(),
+            "candidates": np.flatnonzero(self.counts > 0).tolist(),
             "runs": [{str(key): _plain(cell) for key, cell in run.items()} for run in self.runs.to_dict("records")],
         }
 

@@ -39,7 +39,8 @@ def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
     longest_step = (stop.time_limit or allowed) / tuning.BARRIER_PATH
     spent = 0.0
     with stop.catching_ctrl_c():
-        for seconds in relaxation.improve(incumbent.gap / 2 if direct else tuning.CONIC_START_GAP, longest_step):
+        gap = incumbent.gap / 2 if direct else tuning.CONIC_START_GAP
+        for seconds in relaxation.improve(gap, longest_step, may_screen=direct):
             options.reporter.report(standing)
             if stop.late or (spent := spent + seconds) > allowed:
                 break
@@ -52,11 +53,11 @@ def bound_relaxed(incumbent: Incumbent, options: Options) -> Array:
         stop.raise_if_interrupted()
         check_reachable(compiled.criterion, compiled.polytope, relaxation.counts)
     elif stop.late or spent > allowed:
-        return relaxation.prices.duals
+        return relaxation.shadow_prices
     elif options.solver is None:
         is_too_slow = work.conic_program(compiled.criterion) > tuning.CONIC_WORK * max(stop.effort, 1)
         if incumbent.closed or (direct and is_too_slow):
-            return relaxation.prices.duals
+            return relaxation.shadow_prices
     from budgetdoe.solving.conic import solve_working_set
 
     guard = None if stop.time_limit else tuning.CONIC_GUARD * max(stop.effort, 1)
