@@ -320,3 +320,8 @@ def test_a_filled_plan_is_no_log_whatever_names_and_steps_its_candidates_had(rat
 def test_a_log_with_the_columns_and_the_order_of_a_plan_is_known_by_its_even_steps():
     log = sweep_log().query("run in ['run-0', 'run-1', 'run-2']")
     assert_is_sweep(as_runs(log.assign(flops=6 * log["params"] * log["tokens"]))[0], SWEEP[:3])
+
+
+def test_a_remark_on_one_run_is_no_group():
+    table = SWEEP[["params", "tokens", "loss"]].iloc[[0, 4, 7, 9, 12, 14, 19, 21, 27]]
+    assert not as_runs(table.assign(remarks=["checked", *[None] * 8]))[1].warnings

@@ -76,6 +76,8 @@ def pooled_groups(loss: Array, amounts: list[Array], labels: pd.DataFrame) -> li
         spare = len(codes) - scale.shape[1] - len(levels) + 1
         if not 2 <= len(levels) <= min(5 if values.dtype.kind in "iuf" else 30, len(codes) / 3) or spare < 1:
             continue
+        if (np.bincount(codes) > 1).sum() < 2:  # a remark on one run makes no group
+            continue
         members = (codes[:, None] == np.arange(1, len(levels))).astype(float)
         # Labels such as small and large only restate the scale, so their groups do not overlap in it.
         overlap = _regress(scale, members)[1].var(axis=0) / members.var(axis=0)
