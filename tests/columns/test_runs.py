@@ -323,5 +323,5 @@ def test_a_log_with_the_columns_and_the_order_of_a_plan_is_known_by_its_even_ste
 
 
 def test_a_remark_on_one_run_is_no_group():
-    table = SWEEP[["params", "tokens", "loss"]].iloc[[0, 4, 7, 9, 12, 14, 19, 21, 27]]
+    table = SWEEP[["params", "tokens", "loss"]].iloc[[0, 2, 7, 9, 12, 14, 19, 21, 27]]
     assert not as_runs(table.assign(remarks=["checked", *[None] * 8]))[1].warnings
