@@ -101,7 +101,7 @@ class StageSearch:
     def _solve_master(self) -> bool:
         """With whole counts. Learn from its answer, and look for good designs near that."""
         before, ceiling = self.standing.gap_left, self.answers.ceiling
-        gap = master_gap(self.standing.gap, before)
+        gap = master_gap(self.standing.gap, before if self.parts else 0.0)  # with no design, it is the whole model
         answer, seconds = self.approximation.solve(
             gap, self.stop, ceiling=ceiling, feasible=self.standing.x is not None
         )
@@ -117,6 +117,8 @@ class StageSearch:
         """False if the master's answer taught nothing new."""
         assert answer.values is not None
         x = answer.values
+        if not self.parts and self.standing.offer(x) and self.standing.closed:
+            return True
         whole = [number for number, part in enumerate(self.parts) if part.integer]
         taught = sum(self.approximation.learn(number, x[self.parts[number].counts]) for number in whole) > 0
         self.answers.notice(answer)

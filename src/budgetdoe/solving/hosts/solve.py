@@ -71,7 +71,8 @@ def _search(standing: Standing, options: Options) -> None:
     host = lifted(standing.host)
     solver = chosen_solver(host.form, options.solver if host.form.integer.any() or host.form.curves else None)
     linear = with_own_rules(host, host.form).relaxed()
-    floor = -math.inf if host.minimises_one_variance else least_objective(linear, solver)
+    needs_floor = host.parts and not host.minimises_one_variance  # from which the runs' cost is measured
+    floor = least_objective(linear, solver) if needs_floor else -math.inf
     try:
         _search_below(host, math.inf, floor, standing, options, solver)
     except Unlimited:
