@@ -184,3 +184,12 @@ def test_one_relaxed_budget_bounds_the_cost_of_far_more_precision(known, monkeyp
 
 def test_a_precision_that_anything_reaches_costs_one_run_a_parameter():
     assert bd.cheapest(bd.Problem(ROWS, criterion="D"), -1e5).cost == 3
+
+
+@pytest.mark.parametrize("error", [1e-3, 1, 1e6])
+def test_fractions_scale_to_any_standard_error(error):
+    """A difference of two means with costs 1 and 4 needs (1 + 2)² over the variance allowed."""
+    problem = bd.Problem({"treated": [0, 1], "cost": [1, 4]}, "treated")
+    design = bd.cheapest(problem, standard_errors={"treated": error}, cost="cost", integer=False)
+    assert (design.status, design.cost) == ("optimal", pytest.approx(9 / error**2, rel=1e-6))
+    assert design.value <= 1

@@ -155,3 +155,14 @@ def test_the_bayesian_design_published_with_icaod():
 def test_unsupported_combinations_are_refused_at_declaration(declared, alternative):
     with pytest.raises(bd.InputError, match=alternative):
         bd.Problem(TABLE, **{"response": MODEL} | declared)
+
+
+def test_a_worst_case_in_whole_runs_gets_the_bound_of_its_relaxation():
+    """The barrier's first steps overspend, and so have a loss below the bound without being finished."""
+    random = np.random.default_rng(0)
+    guess = {"base": 0, "top": 1, "half": random.lognormal(1.5, 0.7, 20), "hill": random.uniform(1, 2, 20)}
+    model = bd.Nonlinear("base + top / (1 + (half / dose) ** hill)", guess)
+    table = bd.grid(dose=np.geomspace(0.1, 100, 60)).eval("cost = 1 + dose / 50")
+    problem = bd.Problem(table, model, criterion=bd.WorstCase("D"), constraints=[bd.Budget("cost", 40)])
+    whole = bd.solve(problem, effort=0.3)
+    assert whole.efficiency_bound > 0.995 * whole.value / bd.solve(problem, integer=False).value

@@ -63,7 +63,7 @@ class Relaxation:
             self.counts = near.copy()
             self.duals = self._score_all().prices.duals
         self.working = self._working_set(Scored(self.tangent, self.prices))
-        if near is not None and not _overspends(polytope, near, RELAXED_ROUNDING):
+        if near is not None and _overspent(polytope, near) <= RELAXED_ROUNDING:
             return True
         spread = spanning(self.criterion, polytope, self.tangent.scores, self.working, self.extra // 2)
         certain = (polytope.least > 0).nonzero()[0]
@@ -138,12 +138,13 @@ class Relaxation:
                 self.shadow_prices = prices.duals
             self.bound = max(self.bound, bound)
             self.loss = _unpadded(tangent) if criterion.smooth else self._exact_loss()
+            self.loss += math.log1p(_overspent(self.polytope, self.counts))  # or early steps would seem to be finished
             yield seconds
             if self._is_within(gap):
                 return
 
     def _is_within(self, gap: float) -> bool:
-        return self.loss - self.bound <= gap and not _overspends(self.polytope, self.counts, gap)
+        return self.loss - self.bound <= gap and _overspent(self.polytope, self.counts) <= gap
 
     def _exact_loss(self) -> float:
         support = self.counts.nonzero()[0]
@@ -268,10 +269,11 @@ def _unpadded(tangent: Tangent) -> float:
     return tangent.loss - math.log(max(1 - tangent.padding, 1e-100))
 
 
-def _overspends(polytope: Polytope, counts: Array, share: float) -> bool:
+def _overspent(polytope: Polytope, counts: Array) -> float:
+    """The largest share of its terms by which a row is broken."""
     spent = polytope.matrix @ counts
     excess = np.maximum(polytope.lower - spent, spent - polytope.upper)
-    return bool((excess > share * (abs(polytope.matrix) @ counts)).any())
+    return float((excess / (abs(polytope.matrix) @ counts + TINY)).max(initial=0))
 
 
 def _line_search(

@@ -28,6 +28,7 @@ from budgetdoe.stopping import DEFAULT_WORK
 
 TIE = 1e-11  # a loss this far above the target differs from it by rounding only
 MARGIN = 1e-8  # and a bound must clear the target by this much to prove anything
+LARGEST_RISE = 50  # the logarithm of the largest factor by which a budget or a precision is scaled
 RELAXED_SHARE = 0.25  # of the time that is left, for each relaxed solve
 GLANCE = 0.06  # the share of a solve's work that each budget gets while the range is being narrowed
 
@@ -134,7 +135,8 @@ class CostSearch(BudgetSearch):
             return 0.0
         ceiling, prices = self.spending.ceiling, self.spending.prices
         low, high, growth = 0.0, min(len(self.spending.problem.parameters) * prices[-1], ceiling), 2.0
-        if self.integer and self.spending.proportional and self.surplus(high) > -1 and 0 < self.bound < ceiling:
+        is_scaled = self.spending.proportional and self.surplus(high) > -1 and 0 < self.bound < ceiling
+        if is_scaled and (self.integer or not super()._open):
             return self.bound
         while (surplus := self.surplus(high)) < 0:
             if high >= ceiling:
@@ -177,14 +179,18 @@ class CostSearch(BudgetSearch):
                     self.proportions = found.counts / limit
                 if not self.integer and loss <= self.target:
                     self._keep(found.counts)
+                if not self.integer and self.spending.proportional and found.counts is not None:
+                    self._keep_scaled(found.counts, loss)
         except (Infeasible, NotEstimable, SolverFailed) as error:
             self._refused(limit, error)
             return -1.0
         self._missed(limit, compiled, bound)
         if self.spending.proportional or (self.spending.shrinks and bound >= self.target + MARGIN):
             # A design for k times the budget, shrunk to fit this one, has at most k times the size.
-            self._too_little(min(limit * math.exp(min(bound - self.target - MARGIN, 50)), self.spending.ceiling))
-        return math.expm1(min(self.target - loss, 50))
+            self._too_little(
+                min(limit * math.exp(min(bound - self.target - MARGIN, LARGEST_RISE)), self.spending.ceiling)
+            )
+        return math.expm1(min(self.target - loss, LARGEST_RISE))
 
     def reaches(self, limit: float) -> bool:
         return self._decide(limit, self.glance if limit < self.spending.ceiling else DEFAULT_WORK * self.stop.effort)
@@ -230,6 +236,13 @@ class CostSearch(BudgetSearch):
     def _keep(self, counts: Array | None) -> None:
         if counts is not None and (cost := self.spending.cost(counts)) < self.cost:
             self.counts, self.cost = counts, cost
+
+    def _keep_scaled(self, counts: Array, loss: float) -> None:
+        """Where precision is in proportion to the runs, some multiple of any design just meets the target."""
+        if abs(self.target - loss) < LARGEST_RISE:
+            scaled = counts * math.exp(loss - self.target)
+            if self.spending.cost(scaled) <= self.spending.ceiling:
+                self._keep(scaled)
 
     def _missed(self, limit: float, compiled: CompiledProblem, bound: float) -> None:
         where = f"even with {self.spending.name} up to {limit:.6g}"

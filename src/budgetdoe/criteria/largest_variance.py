@@ -17,7 +17,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
 
 SHARPNESS = 4  # the guide to moves weights each point by this power of its variance
-NEGLIGIBLE = 1e-4  # a point with less than this share of the largest weight adds its square to the curvature
+NEGLIGIBLE = 1e-3  # times the root of the softness: the share of the largest weight below which a point hardly curves
 WATCHING_PAD = 1e-6  # so that a singular design has worst points too
 SAMPLE = 1500  # moves are judged on this many of the farthest points, and as many of the rest
 
@@ -121,7 +121,7 @@ class SoftLargestVariance(LargestVariance):
         def hessian(index: Array) -> Array:
             rows = flat(self.white(index))
             projected = rows @ factor
-            felt = np.flatnonzero(soft.rates > NEGLIGIBLE * soft.rates.max())
+            felt = np.flatnonzero(soft.rates > NEGLIGIBLE * math.sqrt(self.softness) * soft.rates.max())
             slopes = (rows @ gain) @ (self.points[felt].T * np.sqrt(soft.rates[felt]))
             matrix = trace_curvature(inverse_root, rows, projected @ projected.T)
             matrix += soft.curvature(np.square(slopes, out=slopes), among=felt)
