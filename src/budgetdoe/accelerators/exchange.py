@@ -9,14 +9,16 @@ import numpy as np
 
 from budgetdoe.accelerators import tuning, work
 from budgetdoe.accelerators.constructions import Cube, cube_of, two_level_designs
-from budgetdoe.accelerators.flips import Flips, can_flip
+from budgetdoe.accelerators.flips import Flips
 from budgetdoe.accelerators.newton import Relaxation
+from budgetdoe.accelerators.openings import Openings, openings_of
 from budgetdoe.accelerators.penalties import Penalties
 from budgetdoe.accelerators.starts import Disturber, nearly_whole, rounded
 from budgetdoe.accelerators.steps import appeal
 from budgetdoe.accelerators.tabu import GAIN, Walk
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.polytope import top
+from budgetdoe.criteria.single import SingleCriterion
 from budgetdoe.inputs import Array
 
 
@@ -30,6 +32,7 @@ class Exchange:
         self.finished = 0  # walks
         self.repeats = 0  # walks from fresh starts that have ended at the incumbent's value
         self.walk: Walk | None = None
+        self.openings = openings_of(incumbent.compiled, self.random)
 
     def walks(self) -> Iterator[float]:
         """Yields reckoned seconds, for ever."""
@@ -41,14 +44,29 @@ class Exchange:
         moves = self._moves()
         if cube and self._suits_flips(cube, runs):
             yield from self._with_flips(moves, cube, runs)
+        if self.openings:
+            yield from self._with_openings(moves, self.openings)
         yield from moves
+
+    def _with_openings(self, moves: Iterator[float], openings: Openings) -> Iterator[float]:
+        """The choice of indicators in turn with the `moves`, which get more of the work while it finds nothing new."""
+        owed = 0.0
+        while True:
+            while owed > 0 or self.incumbent.counts is None:
+                owed = max(owed - (seconds := next(moves)), -seconds)
+                yield seconds
+            known = len(openings.judged)
+            yield (seconds := openings.step(self.incumbent.counts))
+            owed += seconds * tuning.MOVES_FOR_OPENINGS["finding" if len(openings.judged) > known else "repeating"]
 
     def _suits_flips(self, cube: Cube, runs: int) -> bool:
         """Whether a few runs may go to any corners, of which there are too many for a walk to see at once."""
         compiled = self.incumbent.compiled
         is_hard = len(cube.places) > tuning.POOL and runs <= tuning.MANY_RUNS * compiled.criterion.width
         is_free = cube.places.min() >= 0 and compiled.polytope.most.all() and not compiled.polytope.least.any()
-        return is_hard and bool(is_free) and can_flip(compiled.criterion) and Penalties(compiled).only_counts
+        criterion = compiled.criterion
+        is_plain = isinstance(criterion, SingleCriterion) and criterion.is_trace_or_determinant
+        return is_hard and bool(is_free) and is_plain and not criterion.partial and Penalties(compiled).only_counts
 
     def _with_flips(self, moves: Iterator[float], cube: Cube, runs: int) -> Iterator[float]:
         """Rounds of flips in turn with the `moves`, which get more of the work while the flips are behind."""
@@ -96,8 +114,12 @@ class Exchange:
             before = incumbent.loss
             best = None if self.random.random() < tuning.FRESH else incumbent.counts
             fresh = best is None or best[universe].sum() < best.sum()
-            if best is None or fresh:
-                start = self._rounding(disturber, universe, walk.penalties.fixed_count)
+            if (suggested := self._suggestion()) is not None:
+                fresh = False
+                start = self._rounding(disturber, suggested[universe], walk.penalties.fixed_count)
+                barred = suggested[universe] == 0
+            elif best is None or fresh:
+                start = self._rounding(disturber, self.relaxation.counts[universe], walk.penalties.fixed_count)
                 barred = np.zeros(len(start), dtype=bool)
             else:
                 start, barred = disturber.disturbed(best[universe], walk.criterion, self.relaxation.prices.duals)
@@ -127,9 +149,13 @@ class Exchange:
         self.walk = walk
         return walk.run(start, barred, self.relaxation.prices.duals)
 
-    def _rounding(self, disturber: Disturber, universe: Array, keep_count: bool) -> Array:
+    def _suggestion(self) -> Array | None:
+        if self.openings and self.random.random() < tuning.SUGGESTED:
+            return self.openings.suggestion(self.incumbent.loss)
+        return None
+
+    def _rounding(self, disturber: Disturber, counts: Array, keep_count: bool) -> Array:
         polytope = disturber.polytope
-        counts = self.relaxation.counts[universe]
         if len(polytope.lower) > tuning.ROUNDED_ROWS:
             counts = nearly_whole(polytope, counts, self.random)
             disturber.seconds += work.linear_program(polytope)

@@ -12,18 +12,11 @@ import numpy as np
 
 from budgetdoe.accelerators import tuning, work
 from budgetdoe.criteria.moves import Products, determinant_ratios, trace_ratios
-from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion
+from budgetdoe.criteria.single import SingleCriterion
 from budgetdoe.inputs import Array
 
 GAIN = 2e-5  # the least fall in the loss that is not the rounding of single precision
 BARRED = np.float32(1e3)  # added to the merit of a move that may not be made
-
-
-def can_flip(criterion: CompiledCriterion) -> bool:
-    """Whether this is a trace, or the determinant for all the parameters."""
-    if not isinstance(criterion, SingleCriterion) or not criterion.exact or criterion.partial:
-        return False
-    return criterion.power == 1 or criterion.targets.shape[1] == len(criterion.base)
 
 
 class Flips:

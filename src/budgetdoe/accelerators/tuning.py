@@ -153,6 +153,23 @@ LEAST_FLIP_RATIO = 0.05  # the share of the determinant that a flip must keep, o
 LEVEL_FLIPS = 1e-3  # flips are level with the other walks while their best loss is this near the incumbent's
 MOVES_FOR_FLIPS = {"level": 0.25, "behind": 3.0}  # the other walks' work, as a multiple of that of the flips
 
+# ---- Choosing the indicators to open
+
+OPENING_INDICATORS = 1000  # the most for which it is tried
+OPENING_MEMBERS = 100  # the most candidates under one indicator
+OPENING_ROWS = 4  # and the most budgets
+MOVES_FOR_OPENINGS = {"finding": 2.0, "repeating": 20.0}  # the walks' work, as a multiple of that of its last move
+SUGGESTED = 0.7  # the share of walks that start from its best suggestion, if any may beat the incumbent
+OPENING_CELLS = 150_000  # regressors in all the choices that one move compares
+OPENING_ROUNDS = ((2, 20), (8, 4))  # multiplicative steps, and the choices that are kept after them
+OPENING_SEED = 0.1  # of an even share of the budgets, for each candidate of an indicator that stays open
+OPENING_TRACE_STEP = 0.6  # the power of a score that multiplies a count, for a trace. It is 1 for D
+FREE_RUNS = 100  # a run is taken to cost at least the budgets over this many times its limit
+OPENING_BAR = (2, 10)  # the range of the bar on opening an indicator again, in moves
+OPENING_STAY = (1, 3)  # and on closing it again
+OPENING_PATIENCE = 12  # moves without a better choice before it starts again
+OPENING_GAIN = 1e-3  # the least fall in the loss that counts as better
+
 # ---- Sharing the work between designs and bounds
 
 HEAD_START = 0.01  # reckoned seconds, for a rough relaxation and then for the exchange, before any proof

@@ -137,6 +137,11 @@ def flips(moves: int, signs: int, power: float) -> float:
     return moves * (CALLS / 2 + 6 * ELEMENT * signs) * (1 + power / 2)
 
 
+def stacked_steps(steps: int, designs: int, candidates: int, width: int) -> float:
+    """Multiplicative steps on a stack of small designs."""
+    return steps * (CALLS / 2 + designs * ELEMENT * (500 + 20 * width**2 + candidates * (5 + 1.5 * width)))
+
+
 def exact_moves(criterion: CompiledCriterion, moves: int) -> float:
     """The loss after each of a few moves, where the table of changes is only a guide."""
     return moves * sum(

@@ -106,6 +106,11 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         """The number of points over which the size is a maximum."""
         return 0
 
+    @property
+    def is_trace_or_determinant(self) -> bool:
+        """Whether this is a trace, or the determinant for all the parameters, and each run has one output."""
+        return self.exact and (self.power == 1 or self.targets.shape[1] == len(self.base))
+
     def singles(self) -> Iterator[SingleCriterion]:
         yield self
 
