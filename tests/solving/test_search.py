@@ -173,3 +173,17 @@ def test_a_solve_leaves_the_callers_highs_free_to_use_more_threads():
         assert own.run() == highspy.HighsStatus.kOk
     """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("points", [6, 40])
+def test_the_guide_for_g_never_overstates_a_move_and_is_exact_for_few_points(points):
+    random = np.random.default_rng(points)
+    rows = random.normal(size=(20, 4))
+    problem = bd.Problem(rows, criterion=bd.GOptimal(random.normal(size=(points, 4))), constraints=[bd.RunCount(8)])
+    criterion = prepare(problem, integer=True).criterion
+    counts = 1.0 * (np.arange(20) < 8)
+    loss, changes = criterion.exchanges(counts, np.arange(8))
+    runs = np.eye(20)
+    exact = np.array([[criterion.rescore(counts - gone + come) for come in runs] for gone in runs[:8]])
+    assert (loss + changes <= exact + 1e-9).all()
+    assert np.isclose(loss + changes, exact).mean() >= (1 if points == 6 else 0.9)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,13 @@ import numpy as np
 from budgetdoe.criteria.base import Criterion, Model
 from budgetdoe.criteria.compiled import Duals, Tangent
 from budgetdoe.criteria.maximum import SoftMaximum
+from budgetdoe.criteria.moves import largest_changes
 from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, flat, matrix_root, trace_curvature
 from budgetdoe.criteria.trace import Trace
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
 
-SHARPNESS = 4  # the guide to moves weights each point by this power of its variance
+MOVE_POINTS = 10  # at which the guide judges each move
 NEGLIGIBLE = 1e-3  # times the root of the softness: the share of the largest weight below which a point hardly curves
 WATCHING_PAD = 1e-6  # so that a singular design has worst points too
 SAMPLE = 1500  # moves are judged on this many of the farthest points, and as many of the rest
@@ -87,18 +90,17 @@ class LargestVariance(SingleCriterion):
         return math.log(_variances(self.points, root).max())
 
     def sizes(self, covariances: Array) -> Array:
-        return np.log([np.abs(np.einsum("ij,ij->i", self.sample @ c, self.sample)).max() for c in covariances])
+        return np.log(np.abs(np.einsum("cji,ij->ci", covariances @ self.sample.T, self.sample)).max(axis=1))
 
     def slope(self, inverse_root: Array) -> tuple[float, Array]:
         root = inverse_root @ self.targets
         worst = root @ self.points[_variances(self.points, root).argmax()]
         return math.log(worst @ worst), inverse_root.T @ worst[:, None] / np.linalg.norm(worst)
 
-    def guide(self, inverse_root: Array) -> tuple[float, Array]:
-        root = inverse_root @ self.targets
-        variances = _variances(self.sample, root)
-        root = root @ _mean_root(self.sample, (variances / variances.max()) ** SHARPNESS)
-        return math.log(variances.max()), root / np.linalg.norm(root)
+    def mover(self, inverse_root: Array) -> tuple[float, Callable[[Array, Array], Array]]:
+        points = self.sample @ (inverse_root @ self.targets).T
+        largest = np.einsum("ij,ij->i", points, points).max()
+        return math.log(largest), partial(largest_changes, points / math.sqrt(largest), MOVE_POINTS)
 
     def polar(self, root: Array, hint: Any) -> float:
         """The largest variance is at least any weighted mean of variances. `hint` gives points and their weights."""

@@ -1,4 +1,4 @@
-"""What moving one run does to a determinant or a trace, for many moves at once. The trace guides any other criterion.
+"""What moving one run does to a determinant, a trace or a maximum, for many moves at once. The trace guides the rest.
 
 `gone` and `come` hold Rf for each candidate f that a run may leave or enter, with RᵀR = M⁻¹, so that G = fᵀM⁻¹g is a
 product of two columns. Each table has a row for each of `gone` and a column for each of `come`.
@@ -50,7 +50,29 @@ def trace_changes(root: Array, gone: Array, come: Array) -> Array:
     """The change in the logarithm of a trace whose targets, times R and scaled to unit norm, are `root`."""
     across = root.T.astype(come.dtype)
     variances = products(gone, come)
-    ratios = trace_ratios(variances, products(across @ gone, across @ come), determinant_ratios(variances))
+    return _logarithms(trace_ratios(variances, products(across @ gone, across @ come), determinant_ratios(variances)))
+
+
+def largest_changes(points: Array, watched: int, gone: Array, come: Array) -> Array:
+    """A floor on the change in the logarithm of the largest variance. `points`, times R, are rows of norm up to 1.
+
+    Each move is judged at the `watched` points that would be the worst if its run were only dropped.
+    """
+    points = points.astype(come.dtype)
+    variances = products(gone, come)
+    now = np.einsum("ij,ij->i", points, points)
+    lost = gone.T @ points.T
+    without = now + lost**2 / _left(variances)
+    worst = without.argpartition(-min(watched, len(now)), axis=1)[:, -watched:].T
+    lost = lost[np.arange(len(lost)), worst][:, :, None]
+    won = (points[worst.ravel()] @ come).reshape(*worst.shape, -1)
+    spread = Products(lost**2, won**2, lost * won)
+    after = trace_ratios(variances, spread, determinant_ratios(variances))
+    after += (now[worst] - 1)[:, :, None]
+    return _logarithms(after.max(axis=0))
+
+
+def _logarithms(ratios: Array) -> Array:
     ratios[ratios <= 0] = 1e12  # rounding, on the way to a singular design
     return np.log(ratios, out=ratios)
 
