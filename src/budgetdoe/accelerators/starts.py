@@ -12,8 +12,8 @@ from budgetdoe.compiled.polytope import Polytope
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.inputs import Array
-from budgetdoe.problem.constraint_set import ConstraintSet
-from budgetdoe.problem.matrices import Matrix, compact, row_of
+from budgetdoe.problem.constraint_set import ROUNDING, ConstraintSet
+from budgetdoe.problem.matrices import Matrix, compact, dense, row_of
 
 WHOLE = 1e-9  # a count this near a whole number is one
 
@@ -35,6 +35,22 @@ def rounded(polytope: Polytope, counts: Array, random: np.random.Generator, *, k
         result[index] = min(max(math.floor(wanted + dither), polytope.least[index]), polytope.most[index])
         carry += (counts[index] - result[index]) * price
     return result
+
+
+def trimmed(criterion: CompiledCriterion, polytope: Polytope, counts: Array) -> Array:
+    """`counts` less the runs that matter least for the room that they make, until no budget is overspent."""
+    index = np.append(np.flatnonzero(counts), -1)  # a run that moves to the blank is dropped
+    part = criterion.take(index).guarded(tuning.WALK_PAD)
+    costs = dense(polytope.matrix[polytope.packing][:, index[:-1]]) / polytope.upper[polytope.packing, None]
+    kept = np.append(np.minimum(counts, polytope.most)[index[:-1]], 0)
+    for _ in range(tuning.MOST_TRIMMED):
+        freed = np.minimum(costs, (costs @ kept[:-1] - 1 - ROUNDING).clip(0)[:, None]).sum(axis=0)
+        leaving = np.flatnonzero((freed > 0) & (kept[:-1] > polytope.least[index[:-1]]))
+        if not len(leaving):
+            break
+        rises = part.after(kept, leaving, np.full(len(leaving), -1)) - part.tangent(kept).loss
+        kept[leaving[(rises / freed[leaving]).argmin()]] -= 1
+    return np.bincount(index[:-1], kept[:-1], len(counts))
 
 
 def nearly_whole(polytope: Polytope, counts: Array, random: np.random.Generator) -> Array:

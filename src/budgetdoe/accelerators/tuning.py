@@ -113,6 +113,7 @@ RETRY = 0.05  # reckoned seconds for which a prover waits for a better incumbent
 FRESH = 0.15  # the share of walks that start from a new rounding
 LED = 0.3  # the share of the others that a walk under the mean leads, where the criterion is a maximum
 ROUNDED_ROWS = 3  # with more rows than this, a linear program does most of the rounding
+MOST_TRIMMED = 10  # runs that are dropped from a design for a larger budget; with more, rounding is as good a start
 FIRST_UNIVERSE = 20_000  # the most candidates that the first walk considers
 UNIVERSE = 140_000  # and a later one
 POOL = 400  # candidates that a run may move to until the pool is next drawn

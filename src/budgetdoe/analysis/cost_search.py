@@ -9,11 +9,13 @@ from __future__ import annotations
 import contextlib
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from functools import cache
 
 import numpy as np
 
 from budgetdoe.accelerators.newton import relax
+from budgetdoe.accelerators.starts import trimmed
 from budgetdoe.analysis.spending import Spending
 from budgetdoe.compiled.incumbent import Incumbent
 from budgetdoe.compiled.problem import CompiledProblem
@@ -30,6 +32,7 @@ TIE = 1e-11  # a loss this far above the target differs from it by rounding only
 MARGIN = 1e-8  # and a bound must clear the target by this much to prove anything
 LARGEST_RISE = 50  # the logarithm of the largest factor by which a budget or a precision is scaled
 RELAXED_SHARE = 0.25  # of the time that is left, for each relaxed solve
+STARTS = 4  # the latest designs in whole runs, from which the search at the next budget starts
 GLANCE = 0.06  # the share of a solve's work that each budget gets while the range is being narrowed
 
 
@@ -107,6 +110,7 @@ class CostSearch(BudgetSearch):
         self.counts: Array | None = None
         # The latest relaxed design, for each unit of cost.
         self.proportions = np.zeros(spending.problem.candidate_count)
+        self.starts: deque[Array] = deque(maxlen=STARTS)
         self.work = 0.0
         self.glance = GLANCE * DEFAULT_WORK * options.stop.effort
         self.surplus = cache(self._surplus)
@@ -203,12 +207,16 @@ class CostSearch(BudgetSearch):
             decision.target = self.target
             polytope = decision.compiled.polytope
             decision.offer(np.floor(self.proportions * limit).clip(polytope.least, polytope.most))
+            for counts in self.starts:
+                decision.offer(trimmed(decision.compiled.criterion, polytope, counts))
             with contextlib.suppress(SolverFailed):
                 solve_whole(decision, options)
         except (Infeasible, NotEstimable) as error:
             self._refused(limit, error)
             return False
         self.work += options.stop.work + 0.01
+        if decision.counts is not None:
+            self.starts.append(decision.counts)
         if decision.loss <= self.target + TIE:
             self._keep(decision.counts)
             return True
