@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import budgetdoe as bd
+from budgetdoe.accelerators.starts import trimmed
+from budgetdoe.solving.preparing import prepare
 
 X = np.array([-1, -0.5, 0, 0.5, 1])
 TABLE = pd.DataFrame({"x": X, "cost": [2, 3, 4, 5, 9], "side": list("llmrr")})
@@ -193,3 +195,13 @@ def test_fractions_scale_to_any_standard_error(error):
     design = bd.cheapest(problem, standard_errors={"treated": error}, cost="cost", integer=False)
     assert (design.status, design.cost) == ("optimal", pytest.approx(9 / error**2, rel=1e-6))
     assert design.value <= 1
+
+
+def test_trimming_drops_the_run_that_matters_least():
+    limits = [bd.Budget("cost", 44)]
+    compiled = prepare(bd.Problem(TABLE, "1 + x + x**2", criterion="A", constraints=limits), integer=True)
+    counts = np.array([3.0, 1, 3, 1, 2])  # which cost 44
+    assert (trimmed(compiled.criterion, compiled.polytope, counts) == counts).all()
+    compiled.polytope.upper[0] = 43
+    best = min(counts - np.eye(5), key=lambda fewer: np.trace(np.linalg.inv(ROWS.T * fewer @ ROWS)))
+    assert (trimmed(compiled.criterion, compiled.polytope, counts) == best).all()

@@ -13,6 +13,7 @@ import budgetdoe as bd
 from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.constructions import conference, cube_of, hadamard
 from budgetdoe.accelerators.flips import Flips
+from budgetdoe.criteria.moves import largest_changes
 from budgetdoe.problem import constraint_set, matrices
 from budgetdoe.solving.preparing import prepare
 
@@ -176,14 +177,14 @@ def test_a_solve_leaves_the_callers_highs_free_to_use_more_threads():
 
 
 @pytest.mark.parametrize("points", [6, 40])
-def test_the_guide_for_g_never_overstates_a_move_and_is_exact_for_few_points(points):
+def test_the_worst_point_after_a_move_is_never_overstated_and_is_exact_among_few(points):
     random = np.random.default_rng(points)
-    rows = random.normal(size=(20, 4))
-    problem = bd.Problem(rows, criterion=bd.GOptimal(random.normal(size=(points, 4))), constraints=[bd.RunCount(8)])
-    criterion = prepare(problem, integer=True).criterion
-    counts = 1.0 * (np.arange(20) < 8)
-    loss, changes = criterion.exchanges(counts, np.arange(8))
-    runs = np.eye(20)
-    exact = np.array([[criterion.rescore(counts - gone + come) for come in runs] for gone in runs[:8]])
-    assert (loss + changes <= exact + 1e-9).all()
-    assert np.isclose(loss + changes, exact).mean() >= (1 if points == 6 else 0.9)
+    made = np.linalg.qr(random.normal(size=(8, 4)))[0]  # so that the information is the identity
+    others = random.normal(size=(12, 4)) / 3
+    at = random.normal(size=(points, 4))
+    at /= np.linalg.norm(at, axis=1).max()
+    moved = [np.eye(4) - np.outer(gone, gone) + np.outer(come, come) for gone in made for come in others]
+    exact = np.log(np.einsum("ij,mjk,ik->mi", at, np.linalg.inv(moved), at).max(axis=1))
+    changes = largest_changes(at, 10, made.T, others.T).ravel()
+    assert (changes <= exact + 1e-9).all()
+    assert np.isclose(changes, exact).mean() >= (1 if points == 6 else 0.9)

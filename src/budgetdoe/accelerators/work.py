@@ -128,6 +128,8 @@ def move_table(criterion: CompiledCriterion, leaving: int, candidates: int) -> f
     for single in criterion.singles():
         width = len(single.base)
         by_candidate = leaving * (2.5 * ELEMENT + PRODUCT * width) + PRODUCT * width**2 * (width > 40)
+        if single.judged_at:  # each move is also judged at the points that it would make worst
+            total += leaving * ELEMENT * (8 * min(single.judged_at, 3000) + 15 * candidates)
         total += CALLS / 6 + factorising(single) + single.rows.shape[1] * candidates * by_candidate
     return total
 

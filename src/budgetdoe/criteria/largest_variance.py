@@ -13,13 +13,15 @@ import numpy as np
 from budgetdoe.criteria.base import Criterion, Model
 from budgetdoe.criteria.compiled import Duals, Tangent
 from budgetdoe.criteria.maximum import SoftMaximum
-from budgetdoe.criteria.moves import largest_changes
+from budgetdoe.criteria.moves import largest_changes, trace_changes
 from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, flat, matrix_root, trace_curvature
 from budgetdoe.criteria.trace import Trace
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span
 
-MOVE_POINTS = 10  # at which the guide judges each move
+SHARPNESS = 4  # the guide to moves weights each point by this power of its variance
+WORST_SHARE = 0.2  # of that guide goes to the worst point after each move
+MOVE_POINTS = 10  # among which that point is sought
 NEGLIGIBLE = 1e-3  # times the root of the softness: the share of the largest weight below which a point hardly curves
 WATCHING_PAD = 1e-6  # so that a singular design has worst points too
 SAMPLE = 1500  # moves are judged on this many of the farthest points, and as many of the rest
@@ -98,9 +100,18 @@ class LargestVariance(SingleCriterion):
         return math.log(worst @ worst), inverse_root.T @ worst[:, None] / np.linalg.norm(worst)
 
     def mover(self, inverse_root: Array) -> tuple[float, Callable[[Array, Array], Array]]:
-        points = self.sample @ (inverse_root @ self.targets).T
-        largest = np.einsum("ij,ij->i", points, points).max()
-        return math.log(largest), partial(largest_changes, points / math.sqrt(largest), MOVE_POINTS)
+        """A mean of the high variances leads across the flats of their maximum, but misses a point left exposed."""
+        root = inverse_root @ self.targets
+        variances = _variances(self.sample, root)
+        largest = variances.max()
+        mean = root @ _mean_root(self.sample, (variances / largest) ** SHARPNESS)
+        by_mean = partial(trace_changes, mean / np.linalg.norm(mean))
+        by_worst = partial(largest_changes, self.sample @ root.T / math.sqrt(largest), MOVE_POINTS)
+
+        def changes(gone: Array, come: Array) -> Array:
+            return (1 - WORST_SHARE) * by_mean(gone, come) + WORST_SHARE * by_worst(gone, come)
+
+        return math.log(largest), changes
 
     def polar(self, root: Array, hint: Any) -> float:
         """The largest variance is at least any weighted mean of variances. `hint` gives points and their weights."""
