@@ -13,6 +13,7 @@ import budgetdoe as bd
 from budgetdoe.accelerators import tuning
 from budgetdoe.accelerators.constructions import conference, cube_of, hadamard
 from budgetdoe.accelerators.flips import Flips
+from budgetdoe.accelerators.starts import rounded
 from budgetdoe.criteria.moves import largest_changes
 from budgetdoe.problem import constraint_set, matrices
 from budgetdoe.solving.preparing import prepare
@@ -188,3 +189,12 @@ def test_the_worst_point_after_a_move_is_never_overstated_and_is_exact_among_few
     changes = largest_changes(at, 10, made.T, others.T).ravel()
     assert (changes <= exact + 1e-9).all()
     assert np.isclose(changes, exact).mean() >= (1 if points == 6 else 0.9)
+
+
+@pytest.mark.parametrize("total", [17.2, 20, 21.4, 26])
+def test_rounding_meets_an_exact_run_count_that_the_relaxation_has_not(total):
+    """A walk keeps the number of runs that it starts with, and a barrier's first steps miss that number."""
+    random = np.random.default_rng(0)
+    compiled = prepare(bd.Problem(random.normal(size=(50, 3)), constraints=[bd.RunCount(20)]), integer=True)
+    for counts in total * random.dirichlet(np.ones(50), 20):
+        assert rounded(compiled.polytope, counts, random, 20).sum() == 20

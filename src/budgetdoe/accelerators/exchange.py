@@ -37,13 +37,14 @@ class Exchange:
     def walks(self) -> Iterator[float]:
         """Yields reckoned seconds, for ever."""
         compiled = self.incumbent.compiled
-        runs = round(self.relaxation.counts.sum())
+        moves = self._moves()
         if cube := cube_of(compiled.problem.regressors.gradient[0, :, 0], self.relaxation.counts):
+            penalties = Penalties(compiled)
+            runs = round(penalties.run_count or self.relaxation.counts.sum())
             for signs in two_level_designs(runs, len(cube.bits)):
                 yield self._offer_signs(cube, signs)
-        moves = self._moves()
-        if cube and self._suits_flips(cube, runs):
-            yield from self._with_flips(moves, cube, runs)
+            if penalties.only_counts and self._suits_flips(cube, runs):
+                yield from self._with_flips(moves, cube, runs)
         if self.openings:
             yield from self._with_openings(moves, self.openings)
         yield from moves
@@ -62,11 +63,11 @@ class Exchange:
     def _suits_flips(self, cube: Cube, runs: int) -> bool:
         """Whether a few runs may go to any corners, of which there are too many for a walk to see at once."""
         compiled = self.incumbent.compiled
-        is_hard = len(cube.places) > tuning.POOL and runs <= tuning.MANY_RUNS * compiled.criterion.width
+        is_hard = len(cube.places) > tuning.POOL and 0 < runs <= tuning.MANY_RUNS * compiled.criterion.width
         is_free = cube.places.min() >= 0 and compiled.polytope.most.all() and not compiled.polytope.least.any()
         criterion = compiled.criterion
         is_plain = isinstance(criterion, SingleCriterion) and criterion.is_trace_or_determinant
-        return is_hard and bool(is_free) and is_plain and not criterion.partial and Penalties(compiled).only_counts
+        return is_hard and bool(is_free) and is_plain and not criterion.partial
 
     def _with_flips(self, moves: Iterator[float], cube: Cube, runs: int) -> Iterator[float]:
         """Rounds of flips in turn with the `moves`, which get more of the work while the flips are behind."""
@@ -116,10 +117,10 @@ class Exchange:
             fresh = best is None or best[universe].sum() < best.sum()
             if (suggested := self._suggestion()) is not None:
                 fresh = False
-                start = self._rounding(disturber, suggested[universe], walk.penalties.fixed_count)
+                start = self._rounding(disturber, suggested[universe], walk.penalties.run_count)
                 barred = suggested[universe] == 0
             elif best is None or fresh:
-                start = self._rounding(disturber, self.relaxation.counts[universe], walk.penalties.fixed_count)
+                start = self._rounding(disturber, self.relaxation.counts[universe], walk.penalties.run_count)
                 barred = np.zeros(len(start), dtype=bool)
             else:
                 start, barred = disturber.disturbed(best[universe], walk.criterion, self.relaxation.prices.duals)
@@ -154,13 +155,13 @@ class Exchange:
             return self.openings.suggestion(self.incumbent.loss)
         return None
 
-    def _rounding(self, disturber: Disturber, counts: Array, keep_count: bool) -> Array:
+    def _rounding(self, disturber: Disturber, counts: Array, run_count: float | None) -> Array:
         polytope = disturber.polytope
         if len(polytope.lower) > tuning.ROUNDED_ROWS:
             counts = nearly_whole(polytope, counts, self.random)
             disturber.seconds += work.linear_program(polytope)
         disturber.seconds += work.CALLS + work.ROUNDING_ONE * np.count_nonzero(counts % 1)
-        return rounded(polytope, counts, self.random, keep_count=keep_count)
+        return rounded(polytope, counts, self.random, run_count)
 
     def _universe(self, size: int) -> Array:
         """The candidates that reduced costs do not rule out, or the most promising of them."""

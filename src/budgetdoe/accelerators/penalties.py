@@ -24,6 +24,7 @@ class Penalties:
         counting = exact & (row_minima(constraint_set.matrix) == 1) & (row_sizes(constraint_set.matrix) == 1)
         counting &= not constraint_set.indicator_count
         self.fixed_count = bool(counting.any())
+        self.run_count = float(constraint_set.upper[counting][0]) if self.fixed_count else None
         self.rows = np.flatnonzero(~counting)
         self.all_rows = constraint_set.matrix[self.rows]
         self.all_weights = constraint_set.indicator_matrix[self.rows]

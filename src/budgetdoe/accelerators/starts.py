@@ -18,18 +18,19 @@ from budgetdoe.problem.matrices import Matrix, compact, dense, row_of
 WHOLE = 1e-9  # a count this near a whole number is one
 
 
-def rounded(polytope: Polytope, counts: Array, random: np.random.Generator, *, keep_count: bool) -> Array:
+def rounded(polytope: Polytope, counts: Array, random: np.random.Generator, run_count: float | None) -> Array:
     """Round at random from the dearest candidate down, each making up for the rounding so far in the main row.
 
-    With `keep_count` they make up for it in the number of runs instead.
+    With a `run_count` they make up for it in that instead, which an unfinished relaxation may not have met.
     """
+    keep_count = run_count is not None
     result = np.floor(counts + WHOLE)
     support = random.permutation(np.flatnonzero((counts > polytope.least) & (counts < polytope.most)))
     cost = np.ones(len(support)) if keep_count else polytope.cost[support]
     order = np.argsort(-cost, kind="stable")
     dithers = random.random(len(order))
     dithers[-1:] = 0.5 if keep_count else 1e-6  # the last may not overspend
-    carry = 0.0
+    carry = 0.0 if run_count is None else run_count - counts.sum()
     for index, price, dither in zip(support[order].tolist(), cost[order].tolist(), dithers.tolist(), strict=True):
         wanted = counts[index] + (carry / price if price else 0)
         result[index] = min(max(math.floor(wanted + dither), polytope.least[index]), polytope.most[index])

@@ -25,7 +25,7 @@ def _weights(cones: Cones) -> Any:
     if cones.kind == "power":  # |z| <= xᵃy¹⁻ᵃ, which is at most a mean of multiples of x and y
         sides = [(ratio, sign) for ratio in np.exp(RATIOS) for sign in (1, -1)]
         own = [[[a * r ** (1 - a), (1 - a) * r**-a, sign] for r, sign in sides] for a in cones.exponents]
-        return sparse.block_diag([np.vstack([np.eye(2, 3), rows]) for rows in own], format="csr")
+        return sparse.block_diag([sparse.coo_array(np.vstack([np.eye(2, 3), rows])) for rows in own], format="csr")
     if cones.kind == "exponential":  # y exp(x/y) <= z, with y and z not negative
         slopes = np.exp(RATIOS)
         one = np.vstack([np.eye(3)[1:], np.column_stack([-slopes, slopes * (RATIOS - 1), np.ones(len(slopes))])])

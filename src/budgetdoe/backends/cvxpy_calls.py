@@ -101,7 +101,7 @@ class ConicCopy:
                 count = len(cones.offset) // cones.size
                 duals = np.hstack([np.reshape(value, (count, -1)) for value in values[0]])
             duals = duals / np.abs(duals).max(axis=1, keepdims=True).clip(1e-300)
-            weights = sparse.block_diag(duals[:, None, :], format="csr")
+            weights = sparse.block_diag([sparse.coo_array(row[None]) for row in duals], format="csr")
             rows.append(widened(weights @ cones.matrix, width))
             lower.append(-(weights @ cones.offset))
         return sparse.vstack(rows, format="csr"), np.concatenate(lower)

@@ -92,7 +92,7 @@ def _with_menu(form: MatrixForm, free: MatrixForm, part: Part, x: Array, changes
     """counts = those in `x` + Σ change × chosen, and likewise the variance, with at most one move chosen."""
     form, chosen = form.with_columns(len(variances), 0, 1, integer=True)
     touched = np.flatnonzero(changes.count_nonzero(axis=1))
-    columns = np.append(part.counts[touched], part.variance)
+    columns = np.concatenate([part.counts[touched], [part.variance]])
     now = np.append(x[part.counts[touched]], part.variance_at(x))
     steps = sparse.vstack([changes[touched], (variances - now[-1])[None]])
     rows = placed(sparse.hstack([sparse.eye_array(len(columns)), -steps]), np.append(columns, chosen), form.width)
