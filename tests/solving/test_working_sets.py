@@ -9,6 +9,7 @@ from budgetdoe.accelerators.newton import relax
 from budgetdoe.accelerators.steps import newton_step
 from budgetdoe.accelerators.working_sets import Screen
 from budgetdoe.compiled.polytope import top
+from budgetdoe.criteria.rows import squared_norms
 from budgetdoe.solving.preparing import prepare
 
 
@@ -66,3 +67,11 @@ def test_top_finds_the_largest_values_in_any_order(count):
         found = top(values, count, in_order=True)
         assert len(set(found)) == count
         assert (values[found] == np.sort(values)[::-1][:count]).all()
+
+
+def test_a_triangular_factor_scores_rows_in_any_units_as_the_plain_product_does():
+    random = np.random.default_rng(0)
+    units = np.geomspace(1e-20, 1e20, 20)
+    rows = random.normal(size=(4000, 20)) * units
+    factor = random.normal(size=(20, 20)) / units[:, None]
+    assert squared_norms(rows, factor) == pytest.approx(((rows @ factor) ** 2).sum(axis=1), rel=1e-12)

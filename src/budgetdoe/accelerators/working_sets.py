@@ -83,8 +83,7 @@ class Screen:
             return None
         lowest = duals.copy()
         lowest[polytope.main] *= tuning.LOWEST_PRICE
-        caps = growth * self.caps
-        kept = caps > polytope.charges(lowest)
+        kept = self.caps > polytope.charges(lowest / growth)
         kept[support] = True
         if np.count_nonzero(kept) > tuning.SCREENED_SHARE * len(kept):
             return None
@@ -95,8 +94,8 @@ class Screen:
         rise = prices.duals - lowest
         if rise[polytope.main] < 0 or np.delete(rise, polytope.main).any():  # those left out may then be worth running
             return None
-        caps[index] = tangent.scores
-        self.caps = caps
+        self.caps = growth * self.caps
+        self.caps[index] = tangent.scores
         self.factor = tangent.factor
         return Scored(tangent, prices, index)
 

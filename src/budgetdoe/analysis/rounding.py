@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from budgetdoe.criteria.single import flat
+from budgetdoe.criteria.rows import flat
 from budgetdoe.errors import BudgetDoeError, InputError
 from budgetdoe.inputs import Array, column, finite, number
 from budgetdoe.posterior import Span

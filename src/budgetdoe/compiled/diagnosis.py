@@ -9,7 +9,8 @@ import numpy as np
 
 from budgetdoe.compiled.polytope import Polytope, make_polytope
 from budgetdoe.compiled.vertices import best_vertex, most_runs
-from budgetdoe.criteria.single import CompiledCriterion, flat
+from budgetdoe.criteria.rows import flat
+from budgetdoe.criteria.single import CompiledCriterion
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError, NotEstimable, SolverFailed
 from budgetdoe.inputs import Array, abridged
 from budgetdoe.posterior import Span

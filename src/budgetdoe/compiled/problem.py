@@ -13,7 +13,8 @@ from budgetdoe.compiled import diagnosis
 from budgetdoe.compiled.polytope import Polytope, make_polytope
 from budgetdoe.compiled.vertices import best_vertex
 from budgetdoe.criteria.base import ResolvedCriterion
-from budgetdoe.criteria.single import CompiledCriterion, Frame, flat, rows_in_block
+from budgetdoe.criteria.rows import flat, rows_in_block
+from budgetdoe.criteria.single import CompiledCriterion, Frame
 from budgetdoe.errors import BudgetDoeError, Infeasible, InputError
 from budgetdoe.inputs import MAX_WHOLE_RUNS, Array
 from budgetdoe.posterior import Span, triangle

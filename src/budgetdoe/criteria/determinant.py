@@ -14,7 +14,8 @@ from scipy.linalg.lapack import dsyevd
 from budgetdoe.criteria.base import OnTerms, ResolvedCriterion
 from budgetdoe.criteria.compiled import CONVEX_LOSS, Duals, Tangent
 from budgetdoe.criteria.moves import determinant_ratios, products
-from budgetdoe.criteria.single import Frame, SingleCriterion, flat
+from budgetdoe.criteria.rows import flat
+from budgetdoe.criteria.single import Frame, SingleCriterion
 from budgetdoe.inputs import Array, number
 
 EIGENVALUE_ROUNDING = 1e-15  # the error of a computed eigenvalue, as a share of the largest
@@ -76,7 +77,9 @@ class Determinant(SingleCriterion):
     def curvature(self, inverse_root: Array, rows: Array, projected: Array) -> Array:
         cross = projected @ projected.T
         if self.count == len(inverse_root):
-            return self.count * cross * cross
+            cross *= cross
+            cross *= self.count
+            return cross
         white = rows @ inverse_root.T
         return (2 * white @ white.T - self.count * cross) * cross
 

@@ -10,7 +10,8 @@ import numpy as np
 from budgetdoe.criteria.base import OnTerms
 from budgetdoe.criteria.compiled import Duals, Tangent
 from budgetdoe.criteria.maximum import SoftMaximum
-from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, flat, shortest_targets, trace_curvature
+from budgetdoe.criteria.rows import flat
+from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, shortest_targets, trace_curvature
 from budgetdoe.criteria.trace import Trace
 from budgetdoe.inputs import Array
 

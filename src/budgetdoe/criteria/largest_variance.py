@@ -14,7 +14,8 @@ from budgetdoe.criteria.base import Criterion, Model
 from budgetdoe.criteria.compiled import Duals, Tangent
 from budgetdoe.criteria.maximum import SoftMaximum
 from budgetdoe.criteria.moves import largest_changes, trace_changes
-from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, flat, matrix_root, trace_curvature
+from budgetdoe.criteria.rows import flat
+from budgetdoe.criteria.single import CompiledCriterion, Frame, SingleCriterion, matrix_root, trace_curvature
 from budgetdoe.criteria.trace import Trace
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span

@@ -16,11 +16,10 @@ from scipy.linalg.lapack import dpotrf, dtrcon, dtrtri
 
 from budgetdoe.criteria.compiled import CriterionTree, Duals, Tangent
 from budgetdoe.criteria.moves import trace_changes
+from budgetdoe.criteria.rows import BLOCK, flat, rows_in_block, squared_norms
 from budgetdoe.inputs import Array
 from budgetdoe.posterior import Span, triangle
 
-BLOCK = 32768  # numbers scored at a time, to stay in the cache
-FEWEST_ROWS = 600  # in such a block, or the calls cost more than the cache saves
 ANCHOR = 1e-10  # the least whitened information, in every direction, of a prior that keeps any design regular
 RANK_PAD = 1e-6  # stands in for a flat prior in the bounds that count rank; less would lose their digits
 CLEARLY_REGULAR = 1e-8  # a reciprocal condition number that is far from any doubt about the rank
@@ -213,13 +212,7 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
         """The tangent whose scores are ‖fᵀ factor‖²."""
         padding = self.pad and self.pad * np.vdot(factor, factor)
         offset = np.vdot(factor, self.base @ factor)
-        rows = flat(self.rows)
-        across = (factor if self.whitened else self.whitening @ factor).T
-        scores = np.empty(len(rows))
-        step = rows_in_block(rows.shape[1])
-        for start in range(0, len(rows), step):
-            projected = across @ rows[start : start + step].T
-            np.einsum("ij,ij->j", projected, projected, out=scores[start : start + step])
+        scores = squared_norms(flat(self.rows), factor if self.whitened else self.whitening @ factor)
         if self.rows.shape[1] > 1:
             scores = scores.reshape(self.rows.shape[:2]).sum(axis=1)
         return Tangent(loss + self.shift, offset, scores, hessian, padding, factor=factor)
@@ -262,15 +255,6 @@ class SingleCriterion(CriterionTree["SingleCriterion"]):
 
 
 CompiledCriterion = CriterionTree[SingleCriterion]
-
-
-def flat(rows: Array) -> Array:
-    """One row for each output of each candidate."""
-    return rows.reshape(-1, rows.shape[-1])
-
-
-def rows_in_block(width: int) -> int:
-    return max(BLOCK // width, FEWEST_ROWS)
 
 
 def trace_curvature(inverse_root: Array, rows: Array, cross: Array) -> Array:

@@ -13,7 +13,8 @@ from scipy.linalg import solve_triangular
 
 from budgetdoe.criteria.base import Criterion, Model, OnTerms, linear_targets, target_of
 from budgetdoe.criteria.compiled import CONVEX_SIZE, Duals, Tangent
-from budgetdoe.criteria.single import Frame, SingleCriterion, flat, shortest_targets, trace_curvature
+from budgetdoe.criteria.rows import flat
+from budgetdoe.criteria.single import Frame, SingleCriterion, shortest_targets, trace_curvature
 from budgetdoe.inputs import Array, check_order, per_row, positive
 
 CAP_SHARPNESS = 60  # the power of the smooth minimum of a variance and its cap; the bound gives up about its reciprocal

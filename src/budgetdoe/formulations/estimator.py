@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from budgetdoe.criteria.determinant import Determinant
-from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion, flat, matrix_root
+from budgetdoe.criteria.rows import flat
+from budgetdoe.criteria.single import CompiledCriterion, SingleCriterion, matrix_root
 from budgetdoe.inputs import Array
 
 MAX_CONE_TERMS = 20_000_000  # candidates times parameters times targets, past which no cones are written
