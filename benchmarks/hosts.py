@@ -4,6 +4,7 @@ python benchmarks/hosts.py enumerate CASES [FIRST]   random hosts, on solve_mode
 python benchmarks/hosts.py time                      building parts, and solving some larger models
 """
 
+import gc
 import sys
 import time
 from collections import Counter
@@ -41,6 +42,7 @@ def enumerate_cases(cases, first=0):
 
 
 def timed(label, work):
+    gc.collect()  # or the last case's model would be freed on this one's time
     start = time.process_time()
     result = work()
     gap = f"{abs(1 - result.bound / result.objective):.2%}" if isinstance(result, builders.ModelResult) else ""
