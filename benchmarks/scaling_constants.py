@@ -45,6 +45,7 @@ class Topic(NamedTuple):
     intervals: float
     restraint: float
     miss: float = 30  # in the score, times the distance outside. A 90% interval's is 20, but new studies stray further
+    simulated_miss: float | None = None  # the same for simulated tasks, if it differs
     prepare: Callable = lambda _, task: (task, np.nan)  # the task as a plan leaves it, and the plan's promise
     checks: Callable = tuple  # tasks that take no part in the learning
 
@@ -75,20 +76,22 @@ def recipe_errors(values, task):
 
 def score_errors(values, task):
     seen, hidden = task.seen, task.hidden
-    score = scores.Score.of("score", seen.chance.iloc[0], seen.score.to_numpy(), seen.log_loss.to_numpy(), values)
-    return score.interval(np.vstack(hidden.log_losses).T, 0.9) - hidden.score.to_numpy()
+    runs = {scores.LOG_LOSS: seen.log_loss.to_numpy(), scores.RECIPE: np.zeros(len(seen), int)}
+    score = scores.Score.of("score", seen.chance.iloc[0], seen.score.to_numpy(), runs, values)
+    return score.interval(np.vstack(hidden.log_losses).T, np.zeros(len(hidden), int), 0.9) - hidden.score.to_numpy()
 
 
 TOPICS = {
     "sweeps": Topic(
-        constants.SweepConstants(0.047, 0.02, 0.33, 0.7, 1.5, 0.003, 30, 0.002, 0.045),
-        lambda folder: [*studies.sweep_tasks(folder), *studies.simulated_tasks(0, 48)],
+        constants.SweepConstants(0.047, 0.02, 0.33, 0.7, 1.5, 0.003, 40, 0.002, 0.045, 0.5),
+        lambda folder: [*studies.sweep_tasks(folder), *studies.simulated_tasks(0, 160)],
         sweep_errors,
         intervals=0.35,
         restraint=0.2,
-        miss=26,
+        miss=20,
+        simulated_miss=50,  # laws unlike the studies must be covered too
         prepare=lambda values, task: studies.bought(task, laws.built_in(laws.DEFAULT, values)),
-        checks=lambda: studies.simulated_tasks(1, 96),
+        checks=lambda: studies.simulated_tasks(1, 480),
     ),
     "curves": Topic(
         constants.CurveConstants(0.3, 0.2, 0.12, 0.03, 0.7, 0.02, 0.01, 0.1),
@@ -98,7 +101,7 @@ TOPICS = {
         restraint=0.1,
     ),
     "recipes": Topic(
-        constants.RecipeConstants(0.015, 5, 0.2, 6, 0.5), studies.recipe_tasks, recipe_errors, 0.1, 0.1, miss=40
+        constants.RecipeConstants(0.015, 5, 0.2, 6, 0.5, 0.5), studies.recipe_tasks, recipe_errors, 0.1, 0.1, miss=40
     ),
     "scores": Topic(
         constants.ScoreConstants(7, 0.4, 0.25, 0.04, 0.01, 0.01, 0.1), studies.score_tasks, score_errors, 0.1, 0.3, 20
@@ -117,6 +120,7 @@ def learn(topic, tasks):
     weights = study.map(study.value_counts() ** -0.5).to_numpy()  # a study counts as the root of its tasks
     sizes = np.array([len(task.hidden) for task in tasks])
     owner = np.repeat(np.arange(len(tasks)), sizes)
+    miss = np.where(study == "simulated", topic.simulated_miss or topic.miss, topic.miss)[owner]
     scale = np.array([NARROW.get(name, 1.0) for name in topic.start._fields])
 
     def outputs(shift):
@@ -129,7 +133,7 @@ def learn(topic, tasks):
         def aim(trial):
             middle, below, above = here + slopes @ (trial - shift)
             ends = np.array([middle - np.exp(below), -middle - np.exp(above)])
-            score = np.exp(below) + np.exp(above) + topic.miss * (ends + np.hypot(ends, 0.1)).sum(axis=0) / 2
+            score = np.exp(below) + np.exp(above) + miss * (ends + np.hypot(ends, 0.1)).sum(axis=0) / 2
             each = (
                 np.sqrt(np.bincount(owner, middle**2) / sizes + 0.01)
                 + topic.intervals * np.bincount(owner, score) / sizes

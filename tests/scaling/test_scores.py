@@ -51,6 +51,18 @@ def test_several_scores_and_losses_in_one_call(sweep, reloaded):
     pd.testing.assert_frame_equal(reloaded(fitted).predict(AT), found)
 
 
+def test_recipes_may_differ_in_what_a_loss_is_worth(sweep, truth):
+    middles = {"A": 2.5, "B": 3.0}
+    runs = pd.concat(
+        sweep(seed=seed).assign(recipe=label, quiz=lambda runs, label=label: accuracy(runs.loss, middles[label]))
+        for seed, label in enumerate(middles)
+    )
+    fitted = scaling.fit(runs, by="recipe", metric="quiz", chance=0.25)
+    actual = [accuracy(truth(AT), middle) for middle in middles.values()]
+    assert fitted.predict(AT).quiz.tolist() == pytest.approx(actual, abs=0.025)
+    assert fitted.draws(AT)["quiz"].mean(axis=0) == pytest.approx(actual, abs=0.025)
+
+
 def test_runs_that_are_still_at_chance_say_so(sweep):
     runs = sweep().assign(hard=np.random.default_rng(0).normal(0.25, 0.007, 30))
     fitted = scaling.fit(runs, metric="hard", chance=0.25)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import brentq
 
 import budgetdoe as bd
 from budgetdoe import scaling
@@ -83,13 +84,56 @@ def test_a_second_round_looks_near_what_the_first_found(truth, grid):
     assert np.median(landscape.regret(second.sheet)) < 0.03 and second.cost <= 1e20
 
 
+def rivals(truth, runs):
+    """Two recipes whose best values differ, and of which B is 2% better once each is at its own."""
+    landscapes = {"A": Landscape(truth, 0), "B": Landscape(lambda runs: 0.98 * truth(runs), 1)}
+    return landscapes, pd.concat(landscapes[label].trained(part) for label, part in runs.groupby("recipe"))
+
+
+def test_recipes_are_compared_each_at_its_own_best_values(truth, grid, reloaded):
+    landscapes, runs = rivals(truth, grid[::2].merge(pd.DataFrame({"recipe": ["A", "B"]}), how="cross"))
+    fitted = scaling.fit(runs, by="recipe", tune=TUNED)
+    for label, best in fitted.best(AT).groupby("recipe"):
+        assert landscapes[label].regret(best)[0] < 0.0005
+    found = fitted.contrast(AT, "B", "A").iloc[0]
+    assert found.difference == pytest.approx(np.log(0.98), abs=0.003)
+    multiplier = brentq(lambda times: truth(pd.Series(AT) * times**0.5) - 0.98 * truth(AT), 1, 9)
+    assert found.multiplier == pytest.approx(multiplier, rel=0.15)
+    at_first = fitted.best(AT | {"recipe": "A"})[[*AT, *TUNED]]
+    mistuned = np.log(0.98) + landscapes["B"].regret(at_first)[0]
+    assert fitted.contrast(at_first, "B", "A").difference[0] == pytest.approx(mistuned, abs=0.005) and mistuned > 0
+    assert reloaded(fitted).contrast(AT, "B", "A").iloc[0].equals(found)
+
+
+def test_a_plan_compares_recipes_that_are_yet_to_be_tuned(truth):
+    planned = scaling.plan(3e20, AT, recipes=["A", "B"], tune={"lr": (2.5e-4, 1.6e-2), "batch": (32, 1024)})
+    assert planned.comparison.error.idxmin() == "this plan" and planned.sheet.groupby("recipe").lr.nunique().min() > 2
+    found = scaling.fit(rivals(truth, planned.sheet)[1], by="recipe", tune=TUNED).contrast(AT, "B", "A").iloc[0]
+    assert found.lower < np.log(0.98) < found.upper < found.lower + 4 * planned.error
+
+
+def test_each_recipe_has_its_own_edge(sweep):
+    runs = sweep(ratios=(10, 40)).merge(pd.DataFrame({"lr": 2.5e-4 * 2 ** np.arange(6)}), how="cross")
+    runs["loss"] *= np.exp(0.002 * np.log(runs.lr / 0.005) ** 2)
+    fragile = runs.assign(recipe="fragile", loss=runs.loss.where(runs.lr < 1.5e-3, np.inf))
+    fitted = scaling.fit(pd.concat([fragile, runs.assign(recipe="sturdy")]), by="recipe", tune="lr")
+    assert fitted.best((1e9, 2e10)).lr.tolist() == pytest.approx([1e-3, 5e-3], rel=0.15)
+
+
+def test_a_recipe_that_was_not_tuned_is_named(truth, grid):
+    runs = grid[(grid.batch == 256) & (grid.lr < 5e-3)].assign(recipe="B")
+    runs = pd.concat([runs, runs[runs.lr == runs.lr.median()].assign(recipe="A")])
+    notes = " ".join(scaling.fit(rivals(truth, runs)[1], by="recipe", tune="lr").notes)
+    assert "lr is never varied at one scale for A" in notes and "for B" not in notes
+
+
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
         (lambda runs: scaling.fit(runs.assign(lr=1e-3), tune=TUNED), "lr never varies"),
         (lambda runs: scaling.fit(runs.assign(lr=runs.lr - 1e-3), tune=TUNED), "lr must be positive"),
         (lambda runs: scaling.fit(runs, tune="rate"), "unknown column 'rate'"),
-        (lambda runs: scaling.fit(runs, tune="lr", by="batch"), "Tune each recipe"),
+        (lambda runs: scaling.fit(runs, tune="lr", by="lr"), "each only once"),
         (lambda runs: scaling.fit(runs, tune="params"), "does not use already"),
         (lambda runs: scaling.fit(runs[:60]).best(AT), "none can be chosen"),
         (lambda runs: scaling.plan(1e21, AT, tune=TUNED), "which values of lr may be tried"),

@@ -13,6 +13,7 @@ import pandas as pd
 from budgetdoe.errors import NotEstimable
 from budgetdoe.plots import scaling_panels as draw
 from budgetdoe.plots.base import label, panels
+from budgetdoe.plots.decision_panels import isoflops, setting
 from budgetdoe.plots.scaling_panels import BLUE, GREEN, ORANGE
 from budgetdoe.scaling.outcomes import Outcomes
 
@@ -77,19 +78,28 @@ def fit(
     if isinstance(fitted, Outcomes):
         curve = fitted.predict(draw.line(fitted.law, fitted.table, asked), level)
         each = partial(draw.outcome, fitted=fitted, curve=curve, forecasts=forecasts)
-        return _figure([partial(each, name=name) for name in (*fitted.scores, *fitted.fits)])
-    drawers = [partial(draw.losses, fitted=fitted, asked=asked, level=level)]
-    if fitted.law.recipes:
-        drawers.append(partial(draw.gaps, fitted=fitted, asked=asked, level=level))
-    elif optimal is None and best is None and fitted.law.splits_compute:
+        decisions = [] if fitted.loss is None else _decisions(fitted.loss, asked, level, optimal, best)
+        outcomes = [partial(each, name=name) for name in (*fitted.scores, *fitted.fits)]
+        return _figure([*outcomes[: max(MOST_PANELS - len(decisions), 1)], *decisions])
+    if optimal is None and best is None and fitted.law.splits_compute and not fitted.law.recipes:
         with contextlib.suppress(NotEstimable):
             optimal = fitted.optimal(max(table["flops"].max() for table in (fitted.questions.runs, *asked)), level)
+    drawers = [partial(draw.losses, fitted=fitted, asked=asked, level=level)]
+    drawers += _decisions(fitted, asked, level, optimal, best)
+    return _figure([*drawers[: MOST_PANELS - 1], partial(draw.residuals, fitted=fitted)])
+
+
+def _decisions(
+    fitted: Fit, asked: list[pd.DataFrame], level: float, optimal: pd.DataFrame | None, best: pd.DataFrame | None
+) -> list[partial[None]]:
+    """A panel for the gaps between any recipes, and one for each choice that was made."""
+    drawers = [partial(draw.gaps, fitted=fitted, asked=asked, level=level)] if fitted.law.recipes else []
     if optimal is not None:
-        drawers.append(partial(draw.isoflops, fitted=fitted, optimal=optimal, level=level))
+        drawers.append(partial(isoflops, fitted=fitted, optimal=optimal, level=level))
     if best is not None:
         chosen = [name for name in fitted.law.inputs if f"{name}_from" in best]
-        drawers += [partial(draw.setting, fitted=fitted, best=best, name=name, level=level) for name in chosen]
-    return _figure([*drawers[: MOST_PANELS - 1], partial(draw.residuals, fitted=fitted)])
+        drawers += [partial(setting, fitted=fitted, best=best, name=name, level=level) for name in chosen]
+    return drawers
 
 
 def backtest(result: Backtest) -> Figure:

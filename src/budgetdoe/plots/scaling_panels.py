@@ -9,17 +9,14 @@ import pandas as pd
 
 from budgetdoe.plots.base import COLOURS, label
 from budgetdoe.scaling import tables
-from budgetdoe.scaling.allocation import SERVING
 from budgetdoe.scaling.display import short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from budgetdoe.inputs import Array
     from budgetdoe.scaling.forecast import Fit
     from budgetdoe.scaling.laws import Law
     from budgetdoe.scaling.outcomes import Outcomes
-    from budgetdoe.scaling.tables import Columns
 
 BLUE, ORANGE, GREEN = COLOURS[:3]
 SERIES = (BLUE, *COLOURS[2:])  # orange is kept for answers
@@ -124,86 +121,6 @@ def residuals(panel: Axes, fitted: Fit) -> None:
     panel.axhline(0, color="0.5", linewidth=1)
     axes_for(panel, runs, x)
     panel.set_ylabel("residual (%)")
-
-
-def _decision(panel: Axes, row: pd.Series, name: str, *, first: bool) -> None:
-    """The chosen value, the range that is nearly as good, and the interval for the best, cut to what is drawn."""
-    view = panel.get_xlim()
-    near, likely = (
-        np.clip([row[f"{name}_{a}"], row[f"{name}_{b}"]], *view) for a, b in [("from", "to"), ("lower", "upper")]
-    )
-    names = ["nearly as good", "interval for the best", "chosen"] if first else [None] * 3
-    panel.plot(near, [row["loss"]] * 2, color=ORANGE, linewidth=7, alpha=0.3, solid_capstyle="butt", label=names[0])
-    panel.plot(likely, [row["loss"]] * 2, "|-", color=ORANGE, linewidth=1, label=names[1])
-    panel.plot(row[name], row["loss"], "*", color=ORANGE, markersize=11, label=names[2])
-    panel.set_xlim(view)
-
-
-def isoflops(panel: Axes, fitted: Fit, optimal: pd.DataFrame, level: float) -> None:
-    """Loss against size at fixed compute: for each decision, and in grey for two budgets among the runs."""
-    held = [name for name in fitted.law.inputs if name in optimal and name not in tables.SETTINGS]
-    among = fitted.predict({"flops": fitted.questions.runs["flops"].max() / np.array([30, 1]), **optimal[held].iloc[0]})
-    decisions = optimal.head(MOST_CURVES)
-    for index, (_, row) in enumerate(pd.concat([among, decisions]).iterrows(), -len(among)):
-        runs = _same_compute(fitted, row)
-        curve = fitted.predict({**runs, **row[held]}, level)
-        recipe = f", {row[fitted.law.recipes.column]}" if fitted.law.recipes and index >= 0 else ""
-        spent = f"{row['flops'] + _serving(fitted, row, row['params']):.2g} FLOPs"
-        spent += " with serving" if row.get("served_tokens", 0) > 0 else ""
-        name = None if index < -1 else "among the runs" if index < 0 else f"{spent}{recipe}"
-        band(panel, runs["params"], curve, "0.6" if index < 0 else SERIES[index], name)
-        if index >= 0:
-            _limits(panel, fitted, row, runs, SERIES[index], first=index == 0)
-    axes_for(panel, optimal, "params")
-    for index, (_, row) in enumerate(decisions.iterrows()):
-        _decision(panel, row, "params", first=index == 0)
-    panel.set_ylabel("loss")
-    panel.set_title("isoFLOP curves", fontsize="medium")
-    legend(panel)
-
-
-def _serving(fitted: Fit, row: pd.Series, params: Array) -> Array:
-    """The FLOPs that models of these sizes spend on the tokens that this row serves."""
-    return SERVING * np.nan_to_num(row.get("served_tokens", 0)) * fitted.questions.compute.per_token(params)
-
-
-def _same_compute(fitted: Fit, row: pd.Series) -> dict[str, Array]:
-    """Runs of sizes around this row's that take as much compute as it does, serving included."""
-    sizes = row["params"] * np.geomspace(1 / 12, 12, POINTS)
-    flops = row["flops"] + _serving(fitted, row, row["params"]) - _serving(fitted, row, sizes)
-    sizes, flops = sizes[flops > 0], flops[flops > 0]
-    return {"params": sizes, "tokens": flops / fitted.questions.compute.per_token(sizes), "flops": flops}
-
-
-def _limits(panel: Axes, fitted: Fit, row: pd.Series, runs: Columns, colour: str, *, first: bool) -> None:
-    """A line at each size where these runs meet one of the row's limits, if that is in view."""
-    if first and row.get("max_params", np.inf) <= runs["params"][-1]:
-        panel.axvline(
-            row["max_params"], color="k", linestyle="--", label=f"at most {short(row['max_params'])} parameters"
-        )
-    most = row.get("max_tokens", np.inf)
-    if "unique_tokens" not in fitted.law.columns:  # a law that knows nothing of repeats uses each token once
-        most = min(most, row.get("unique_tokens", np.inf))
-    if most <= runs["tokens"][0]:
-        size = np.exp(np.interp(-np.log(most), -np.log(runs["tokens"]), np.log(runs["params"])))
-        panel.axvline(size, color=colour, linestyle=":", label=f"at most {short(most)} tokens" if first else None)
-
-
-def setting(panel: Axes, fitted: Fit, best: pd.DataFrame, name: str, level: float) -> None:
-    """Loss against one chosen column, with the others at their best, for the first row of `best`."""
-    row = best.iloc[0]
-    if name in fitted.law.tuned:
-        values = row[name] * np.geomspace(1 / 4, 4, POINTS)
-    else:
-        known = np.append(fitted.questions.columns[name], row[name])
-        values = (np.geomspace if known.min() > 0 else np.linspace)(known.min(), known.max(), POINTS)
-    held = [each for each in fitted.law.inputs if each in best]
-    band(panel, values, fitted.predict({**row[held], name: values}, level), BLUE, None)
-    axes_for(panel, pd.DataFrame({name: values}), name)
-    _decision(panel, row, name, first=True)
-    panel.set_ylabel("loss")
-    panel.set_title(label(f"best {name}: {short(row[name])}"), fontsize="medium")
-    legend(panel)
 
 
 def gaps(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,9 +43,14 @@ class Limits:
                 number(limit, name, at_least=LEAST_COUNT)
 
     @property
-    def counts(self) -> dict[str, float]:
-        """The limits on params and tokens, and the served tokens, that are set."""
-        return {name: count for name in ("max_params", "max_tokens", "served_tokens") if (count := getattr(self, name))}
+    def columns(self) -> dict[str, Any]:
+        """Those that are set, to stand beside an answer."""
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+
+    @classmethod
+    def beside(cls, answer: pd.Series) -> Limits:
+        """Those that stand in this row of an answer."""
+        return cls(**answer.filter([each.name for each in fields(cls)]).dropna().to_dict())
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +89,7 @@ class Allocation:
         found = {name: float(choice.best[name][0]) for name in ("flops", "params", "tokens", *self.free.ranges)}
         profile = choice.profile(0)
         params, tokens = profile.settings["params"].copy(), profile.settings["tokens"].copy()
-        if tokens[0] != self._most_tokens:
+        if tokens[0] != self.most_tokens:
             params[0], tokens[0] = 0, math.inf
         if not math.isclose(params[-1], self.limits.max_params or 0):
             params[-1], tokens[-1] = math.inf, 0
@@ -108,7 +114,7 @@ class Allocation:
                 )
 
     @property
-    def _most_tokens(self) -> float:
+    def most_tokens(self) -> float:
         """A law that knows nothing of repeats may use each unique token once."""
         unique = (
             math.inf if "unique_tokens" in self.posterior.law.columns else self.given.get("unique_tokens", math.inf)
@@ -131,13 +137,16 @@ class Allocation:
         return np.array([min(sizes[0], largest / 10), largest])
 
     def _settings(self, budget: float, sizes: Array, points: Array) -> Columns:
-        params = sizes[0] * (sizes[1] / sizes[0]) ** points[:, 0]
+        return self.runs(budget, sizes[0] * (sizes[1] / sizes[0]) ** points[:, 0], points[:, 1:])
+
+    def runs(self, budget: float, params: Array, points: Array) -> Columns:
+        """The longest run of each size that the budget and the data allow, at these points of the free columns."""
         if self.limits.cost == "flops":
             tokens = np.maximum(budget / self.compute.per_token(params) - SERVING * self.limits.served_tokens, 1)
         else:
-            tokens = self._spending(budget, lambda tokens: (params, tokens), points[:, 1:])
-        tokens = np.minimum(tokens, self._most_tokens)
-        return self.free.stable(self._completed(self.free.values(points[:, 1:]), params, tokens))
+            tokens = self._spending(budget, lambda tokens: (params, tokens), points)
+        tokens = np.minimum(tokens, self.most_tokens)
+        return self.free.stable(self._completed(self.free.values(points), params, tokens))
 
     def _spending(self, budget: float, run: Callable[[Array], tuple[Array, Array]], points: Array) -> Array:
         """The counts at which `run(counts)`, a size and its tokens, costs the budget with its serving."""

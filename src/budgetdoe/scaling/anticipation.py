@@ -47,7 +47,7 @@ class Anticipation:
     @classmethod
     def after(cls, mixture: Mixture) -> tuple[Anticipation, ...]:
         """Finished runs replace the first guesses."""
-        law, parts, (misfit, noise) = mixture.law, mixture.components, mixture.sizes
+        law, parts, (misfit, noise) = mixture.law, mixture.components, mixture.components.sizes
         root = law.priors().roots[mixture.likeliest]
         noise = max(NOISE_WIDENING * noise, law.misfit.noise)
         anticipation = cls(law, mixture.estimate, PLANNED_WIDTH * root[:, root.any(axis=0)], misfit, noise)

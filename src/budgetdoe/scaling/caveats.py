@@ -67,16 +67,21 @@ def _not_varied(law: Law, columns: Columns) -> str:
     if law.bowl is None:
         return ""
     scales, logs = law.bowl.scales(columns), np.log(np.column_stack([columns[name] for name in law.tuned]))
-    spreads = (logs - scales @ np.linalg.lstsq(scales, logs)[0]).std(axis=0)
-    return " ".join(
-        f"{name} is never varied at one scale, so its best value rests on the prior. Add runs that differ only in it."
-        for name, spread in zip(law.tuned, spreads, strict=True)
-        if spread < THIN
-    )
+    found = []
+    for code, whose in enumerate([f" for {label}" for label in law.recipes.labels] if law.recipes else [""]):
+        own = law.recipe_codes(columns) == code
+        spreads = (logs[own] - scales[own] @ np.linalg.lstsq(scales[own], logs[own])[0]).std(axis=0)
+        found += [
+            f"{name} is never varied at one scale{whose}, so its best value rests on the prior. "
+            "Add runs that differ only in it."
+            for name, spread in zip(law.tuned, spreads, strict=True)
+            if spread < THIN
+        ]
+    return " ".join(found)
 
 
 def _law_fails(mixture: Mixture) -> str:
-    times = mixture.sizes[0] / mixture.law.misfit.size
+    times = mixture.components.sizes[0] / mixture.law.misfit.size
     if times < ROUGH:
         return ""
     return f"The runs stray from the law {times:.0f} times as far as is usual. The intervals are wider to allow for it."
@@ -89,5 +94,11 @@ def _left(mixture: Mixture, prior_scale: float) -> str:
     rows = np.array([law.row(belief.weights) for belief in beliefs])
     before = ((rows @ law.priors().roots[mixture.likeliest] * prior_scale) ** 2).sum(axis=-1)
     after = np.average(((rows @ parts.root[likeliest]) ** 2).sum(axis=-1), axis=0, weights=parts.weight[likeliest])
-    weak = [belief.about for belief, old, new in zip(beliefs, before, after, strict=True) if new > old / 2 > 1e-20]
-    return f"The prior says more than the runs do about {'; '.join(weak)}." if weak else ""
+    is_weak = (after > before / 2) & (before > 1e-20)
+    weak = [belief.about for belief, listed in zip(beliefs, is_weak, strict=True) if listed and belief.about]
+    if not weak:
+        return ""
+    return (
+        f"The prior says more than the runs do about {'; '.join(weak)}. "
+        "The intervals allow for that, and runs over a wider range would narrow them."
+    )

@@ -20,6 +20,7 @@ class SweepConstants(NamedTuple):
     small: float = 36.0  # the misfit of the smallest runs, in misfits
     noise: float = 0.0023
     drift: float = 0.043
+    tempering: float = 0.5  # the power to which the evidence for each family of priors is raised
 
 
 class CurveConstants(NamedTuple):
@@ -43,6 +44,7 @@ class RecipeConstants(NamedTuple):
     lean: float = 0.22  # the change in the gap for each e-fold of tokens a parameter
     misfit: float = 8.5  # the recipe's own misfit, in shared misfits
     drift: float = 0.48
+    drift_power: float = 0.5  # that drift grows with the misfit that the runs show, to this power
 
 
 class TuningConstants(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 
 from budgetdoe.inputs import Array
 from budgetdoe.scaling.choosing import DRAWS, Posterior
-from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.mixture import tails
 from budgetdoe.scaling.tables import Columns
 
@@ -32,10 +31,18 @@ def _nearest_zero(grid: Array, values: Array, passes: Array, start: int) -> Arra
         return grid[place] + before / (before - after) * np.diff(grid)[place]
 
 
-def scaled(law: Law, run: Columns, steps: Array) -> dict[str, Array]:
-    """One run with its amount changed by these e-folds. Size and tokens keep their ratio."""
+def scaled(posterior: Posterior, run: Columns, steps: Array) -> dict[str, Array]:
+    """One run with its amount changed by these e-folds.
+
+    Size and tokens keep their ratio, and tuned columns move as their best values do.
+    """
+    law = posterior.law
     powers = {"params": 0.5, "tokens": 0.5, "unique_tokens": 0.5, "flops": 1.0} if law.has_sizes else {law.amount: 1.0}
-    return {name: values * np.exp(powers.get(name, 0.0) * steps) for name, values in run.items()}
+    path = {name: values * np.exp(powers.get(name, 0.0) * steps) for name, values in run.items()}
+    if law.bowl is None:
+        return path
+    moves = law.bowl.centre(posterior.estimate, path) - law.bowl.centre(posterior.estimate, run)
+    return path | {name: run[name] * np.exp(move) for name, move in zip(law.tuned, moves.T, strict=True)}
 
 
 def at_scale(
@@ -46,7 +53,7 @@ def at_scale(
     `amounts` are the least among the fitted runs, below which a crossover means nothing, and that of these two runs.
     """
     law, (least, amount) = posterior.law, amounts
-    paths = [scaled(law, run, STEPS) for run in (new, old)]
+    paths = [scaled(posterior, run, STEPS) for run in (new, old)]
     both = {name: np.concatenate([path[name] for path in paths]) for name in new}
     # The first row is the mean, which gives the estimates.
     news, olds = np.split(

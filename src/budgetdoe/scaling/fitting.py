@@ -20,8 +20,8 @@ from budgetdoe.scaling.inference import Observations, infer
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.mixture import Mixture
 from budgetdoe.scaling.options import Options
-from budgetdoe.scaling.outcomes import Outcomes, usual_log_loss
-from budgetdoe.scaling.scores import Score
+from budgetdoe.scaling.outcomes import Outcomes, recipe_codes, usual_log_loss
+from budgetdoe.scaling.scores import LOG_LOSS, RECIPE, Score
 from budgetdoe.scaling.screening import screen
 from budgetdoe.scaling.tables import Columns
 
@@ -93,19 +93,20 @@ def fit_read(table: pd.DataFrame, options: Options, reading: Reading | None) -> 
     names = dict.fromkeys([*(["loss"] if has_loss else []), *options.losses])
     plain = replace(options, metrics=(), losses=())
     fits = {name: fit_table(table.assign(loss=tables.numbers(table, name)), plain) for name in names}
+    runs = {LOG_LOSS: np.full(len(table), np.nan), RECIPE: np.zeros(len(table), int)}
     stand_in = None
     if fits:
-        followed = next(iter(fits.values())).table
-        log_loss = np.log(
-            tables.numbers(followed, "loss"), where=followed["weight"].to_numpy() > 0, out=np.full(len(table), np.nan)
-        )
+        followed = next(iter(fits.values()))
+        used = followed.table["weight"].to_numpy() > 0
+        runs[LOG_LOSS][used] = np.log(tables.numbers(followed.table, "loss")[used])
+        runs[RECIPE][used] = recipe_codes(followed.law, table[used])
     elif options.by or options.tune:
         raise InputError("without a loss, a score cannot tell recipes or tuned columns apart. Add the loss column.")
     else:
         stand_in = plain.law_for(table)
-        log_loss = usual_log_loss(stand_in, table)
+        runs[LOG_LOSS] = usual_log_loss(stand_in, table)
     scores = {
-        name: Score.of(name, chance, tables.numbers(table, name), log_loss, ScoreConstants())
+        name: Score.of(name, chance, tables.numbers(table, name), runs, ScoreConstants())
         for name, chance in options.metrics
     }
     return Outcomes(table, options, fits, scores, stand_in, reading)

@@ -173,7 +173,11 @@ class Fit:
             return self._with_loss(
                 asked.drop(columns="budget"), pd.DataFrame(found).assign(flops=asked["budget"]), level
             )
-        return self._with_loss(asked, pd.DataFrame(found).assign(**limits.counts), level)
+        return self._with_loss(
+            asked,
+            pd.DataFrame(found).assign(**{name: [each] * len(found) for name, each in limits.columns.items()}),
+            level,
+        )
 
     def best(
         self, at: Any = None, level: float = 0.9, *, ranges: Ranges | None = None, within: float = WITHIN

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -147,8 +148,9 @@ def infer(data: Observations, start: Array, trust: Array) -> tuple[Mixture, floa
     features = basis.features(sites)
     noises, ratios = misfit.noise * np.exp(NOISE_STEPS), misfit.size / misfit.noise * np.exp(RATIO_STEPS)
     log_prior = _log_student(NOISE_STEPS + RATIO_STEPS[:, None] - np.log(priors.misfits)[:, None, None])
-    log_prior += _log_student(NOISE_STEPS) + np.log(priors.chances)[:, None, None]
-    log_prior -= np.logaddexp.reduce(log_prior, axis=None)
+    log_prior += _log_student(NOISE_STEPS)
+    log_prior -= np.logaddexp.reduce(log_prior, axis=(1, 2), keepdims=True)
+    chances = priors.chances / priors.chances.sum()
 
     z = (np.linalg.pinv(priors.roots) @ (start - priors.means)[..., None])[..., 0]
     ratio, noise = np.full(len(z), misfit.size / misfit.noise), np.full(len(z), misfit.noise)
@@ -163,18 +165,20 @@ def infer(data: Observations, start: Array, trust: Array) -> tuple[Mixture, floa
         by_prior = np.logaddexp.reduce(log_weights, axis=(1, 2))
         within = np.exp(log_weights - by_prior[:, None, None])
         ratio, noise = np.exp(within.sum(axis=2) @ np.log(ratios)), np.exp(within.sum(axis=1) @ np.log(noises))
-        best = by_prior.argmax()
+        shares = chances * np.exp(law.tempering * (by_prior - by_prior.max()))
+        best = shares.argmax()
         estimate = data.parameters(z)[best]
         if remaining:
             trust = (TAILS + 1) / (TAILS + _squared_noise(scatter, rows[best], ratio[best], noise[best]) / trust)
 
-    total = np.logaddexp.reduce(by_prior)
+    total = np.logaddexp.reduce(by_prior + np.log(chances))
     log_evidence = float(total + (_student_terms(trust) - np.log(scatter.noise * math.sqrt(2 * math.pi))).sum())
-    components = _components(grid, np.exp(log_weights - total), priors.roots, ratios, noises)
+    components = _components(grid, within * (shares / shares.sum())[:, None, None], priors.roots, ratios, noises)
     modes = data.parameters(z)
     values, slopes = law.function(modes, columns)
     projections = scatter.split(np.concatenate([slopes, (observed - values)[..., None]], axis=-1))[0]
-    drift_basis = Basis.covering(misfit.drift_covariance, sites, DRIFT_FEATURES, 1e-6)
+    law = replace(law, misfit=misfit.after_runs(components.sizes[0]))
+    drift_basis = Basis.covering(law.misfit.drift_covariance, sites, DRIFT_FEATURES, 1e-6)
     drift = Scatter.of(drift_basis.features(sites), scatter.noise).process(drift_basis)
     mixture = Mixture(law, scatter.process(basis), drift, modes, projections, components)
     return mixture, log_evidence, np.minimum(trust, 1)

@@ -71,6 +71,8 @@ class Law:
 
     `function` takes parameters of shape (..., count) and the columns, and gives log loss of shape (..., runs) and its
     gradient of shape (..., runs, count). `scales` are the parameters proportional to the loss's unit.
+    The evidence for each of the `families` is raised to the power `tempering`. Families differ mostly beyond the runs,
+    so a slightly closer fit among them must not rule out the rest.
     """
 
     name: str
@@ -82,6 +84,7 @@ class Law:
     misfit: Misfit = field(repr=False)
     logged: frozenset[str] = field(repr=False)
     scales: frozenset[str] = field(default=frozenset(), repr=False)
+    tempering: float = field(default=1.0, repr=False)
     guess: Mapping[str, float] | None = None
     fixed: Mapping[str, float] = field(default_factory=dict)
     base: Law | None = field(default=None, repr=False)  # without any bowl or recipes
@@ -103,6 +106,15 @@ class Law:
     @property
     def tuned(self) -> tuple[str, ...]:
         return () if self.bowl is None else self.bowl.names
+
+    @property
+    def recipe_count(self) -> int:
+        return len(self.recipes.labels) if self.recipes else 1
+
+    def recipe_codes(self, columns: Columns) -> Array:
+        """Each run's position among the recipes. Without recipes, that is 0."""
+        codes = columns[self.recipes.column] if self.recipes else np.zeros(len(columns[self.columns[0]]))
+        return codes.astype(int)
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -245,7 +257,9 @@ def built_in(name: str, constants: SweepConstants) -> Law:
     if name == "perplexity":  # whose log is a loss in nats
         misfit, scales = misfit.scaled(priors.USUAL_LOSS), {"E"}
     logged = frozenset(used - {"alpha", "beta", "gamma", "omega"})
-    return Law(name, formula, parameters, columns, function, families, misfit, logged, frozenset(scales))
+    return Law(
+        name, formula, parameters, columns, function, families, misfit, logged, frozenset(scales), constants.tempering
+    )
 
 
 LAWS: Mapping[str, Law] = {name: built_in(name, SweepConstants()) for name in _BUILT_IN}

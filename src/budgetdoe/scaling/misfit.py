@@ -22,7 +22,9 @@ DRIFT_ACROSS = 0.45  # the drift changes far more slowly with tokens a parameter
 RIPPLE_LENGTH = 0.5  # e-folds
 GROUP_EFFECT = 0.5  # of an architecture or a trunk, in misfits
 # Small models, short runs and runs with few tokens for their size have not yet settled on the law.
-SETTLED_PARAMS, SETTLED_TOKENS, SETTLED_RATIO = 1e7, 5e8, 5.0
+SETTLED_PARAMS = 8e6
+SETTLED_TOKENS = 4e8
+SETTLED_RATIO = 5.0
 SETTLING = 1.5  # the power at which that misfit fades
 STARVED = 2.0  # misfits for each e-fold that a run lies below the settled ratio
 OVERFIT = 30.0  # misfits for each unit of `overfitting`
@@ -76,6 +78,7 @@ class Misfit:
     `units` has the unit of each column: 0 for e-folds. Each of `further` gives heights of more processes.
     The last `drifting` of those are part of the drift too, at the usual size.
     With a `recipe` column, each recipe also has a misfit and a drift of its own, in units of the shared ones.
+    That drift grows with the misfit that the runs show, to the power `own_power`.
     """
 
     size: float
@@ -91,6 +94,7 @@ class Misfit:
     recipe: str | None = None
     own_misfit: Array | None = None
     own_drift: Array | None = None
+    own_power: float = 0.0
 
     def over(self, columns: Columns) -> Misfit:
         """For runs like these. A column is measured in e-folds if it is positive, else in standard deviations."""
@@ -100,6 +104,12 @@ class Misfit:
     def scaled(self, factor: float) -> Misfit:
         sizes = {name: factor * getattr(self, name) for name in ("size", "noise", "drift", "jitter")}
         return replace(self, **sizes)
+
+    def after_runs(self, size: float) -> Misfit:
+        """For runs whose misfit was found to have this size."""
+        if self.own_drift is None:
+            return self
+        return replace(self, own_drift=self.own_drift * (size / self.size) ** self.own_power)
 
     def place(self, columns: Columns) -> Array:
         axes = {

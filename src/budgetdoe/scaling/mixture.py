@@ -73,6 +73,11 @@ class Components(NamedTuple):
     shift: Array
     root: Array
 
+    @property
+    def sizes(self) -> Array:
+        """The typical sizes of the misfit and the noise."""
+        return np.exp(np.log([self.misfit, self.noise]) @ self.weight)
+
 
 class Process(NamedTuple):
     """A Gaussian process whose features the runs see independently of one another, each with its `strength`."""
@@ -126,11 +131,6 @@ class Mixture:
     @property
     def estimate(self) -> Array:
         return self.modes[self.likeliest]
-
-    @property
-    def sizes(self) -> Array:
-        """The typical sizes of the misfit and the noise."""
-        return np.exp(np.log([self.components.misfit, self.components.noise]) @ self.components.weight)
 
     def combinations(self, rows: Array) -> Moments:
         """Of linear combinations of the parameters."""

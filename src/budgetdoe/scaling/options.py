@@ -17,7 +17,7 @@ from budgetdoe.scaling.constants import CurveConstants, RecipeConstants, TuningC
 from budgetdoe.scaling.curves import curve_law
 from budgetdoe.scaling.laws import DEFAULT, LAWS, Law, Recipes, as_law
 from budgetdoe.scaling.recipes import recipe_law
-from budgetdoe.scaling.tuning import tuned_law
+from budgetdoe.scaling.tuning import tuned_law, winners
 
 MAX_RECIPES = 30
 USUAL_GAP = 0.02  # in log loss, between two recipes that are worth a sweep
@@ -46,11 +46,6 @@ class Options:
         number(self.prior_scale, "prior_scale", above=0)
         if self.method == "huber" and (self.by or self.tune):
             raise InputError("the published fit knows one recipe and no tuned column. Use the default method.")
-        if self.by and self.tune:
-            raise InputError(
-                "recipes may have different best settings, so by and tune do not go together. Tune each recipe "
-                "in a fit of its own, then compare runs that were made at those settings with by."
-            )
         if len(set(named := [*self.columns])) < len(named) or {self.by, *self.tune} & {*tables.SETTINGS, "loss"}:
             raise InputError("by and tune must name columns that the law does not use already, and each only once.")
         if self.law is not None and self.x is not None:
@@ -138,13 +133,17 @@ class Options:
             assert self.x is not None
             law = curve_law(self.x, tables.read(table, [self.x], done)[self.x], log_loss, CurveConstants())
         law = law.fix(**dict(self.fixed)).over(law.read(table, done))
+        if self.by:
+            recipes = _recipes(column(table, self.by) if done is None else column(table, self.by)[done])
+            by_recipe = replace(law, recipes=recipes)
+            columns, losses = by_recipe.read(table, done), log_loss
+            if self.tune and log_loss is not None:  # only runs near their best settings show the gaps
+                rows = winners(by_recipe, columns, log_loss)
+                columns, losses = tables.take(columns, rows), log_loss[rows]
+            law = recipe_law(law, recipes, columns, losses, RecipeConstants(), gap)
         if self.tune:
             columns = law.read(table, done) | tables.read(table, self.tune, done)
             law = tuned_law(law, self.tune, columns, log_loss, TuningConstants())
-        if self.by:
-            recipes = _recipes(column(table, self.by) if done is None else column(table, self.by)[done])
-            columns = replace(law, recipes=recipes).read(table, done)
-            law = recipe_law(law, recipes, columns, log_loss, RecipeConstants(), gap)
         return law
 
 

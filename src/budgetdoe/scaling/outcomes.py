@@ -27,6 +27,10 @@ def usual_log_loss(law: Law, table: pd.DataFrame) -> Array:
     return law.function(law.prior()[0], law.read(table))[0]
 
 
+def recipe_codes(law: Law, table: pd.DataFrame) -> Array:
+    return law.recipe_codes(law.settings(table))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcomes:
     """The result of `scaling.fit` with `metric` or `losses`. `fits` has a `Fit` for each loss, by its column.
@@ -68,9 +72,10 @@ class Outcomes:
             name: fitted.predict(table, level)[["loss", "lower", "upper"]].to_numpy().T
             for name, fitted in self.fits.items()
         }
-        blocks = [self.log_losses(table[start : start + BLOCK]) for start in range(0, len(table), BLOCK) if self.scores]
+        blocks = [table[start : start + BLOCK] for start in range(0, len(table), BLOCK) if self.scores]
+        followed = [(self.log_losses(block), recipe_codes(self.law, block)) for block in blocks]
         for name, score in self.scores.items():
-            found[name] = np.hstack([score.interval(block, level) for block in blocks])
+            found[name] = np.hstack([score.interval(*block, level) for block in followed])
         for name, (centre, lower, upper) in found.items():
             prefix = "" if list(self.scores) == [name] else f"{name}_"
             table = table.assign(**{name: centre, f"{prefix}lower": lower, f"{prefix}upper": upper})
@@ -94,7 +99,8 @@ class Outcomes:
         drawn = {name: fitted.draws(table, count, seed=next(seeds)) for name, fitted in self.fits.items()}
         check_size(count, max(len(table), CURVE_POINTS), "the draws", "Ask for fewer")
         log_loss = np.log(next(iter(drawn.values()))) if drawn else self.log_losses(table).repeat(count, axis=0)
-        return drawn | {name: score.draws(log_loss, next(seeds)) for name, score in self.scores.items()}
+        recipe = recipe_codes(self.law, table)
+        return drawn | {name: score.draws(log_loss, recipe, next(seeds)) for name, score in self.scores.items()}
 
     def summary(self, level: float = 0.9) -> dict[str, Any]:
         """As plain data: the summary of each loss, and each score's chance."""

@@ -19,7 +19,10 @@ TILT_SPREAD = 0.25  # the standard deviation of the tilt, as a share of it
 
 
 class Belief(NamedTuple):
-    """Σ weight · parameter ~ N(mean, sd²). An sd of 0 makes it exact."""
+    """Σ weight · parameter ~ N(mean, sd²). An sd of 0 makes it exact.
+
+    If the runs say little about it, a note says so in the words `about`, unless those are blank.
+    """
 
     about: str
     weights: Mapping[str, float]
@@ -66,10 +69,10 @@ def families(believe: Callable[[Trend], list[Belief]], constants: SweepConstants
     return (
         Family(0.7, believe(usual)),
         Family(0.1, believe(usual), width=2.5),
-        Family(0.1, believe(additive), misfit=0.05),
+        Family(0.1, believe(additive), misfit=0.2),
         Family(0.05, believe(low_floor), misfit=0.5),
         Family(0.06, believe(steep), misfit=2.5),
-        Family(0.04, believe(between), width=5.0, misfit=0.2),
+        Family(0.04, believe(between), width=5.0, misfit=0.4),
     )
 
 

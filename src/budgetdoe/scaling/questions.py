@@ -15,7 +15,7 @@ from budgetdoe.inputs import Array
 from budgetdoe.scaling import tables
 from budgetdoe.scaling.allocation import Allocation, Limits
 from budgetdoe.scaling.choosing import Choice, Posterior
-from budgetdoe.scaling.edges import Edge
+from budgetdoe.scaling.edges import Edge, edges
 from budgetdoe.scaling.free import FreeColumns, Ranges
 from budgetdoe.scaling.tables import Compute
 from budgetdoe.scaling.tuning import Bowl
@@ -94,14 +94,23 @@ class Questions:
 
     def free(self, given: Mapping[str, float], ranges: Ranges | None) -> FreeColumns:
         free = FreeColumns.of(self.posterior.law, self.columns, given, ranges)
-        return replace(free, edges={name: edge for name, edge in self._edges.items() if name in free.ranges})
+        recipes = self.posterior.law.recipes
+        known = self._edges.get(int(given[recipes.column]) if recipes else 0, {})
+        return replace(free, edges={name: edge for name, edge in known.items() if name in free.ranges})
 
     @cached_property
-    def _edges(self) -> dict[str, Edge]:
+    def _edges(self) -> dict[int, dict[str, Edge]]:
+        """Those of each recipe that has diverged runs."""
         law = self.posterior.law
         if not isinstance(law.bowl, Bowl) or not len(self.diverged):
             return {}
-        return law.bowl.edges(self.posterior.estimate, self.columns, law.read(self.diverged))
+        runs = law.settings(pd.concat([self.runs, self.diverged]))
+        diverged = np.repeat([False, True], [len(self.runs), len(self.diverged)])
+        codes = law.recipe_codes(runs)
+        return {
+            code: edges(law.bowl, self.posterior.estimate, tables.take(runs, codes == code), diverged[codes == code])
+            for code in np.unique(codes[diverged])
+        }
 
     @cached_property
     def columns(self) -> dict[str, Array]:

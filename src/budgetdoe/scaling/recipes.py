@@ -63,10 +63,13 @@ def _with_gaps(
         slope = constants.slope * size**SLOPE_POWER
         parts = {"level": (level, LEVEL_SPREAD + size), "slope": (0.0, slope), "bend": (0.0, slope)}
         parts |= {"lean": (0.0, constants.lean * size)} if law.has_sizes else {}
-        beliefs += [Belief(f"the {part} of {label}", {f"{part}[{label}]": 1}, *each) for part, each in parts.items()]
+        # They go unnamed: runs determine only their differences, so a note would always blame the prior.
+        beliefs += [Belief("", {f"{part}[{label}]": 1}, *each) for part, each in parts.items()]
     function = partial(_function, law, recipes, reference)
     own = np.minimum(constants.misfit * sizes, 1), constants.drift * sizes / law.misfit.drift
-    misfit = replace(law.misfit, recipe=recipes.column, own_misfit=own[0], own_drift=own[1])
+    misfit = replace(
+        law.misfit, recipe=recipes.column, own_misfit=own[0], own_drift=own[1], own_power=constants.drift_power
+    )
     return replace(law.extended(f"gap[{recipes.column}]", function, beliefs), recipes=recipes, misfit=misfit)
 
 

@@ -19,7 +19,7 @@ from budgetdoe.scaling.laws import Law, as_law, expression_law
 from budgetdoe.scaling.options import Options
 from budgetdoe.scaling.outcomes import Outcomes
 
-MODEL_VERSION = 2  # raise it with any change to the laws, the priors or the misfit: those alter saved fits' forecasts
+MODEL_VERSION = 3  # raise it with any change to the laws, the priors or the misfit: those alter saved fits' forecasts
 PAIRED = ("fixed", "metrics")  # the options that are pairs of a name and a number
 REFITTED = (
     "This fit was saved by an earlier release, whose intervals were too narrow far from the runs. Its runs have been "
@@ -82,8 +82,7 @@ def from_dict(data: Mapping[str, Any]) -> Any:
     if version == MODEL_VERSION or options.method == "huber":
         return fitted
     warnings.warn(REFITTED, stacklevel=2)
-    assert isinstance(fitted, Fit)
-    return replace(fitted, notes=(REFITTED, *fitted.notes))
+    return replace(fitted, notes=(REFITTED, *fitted.notes)) if isinstance(fitted, Fit) else fitted
 
 
 def _law(described: Mapping[str, Any]) -> Law:

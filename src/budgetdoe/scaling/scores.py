@@ -1,12 +1,13 @@
 """A benchmark score as a function of the loss: chance, then an S-curve up to a ceiling.
 
 It is a law like any other, with a misfit and a drift, whose one column is the loss and whose value is the score.
+Recipes may differ in what a loss is worth, as corpora do, so each has a lead along the curve.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,9 +21,10 @@ from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.misfit import Misfit
 from budgetdoe.scaling.mixture import Mixture, Moments
 from budgetdoe.scaling.priors import Belief, Family
-from budgetdoe.scaling.tables import Columns
+from budgetdoe.scaling.tables import Columns, take
 
 LOG_LOSS = "log loss"
+RECIPE = "recipe"  # each run's position among the recipes, or 0
 UNIT = 0.05  # of log loss, which counts as an e-fold for the misfit: about what an e-fold of compute gains
 # How far up its S-curve a score is at the best run, as a logit. A family for each keeps the linearisation honest.
 STAGES = (-0.5, -6.5, -5.0, -3.5, -2.0, 1.0, 2.5)
@@ -30,6 +32,7 @@ UNSEEN_STAGE = -4.5  # the furthest that a score could have come without showing
 SUDDEN = 3.0  # times as steep as usual: a score that is still at chance may yet rise abruptly
 TAKE_OFF = 45.0  # logits for each unit of log loss: about the most abrupt rise that is allowed for
 TAKE_OFF_EVERY = 10  # one in so many draws of a score at chance rises like that, so that a 90% range shows it
+LEAD_SPREAD = 1.0  # logits by which one recipe may be ahead of the others at the same loss
 CURVE_POINTS = 200  # losses at which a curve is drawn, and between which it is interpolated
 CLEAR = 0.03  # of the range above chance: a smaller rise over the runs is no sign of learning
 
@@ -46,8 +49,12 @@ class Score:
     least_log_loss: float
 
     @classmethod
-    def of(cls, name: str, chance: float, scores: Array, log_loss: Array, constants: ScoreConstants) -> Score:
-        """From each run's score and log loss, either of which may be NaN. A `chance` above 1 means percentages."""
+    def of(cls, name: str, chance: float, scores: Array, runs: Columns, constants: ScoreConstants) -> Score:
+        """From each run's score and its `LOG_LOSS` and `RECIPE`. A `chance` above 1 means percentages.
+
+        A score or a log loss may be NaN.
+        """
+        log_loss = runs[LOG_LOSS]
         full = 100.0 if number(chance, f"the chance of {name}", at_least=0) > 1 else 1.0
         if chance >= full:
             raise InputError(f"the chance of {name} must be below {full:g}. Give a guesser's score, such as 0.25.")
@@ -58,20 +65,24 @@ class Score:
             )
         if not (known := np.isfinite(scores) & np.isfinite(log_loss)).any():
             raise InputError(f"no finished run has a {name}. Fill in that column.")
-        _check_rising(name, chance, scores[known], log_loss[known], full)
-        columns, observed = {LOG_LOSS: log_loss[known]}, scores[known] / full
-        law = _law(chance / full, float(log_loss[known].min()), constants)
+        if scores[known].max() < chance / 2:
+            raise InputError(f"every {name} is far below the chance of {chance:g}. Give the two in the same unit.")
+        recipes = np.arange(runs[RECIPE].max() + 1)
+        for own in known & (runs[RECIPE] == recipes[:, None]):
+            _check_rising(name, chance, scores[own], log_loss[own], full)
+        columns, observed = take(runs, known), scores[known] / full
+        law = _law(chance / full, float(log_loss[known].min()), len(recipes), constants)
         priors = law.priors()
         start = priors.means[0]
         mixture = infer(Observations(law, priors, columns, observed), start, np.ones(len(observed)))[0]
-        best, worst = mixture.expected({LOG_LOSS: np.array([log_loss[known].min(), log_loss[known].max()])})
-        at_chance = max(best - chance / full, 0) < CLEAR * (1 - chance / full) and best - worst < CLEAR
+        expected = mixture.expected(columns)
+        at_chance = expected.max() - chance / full < CLEAR * (1 - chance / full) and np.ptp(expected) < CLEAR
         note = f"{name} is still at chance in these runs, so they cannot tell when it will rise. Add larger runs."
         return cls(name, chance, full, mixture, (note,) * bool(at_chance), float(log_loss[known].min()))
 
-    def interval(self, log_loss: Array, level: float) -> Array:
+    def interval(self, log_loss: Array, recipe: Array, level: float) -> Array:
         """Rows of forecast, lower and upper, from rows of equally likely values of the log loss."""
-        each = [self.posterior.forecast({LOG_LOSS: values}) for values in log_loss]
+        each = [self.posterior.forecast({LOG_LOSS: values, RECIPE: recipe}) for values in log_loss]
         centres, weights, means, sds = zip(*each, strict=True)
         pooled = Moments(np.mean(centres, axis=0), np.hstack(weights) / len(each), np.vstack(means), np.vstack(sds))
         band = pooled.interval(level)
@@ -79,11 +90,16 @@ class Score:
             band[2] = np.maximum(band[2], self._taking_off(log_loss.min(axis=0)))
         return self.full * np.clip(band, 0, 1)
 
-    def draws(self, log_loss: Array, seed: int) -> Array:
+    def draws(self, log_loss: Array, recipe: Array, seed: int) -> Array:
         """Joint draws of the score: each row of log losses is read off its own draw of the curve."""
         grid = np.linspace(log_loss.min(), log_loss.max() + UNIT, CURVE_POINTS)
-        curves = self.posterior.draws({LOG_LOSS: grid}, len(log_loss), seed, smooth=True)
-        drawn = np.array([np.interp(row, grid, curve) for row, curve in zip(log_loss, curves, strict=True)])
+        recipes, of_run = np.unique(recipe, return_inverse=True)
+        grids = {LOG_LOSS: np.tile(grid, len(recipes)), RECIPE: np.repeat(recipes, len(grid))}
+        curves = self.posterior.draws(grids, len(log_loss), seed, smooth=True)
+        # The recipes' curves lie end to end, so a place along them gives both the loss and the recipe.
+        places = np.interp(log_loss, grid, np.arange(len(grid))) + of_run * len(grid)
+        along = np.arange(curves.shape[1])
+        drawn = np.array([np.interp(row, along, curve) for row, curve in zip(places, curves, strict=True)])
         if self.notes:
             sudden = slice(TAKE_OFF_EVERY - 1, None, TAKE_OFF_EVERY)
             drawn[sudden] = np.maximum(drawn[sudden], self._taking_off(log_loss[sudden]))
@@ -98,8 +114,6 @@ class Score:
 
 
 def _check_rising(name: str, chance: float, scores: Array, log_loss: Array, full: float) -> None:
-    if scores.max() < chance / 2:
-        raise InputError(f"every {name} is far below the chance of {chance:g}. Give the two in the same unit.")
     if len(scores) < 4 or np.ptp(log_loss) == 0:
         return
     (slope, _), covariance = np.polyfit(log_loss, scores, 1, cov=True)
@@ -111,29 +125,38 @@ def _check_rising(name: str, chance: float, scores: Array, log_loss: Array, full
         )
 
 
-def _law(chance: float, best: float, constants: ScoreConstants) -> Law:
+def _law(chance: float, best: float, recipes: int, constants: ScoreConstants) -> Law:
+    leads = [f"lead[{code}]" for code in range(recipes) if recipes > 1]
+
     def beliefs(stage: float, steepness: float) -> list[Belief]:
         return [
             Belief("how far the score has come", {"stage": 1}, stage, 0.8),
             Belief("how fast it rises", {"steepness": 1}, math.log(steepness), constants.steepness_spread),
             Belief("its ceiling", {"headroom": 1}, math.log(constants.headroom), 0.7),
             Belief("its floor", {"floor": 1}, chance, constants.floor_spread * (1 - chance)),
+            *(Belief("", {lead: 1}, 0.0, LEAD_SPREAD) for lead in leads),
         ]
 
     families = tuple(Family(1.0, beliefs(stage, constants.steepness)) for stage in STAGES)
     families += tuple(Family(0.25, beliefs(stage, SUDDEN * constants.steepness)) for stage in STAGES if stage < -4)
     misfit = Misfit(constants.misfit, constants.noise, constants.drift, units={LOG_LOSS: UNIT}).scaled(1 - chance)
+    if leads:  # half of the variance is each recipe's own
+        halved = replace(misfit, size=misfit.size / 2**0.5, drift=misfit.drift / 2**0.5)
+        misfit = replace(halved, recipe=RECIPE, own_misfit=np.ones(recipes), own_drift=np.ones(recipes))
     formula = "floor + (1 - floor) / (1 + headroom) / (1 + exp(-stage) * (loss / least loss)^steepness)"
-    parameters, logged = ("stage", "steepness", "headroom", "floor"), frozenset({"steepness", "headroom"})
+    parameters, logged = ("stage", "steepness", "headroom", "floor", *leads), frozenset({"steepness", "headroom"})
     return Law("score", formula, parameters, (LOG_LOSS,), partial(_function, best), families, misfit, logged)
 
 
 def _function(best: float, parameters: Array, columns: Columns) -> tuple[Array, Array]:
     from scipy.special import expit
 
-    stage, log_steepness, log_headroom, floor = one_by_one(parameters)
+    stage, log_steepness, log_headroom, floor = one_by_one(parameters[..., :4])
+    leads = parameters[..., 4:]
+    is_own = columns[RECIPE][:, None] == np.arange(leads.shape[-1])
     climb = np.exp(np.minimum(log_steepness, 30)) * (best - columns[LOG_LOSS])
-    risen, ceiling = expit(stage + climb), expit(-log_headroom)
+    risen, ceiling = expit(stage + climb + leads @ is_own.T), expit(-log_headroom)
     gain = (1 - floor) * ceiling * risen
     by_stage = gain * (1 - risen)
-    return floor + gain, stacked(by_stage, by_stage * climb, -gain * (1 - ceiling), 1 - ceiling * risen)
+    shared = stacked(by_stage, by_stage * climb, -gain * (1 - ceiling), 1 - ceiling * risen)
+    return floor + gain, np.concatenate([shared, by_stage[..., None] * is_own], axis=-1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -106,22 +106,20 @@ def as_aim(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
 def decided(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
     """The aim of a law that may have recipes or tuned columns.
 
-    At target runs it is the gaps between the recipes, or the best values of the tuned columns.
+    At target runs it is the gaps between the recipes, each at its best settings. Without recipes, it is the best
+    values of the tuned columns.
     """
     base = law.base or law
     aim = as_aim(target, base, estimate[: len(base.parameters)], compute)
     if aim.points is None:
         assert aim.parameters is not None
         return aim._replace(parameters=np.pad(aim.parameters, ((0, 0), (0, len(estimate) - len(base.parameters)))))
-    points = aim.points.reset_index(drop=True)
-    if law.bowl is not None:
-        points[list(law.tuned)] = np.exp(law.bowl.centre(estimate, base.read(points)))
-    if law.recipes is not None:
-        points[law.recipes.column] = law.recipes.labels[0]
+    labels = law.recipes.labels if law.recipes else (None,)
+    variants = [_at_best(law, estimate, aim.points, label) for label in labels]
+    points = variants[0]
     if aim.weights is not None or law is base:
         return aim._replace(points=points)
     if law.recipes is not None:
-        variants = [points.assign(**{law.recipes.column: label}) for label in law.recipes.labels]
         rows = np.array([first - second for first, second in combinations(np.eye(len(variants)), 2)])
         meaning, rows = f"gap between the recipes in the {aim.meaning}", rows / np.sqrt(len(rows))
     else:
@@ -133,3 +131,13 @@ def decided(target: Any, law: Law, estimate: Array, compute: Compute) -> Aim:
         meaning = f"best {' and '.join(law.tuned)} for the {aim.meaning}"
     weights = np.kron(rows, np.eye(len(points))) / np.sqrt(len(points))
     return Aim(meaning, pd.concat(variants, ignore_index=True), weights, is_regret=law.recipes is None)
+
+
+def _at_best(law: Law, estimate: Array, points: pd.DataFrame, label: str | None) -> pd.DataFrame:
+    """These runs with one recipe, and with any tuned columns at the values that are thought best for it."""
+    points = points.reset_index(drop=True)
+    if law.recipes is not None:
+        points[law.recipes.column] = label
+    if law.bowl is not None:
+        points[list(law.tuned)] = np.exp(law.bowl.centre(estimate, replace(law, bowl=None).read(points)))
+    return points

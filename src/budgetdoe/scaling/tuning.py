@@ -17,7 +17,6 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, positive
 from budgetdoe.scaling.constants import TuningConstants
-from budgetdoe.scaling.edges import Edge
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.priors import Belief
 from budgetdoe.scaling.screening import first_fit
@@ -26,7 +25,7 @@ from budgetdoe.scaling.tables import Columns
 # Published power laws for the best learning rate and batch disagree, but mostly on these sides of zero.
 USUAL_POWERS = {r"\blr\b|learning": {"params": -0.35}, "batch": {"params": 0.1, "tokens": 0.45}}
 POWER_SPREAD = 0.3
-EDGE_SPREAD = 0.3  # e-folds
+LOGGED = ("best_", "steepness[")  # the beginnings of the names of parameters that are held as logs
 LEAST_RANGE = 0.05  # e-folds over which a tuned column must vary
 
 
@@ -34,8 +33,9 @@ LEAST_RANGE = 0.05  # e-folds over which a tuned column must vary
 class Bowl:
     """½‖Rᵀu‖², where u is the log of the tuned columns over their best values, and R is lower triangular.
 
-    After the law's own, the parameters are: for each tuned column, the log of its best value at the `middle` of the
-    law's columns and a power of each of those; the log of R's diagonal; and R's other entries over their row's.
+    After the law's own, the parameters are: for each tuned column and each recipe, the log of the best value at the
+    `middle` of the law's columns and a power of each of those; the log of R's diagonal; and R's other entries over
+    their row's. So recipes have best values of their own, and share the bowl's shape.
     """
 
     law: Law
@@ -44,22 +44,28 @@ class Bowl:
     constants: TuningConstants
 
     def scales(self, columns: Columns) -> Array:
-        """The regressors of the best values, one row a run."""
-        logs = np.log(np.column_stack([columns[name] for name in _scale_columns(self.law)])) - self.middle
+        """For each run, a 1 and the logs of its scale, in which the log of a best value is linear."""
+        logs = np.log(np.column_stack([columns[name] for name in scale_columns(self.law)])) - self.middle
         return np.column_stack([np.ones(len(logs)), logs])
+
+    def _regressors(self, columns: Columns) -> Array:
+        """The `scales` once for each recipe, and zero but for the run's own."""
+        scales = self.scales(columns)
+        is_own = self.law.recipe_codes(columns)[:, None] == np.arange(self.law.recipe_count)
+        return (is_own[..., None] * scales[:, None]).reshape(len(scales), -1)
 
     def parts(self, parameters: Array) -> tuple[Array, Array]:
         """The powers, as (..., tuned, regressors), and R."""
         count, lead = len(self.names), parameters.shape[:-1]
-        ends = len(self.law.parameters) + np.cumsum([0, count * (1 + len(self.middle)), count])
-        _, powers, diagonal, others = np.split(parameters[..., : self.count], ends, axis=-1)
+        ends = len(self.law.parameters) + np.cumsum([0, count * self.law.recipe_count * (1 + len(self.middle)), count])
+        _, powers, diagonal, others = np.split(parameters, ends, axis=-1)
         root = np.tile(np.eye(count), (*lead, 1, 1))
         root[..., *np.triu_indices(count, 1)[::-1]] = others
         return powers.reshape(*lead, count, -1), root * np.exp(np.minimum(diagonal, 30))[..., None]
 
     def centre(self, parameters: Array, columns: Columns) -> Array:
         """The logs of the best values, as (..., runs, tuned)."""
-        return self.scales(columns) @ self.parts(parameters)[0].swapaxes(-1, -2)
+        return self._regressors(columns) @ self.parts(parameters)[0].swapaxes(-1, -2)
 
     def _climb(self, parameters: Array, columns: Columns) -> tuple[Array, Array, Array]:
         """u, Rᵀu, and the bowl's slope in u."""
@@ -72,7 +78,7 @@ class Bowl:
     def function(self, parameters: Array, columns: Columns) -> tuple[Array, Array]:
         value, slopes = self.law.function(parameters[..., : len(self.law.parameters)], columns)
         offsets, whitened, uphill = self._climb(parameters, columns)
-        by_powers = (-uphill[..., None] * self.scales(columns)[:, None]).reshape(*value.shape, -1)
+        by_powers = (-uphill[..., None] * self._regressors(columns)[:, None]).reshape(*value.shape, -1)
         column, row = np.triu_indices(len(self.names), 1)
         diagonal = np.diagonal(self.parts(parameters)[1], axis1=-1, axis2=-2)[..., None, :]
         by_others = (offsets * diagonal)[..., row] * whitened[..., column]
@@ -88,40 +94,6 @@ class Bowl:
         uphill = self._climb(parameters, columns)[2][:, index]
         return self.constants.wobble * uphill / self.law.misfit.size
 
-    def edges(self, estimate: Array, healthy: Columns, diverged: Columns) -> dict[str, Edge]:
-        """For each tuned column that diverges before it is at its best: the highest safe value, as a power law."""
-        scales = np.vstack([self.scales(healthy), self.scales(diverged)]).round(2)
-        failed = pd.Series(np.arange(len(scales)) >= len(healthy[self.names[0]]))
-        found: dict[str, Edge] = {}
-        for name, centre in zip(self.names, self.parts(estimate)[0], strict=True):
-            values = pd.Series(np.append(healthy[name], diverged[name]))
-            rows, safe, steps = [], [], []
-            for scale, members in failed.groupby(list(scales.T)):
-                holds = members.groupby(values).mean() < 0.5
-                if holds.any() and not holds.iloc[-1]:
-                    rows.append(scale)
-                    last = np.flatnonzero(holds)[-1]
-                    safe.append(np.log(holds.index[last]))
-                    steps.append(np.log(holds.index[last + 1]) - safe[-1])
-            if rows and np.mean(np.array(rows) @ centre - safe) > 0:
-                # Each edge is known to about a step of the grid, and the powers as well as any others.
-                usual = np.array([0, *(_usual_power(name, each) for each in _scale_columns(self.law))])
-                prior = np.eye(len(usual))[1:] * EDGE_SPREAD / POWER_SPREAD
-                regressors = np.vstack([rows, prior])
-                powers = np.linalg.lstsq(regressors, np.append(safe, prior @ usual))[0]
-                # It is an edge only if healthy runs stop there, and most of the diverged ones are past it.
-                excess = np.log(values) - scales @ powers
-                if excess[~failed].quantile(0.98) < 2 * EDGE_SPREAD and excess[failed].median() > 0:
-                    covariance = EDGE_SPREAD**2 * np.linalg.inv(regressors.T @ regressors)
-                    found[name] = Edge(self.scales, powers, covariance, float(np.median(steps)))
-        return found
-
-    @property
-    def count(self) -> int:
-        """Of the parameters, the law's included."""
-        tuned = len(self.names)
-        return len(self.law.parameters) + tuned * (1 + len(self.middle)) + tuned * (tuned + 1) // 2
-
 
 def tuned_law(
     law: Law, names: tuple[str, ...], columns: Columns, log_loss: Array | None, constants: TuningConstants
@@ -131,17 +103,28 @@ def tuned_law(
     for name in names:
         if np.ptp(logs[name]) < LEAST_RANGE:
             raise InputError(f"{name} never varies, so the runs cannot say what is best. Vary it, or do not tune it.")
-    scales = np.log(np.column_stack([positive(columns[name], name) for name in _scale_columns(law)]))
+    codes = law.recipe_codes(columns)
     if log_loss is None:
-        rows, spread = logs.index.to_numpy(), np.maximum(0.6 * logs.std(), 0.3)
+        rows = logs.index.to_numpy()
+        spreads = np.maximum(0.6 * logs.groupby(codes).std(ddof=0), 0.3)
     else:
-        rows = pd.Series(log_loss).groupby(list(scales.round(2).T)).idxmin().to_numpy()
-        spread = pd.Series(1.0, names)
-    bowl = Bowl(law, names, scales[rows].mean(axis=0), constants)
-    beliefs = _beliefs(law, logs.loc[rows].mean(), spread, constants)
-    logged = law.logged | {f"best_{name}" for name in names} | {f"steepness[{name}]" for name in names}
+        rows = winners(law, columns, log_loss)
+        spreads = pd.DataFrame(1.0, np.unique(codes), names)
+    bowl = Bowl(law, names, _log_scales(law, columns)[rows].mean(axis=0), constants)
+    beliefs = _beliefs(law, logs.loc[rows].groupby(codes[rows]).mean(), spreads, constants)
+    logged = law.logged | {name for belief in beliefs for name in belief.weights if name.startswith(LOGGED)}
     tuned = replace(law.extended(f"bowl[{', '.join(names)}]", bowl.function, beliefs), bowl=bowl, logged=logged)
     return with_wobble(tuned, tuned.prior()[0] if log_loss is None else first_fit(tuned, columns, log_loss))
+
+
+def winners(law: Law, columns: Columns, log_loss: Array) -> Array:
+    """The row of each recipe's best run at each scale."""
+    cells = [law.recipe_codes(columns), *_log_scales(law, columns).round(2).T]
+    return pd.Series(log_loss).groupby(cells).idxmin().to_numpy()
+
+
+def _log_scales(law: Law, columns: Columns) -> Array:
+    return np.log(np.column_stack([positive(columns[name], name) for name in scale_columns(law)]))
 
 
 def with_wobble(law: Law, estimate: Array) -> Law:
@@ -152,23 +135,28 @@ def with_wobble(law: Law, estimate: Array) -> Law:
     return replace(law, misfit=replace(law.misfit, further=(*bowl.law.misfit.further, *wobbles), drifting=len(wobbles)))
 
 
-def _scale_columns(law: Law) -> list[str]:
+def scale_columns(law: Law) -> list[str]:
     return ["params", "tokens"] if law.has_sizes else list(law.columns[:1])
 
 
-def _usual_power(name: str, scale: str) -> float:
+def usual_power(name: str, scale: str) -> float:
     words = re.sub(r"[\W_]", " ", name.lower())
     return next((powers for pattern, powers in USUAL_POWERS.items() if re.search(pattern, words)), {}).get(scale, 0.0)
 
 
-def _beliefs(law: Law, centre: pd.Series, spread: pd.Series, constants: TuningConstants) -> list[Belief]:
+def _beliefs(law: Law, centres: pd.DataFrame, spreads: pd.DataFrame, constants: TuningConstants) -> list[Belief]:
+    """`centres` and `spreads` have a row for each recipe and a column for each tuned one."""
+    names = [str(name) for name in centres]
+    suffixes = [f"[{label}]" for label in law.recipes.labels] if law.recipes else [""]
     beliefs = []
-    for name in map(str, centre.index):
-        beliefs.append(Belief(f"the best {name}", {f"best_{name}": 1}, centre[name], spread[name]))
-        for scale in _scale_columns(law):
-            about = f"how the best {name} moves with {scale}"
-            beliefs.append(Belief(about, {f"power[{name}, {scale}]": 1}, _usual_power(name, scale), POWER_SPREAD))
+    for name in names:
+        for suffix, centre, spread in zip(suffixes, centres[name], spreads[name], strict=True):
+            beliefs.append(Belief(f"the best {name}{suffix}", {f"best_{name}{suffix}": 1}, centre, spread))
+            for scale in scale_columns(law):
+                about = f"how the best {name}{suffix} moves with {scale}"
+                power = {f"power[{name}, {scale}]{suffix}": 1}
+                beliefs.append(Belief(about, power, usual_power(name, scale), POWER_SPREAD))
     steepness = math.log(constants.curvature) / 2
-    beliefs += [Belief(f"how much {name} matters", {f"steepness[{name}]": 1}, steepness, 0.4) for name in centre.index]
-    pairs = combinations(centre.index, 2)
+    beliefs += [Belief(f"how much {name} matters", {f"steepness[{name}]": 1}, steepness, 0.4) for name in names]
+    pairs = combinations(names, 2)
     return beliefs + [Belief(f"how {a} and {b} interact", {f"twist[{a}, {b}]": 1}, 0.0, 0.5) for a, b in pairs]
