@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import scaling_studies as studies
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from budgetdoe.scaling import constants, curves, laws, recipes, scores
 from budgetdoe.scaling.fitting import fit_table
@@ -26,6 +27,8 @@ from budgetdoe.scaling.options import Options
 
 STEPS = 3
 DIFFERENCE, LONGEST_STEP = 0.15, 0.4  # in e-folds of a constant
+COVERAGES = 87, 95  # in percent, for a 90% interval
+BLUR = 0.12  # in percent: the aim counts a value this near an interval's end as partly covered
 NARROW = {
     "slope": 0.3,
     "exponent": 0.5,
@@ -36,7 +39,8 @@ NARROW = {
 class Topic(NamedTuple):
     """`errors(constants, task)` gives rows of forecast, lower and upper, each less the actual value.
 
-    The aim is the error, plus `intervals` times the interval score, plus `restraint` times the squared e-folds moved.
+    The aim is the error, plus `intervals` times the interval score, plus `restraint` times the squared e-folds moved,
+    plus `calibration` times the squared points by which the coverage of each kind of task lies outside `COVERAGES`.
     """
 
     start: NamedTuple
@@ -45,7 +49,7 @@ class Topic(NamedTuple):
     intervals: float
     restraint: float
     miss: float = 30  # in the score, times the distance outside. A 90% interval's is 20, but new studies stray further
-    simulated_miss: float | None = None  # the same for simulated tasks, if it differs
+    calibration: float = 0
     prepare: Callable = lambda _, task: (task, np.nan)  # the task as a plan leaves it, and the plan's promise
     checks: Callable = tuple  # tasks that take no part in the learning
 
@@ -83,15 +87,15 @@ def score_errors(values, task):
 
 TOPICS = {
     "sweeps": Topic(
-        constants.SweepConstants(0.047, 0.02, 0.33, 0.7, 1.5, 0.003, 40, 0.002, 0.045, 0.5),
-        lambda folder: [*studies.sweep_tasks(folder), *studies.simulated_tasks(0, 160)],
+        constants.SweepConstants(0.046, 0.024, 0.32, 0.7, 2.0, 0.003, 40, 0.002, 0.055, 0.5),
+        lambda folder: [*studies.sweep_tasks(folder), *studies.simulated_tasks(0, 320, exact=False)],
         sweep_errors,
         intervals=0.35,
         restraint=0.2,
         miss=20,
-        simulated_miss=50,  # laws unlike the studies must be covered too
+        calibration=0.02,
         prepare=lambda values, task: studies.bought(task, laws.built_in(laws.DEFAULT, values)),
-        checks=lambda: studies.simulated_tasks(1, 480),
+        checks=lambda: studies.simulated_tasks(1, 640, exact=True),
     ),
     "curves": Topic(
         constants.CurveConstants(0.3, 0.2, 0.12, 0.03, 0.7, 0.02, 0.01, 0.1),
@@ -120,7 +124,8 @@ def learn(topic, tasks):
     weights = study.map(study.value_counts() ** -0.5).to_numpy()  # a study counts as the root of its tasks
     sizes = np.array([len(task.hidden) for task in tasks])
     owner = np.repeat(np.arange(len(tasks)), sizes)
-    miss = np.where(study == "simulated", topic.simulated_miss or topic.miss, topic.miss)[owner]
+    kind = pd.factorize(pd.Series([task.kind for task in tasks]))[0]
+    share_of_study = 1 / study.groupby([study, kind]).transform("size").to_numpy()
     scale = np.array([NARROW.get(name, 1.0) for name in topic.start._fields])
 
     def outputs(shift):
@@ -130,15 +135,24 @@ def learn(topic, tasks):
         return np.array([middle, *np.log(np.maximum([middle - lower, upper - middle], 0.01))])
 
     def step(shift, here, slopes, weights):
+        kinds = [kind == each for each in np.unique(kind[weights > 0])]
+
         def aim(trial):
             middle, below, above = here + slopes @ (trial - shift)
             ends = np.array([middle - np.exp(below), -middle - np.exp(above)])
-            score = np.exp(below) + np.exp(above) + miss * (ends + np.hypot(ends, 0.1)).sum(axis=0) / 2
+            score = np.exp(below) + np.exp(above) + topic.miss * (ends + np.hypot(ends, 0.1)).sum(axis=0) / 2
             each = (
                 np.sqrt(np.bincount(owner, middle**2) / sizes + 0.01)
                 + topic.intervals * np.bincount(owner, score) / sizes
             )
-            return np.average(each, weights=weights) + topic.restraint * ((trial / scale) ** 2).sum()
+            covered = 100 * np.bincount(owner, expit(-ends / BLUR).prod(axis=0)) / sizes
+            shares = share_of_study * (weights > 0)
+            coverages = np.array([np.average(covered[own], weights=shares[own]) for own in kinds])
+            return (
+                np.average(each, weights=weights)
+                + topic.restraint * ((trial / scale) ** 2).sum()
+                + topic.calibration * ((coverages - np.clip(coverages, *COVERAGES)) ** 2).sum()
+            )
 
         return minimize(aim, shift, bounds=np.c_[shift - LONGEST_STEP * scale, shift + LONGEST_STEP * scale]).x
 

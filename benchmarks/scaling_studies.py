@@ -14,6 +14,7 @@ NOT_SWEEPS = {"chinchilla_all245", "gemstones_checkpoints", "muennighoff_all", "
 RIVALS = [("gadre", "loss"), ("porian", "loss"), ("kempner", "c4_loss"), ("kempner", "code_loss")]
 CHANCE = dict.fromkeys(["hellaswag", "arc_easy", "arc_challenge", "openbookqa", "sciq"], 0.25)
 CHANCE |= {"piqa": 0.5, "winogrande": 0.5, "csqa": 0.2, "socialiqa": 1 / 3, "lambada_openai": 0.0}
+EXACT = "simulated, noise alone"
 # Simulated laws: the ranges of the mean exponent, of the coupling k and of the slope in compute.
 FAMILIES = {
     "additive": ((0.25, 0.38), (1, 1), (0.04, 0.058)),
@@ -59,7 +60,7 @@ def simulated_sweeps(seed, count):
         stray = 0 if exact else rng.lognormal(np.log([0.006, 0.02, 0.002]), 0.7) @ parts
         loss *= np.exp(stray + rng.lognormal(np.log(0.002), 0.6) * rng.normal(size=len(loss)))
         runs = pd.DataFrame({"params": params, "tokens": tokens, "flops": 6 * params * tokens, "loss": loss})
-        yield "simulated, noise alone" if exact else f"simulated, {family}", runs
+        yield EXACT if exact else f"simulated, {family}", runs
 
 
 def extrapolations(study, runs):
@@ -99,8 +100,11 @@ def sweep_tasks(folder):
         yield from purchases(study, runs)
 
 
-def simulated_tasks(seed, count):
+def simulated_tasks(seed, count, *, exact):
+    """Two plans for each sweep. Laws with noise alone are included if `exact`."""
     for kind, runs in simulated_sweeps(seed, count):
+        if kind == EXACT and not exact:
+            continue
         tasks = list(purchases("simulated", runs))
         yield from (task._replace(kind=kind) for task in (tasks[0], tasks[-1]))
 

@@ -26,8 +26,14 @@ LANGUAGES = {".py": "python", ".toml": "toml"}
 MEMBERS = {
     "Design": ["runs", "covariance", "posterior", "posteriors", "summary"],
     "DOptimal": [],
+    "Fit": [
+        *("predict", "optimal", "best", "contrast", "compute_for", "draws"),
+        *("parameters", "intervals", "runs", "set_aside", "law", "summary", "describe"),
+    ],
     "Law": ["fix"],
     "MinDistance": [],
+    "Outcomes": ["predict", "draws", "loss", "notes", "summary", "describe"],
+    "Plan": ["sheet", "cost", "error", "detectable_gap", "comparison", "notes", "summary"],
     "Posterior": ["mean", "covariance", "predict", "update", "sample", "covariance_root", "expected_error"],
     "Prior": [],
     "Problem": ["table", "parameters", "gradient"],
@@ -36,6 +42,7 @@ MEMBERS = {
     "Regressors": [],
     "Sets": [],
     "Sweep": ["problem", "score"],
+    "Transformer": [],
 }
 # What the package calls on a criterion, a response or a fit. The pages on extending it explain those that users write.
 HOOKS = {"aim", "bind", "bind_effects", "compile", "log_losses", "read_as", "regressors", "resolve", "single"}

@@ -13,12 +13,9 @@ import runpy
 import shlex
 import shutil
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
-
-import budgetdoe
 
 ROOT = Path(__file__).parents[1]
 GALLERY = sorted(path for path in (ROOT / "models").rglob("*") if path.suffix in {".py", ".toml"})
@@ -100,11 +97,3 @@ def test_page_examples_print_and_draw_what_the_page_shows(page, capsys):
             shutil.copy(name, ROOT / "docs/figures")
     if wrong:
         pytest.fail("\n".join(wrong), pytrace=False)
-
-
-@pytest.mark.parametrize("source", holding(SOURCES, "```python"), ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_docstring_examples_run(source):
-    examples = re.findall(r"```python\n(.*?) *```", source.read_text("utf-8"), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(compile(textwrap.dedent(example), str(source), "exec"), {"bd": budgetdoe})

@@ -8,7 +8,6 @@ empty folder that holds a copy of `models`. A method or a property needs no exam
 import dataclasses
 import doctest
 import inspect
-import os
 import re
 import shutil
 from pathlib import Path
@@ -19,9 +18,7 @@ from build_site import members, packages, public
 import budgetdoe
 
 ROOT = Path(__file__).parents[1]
-PENDING = ("bd.scaling.", "bd.plots.scaling.", "bd.reports.of_fit", "bd.reports.of_plan")
 ENTRIES = {f"{title}.{name}": entry for title, package in packages(budgetdoe, "bd") for name, entry in public(package)}
-ENTRIES = {name: entry for name, entry in ENTRIES.items() if os.environ.get("ALL") or not name.startswith(PENDING)}
 
 
 def section(text, title):

@@ -35,14 +35,14 @@ def test_with_serving_the_chosen_size_is_at_the_bottom_of_its_curve(sweep):
 @pytest.mark.parametrize(
     "cost", ["flops / 1e19 * (params / 1e9) ** 0.3", lambda runs: runs.params**1.3 * runs.tokens / 8.35e20]
 )
-def test_with_a_price_the_curve_holds_the_price_equal(sweep, truth, cost):
+def test_with_a_price_the_curve_holds_the_price_equal(sweep, cost):
     fitted = scaling.fit(sweep())
     optimal = fitted.optimal(1e3, cost=cost)
     panel = plots.scaling.fit(fitted, optimal=optimal).axes[1]
     (curve,) = (line for line in panel.lines if line.get_label() == "a cost of 1,000")
     sizes = np.asarray(curve.get_xdata())
     bought = {"params": sizes, "tokens": 1e22 / (6 * sizes * (sizes / 1e9) ** 0.3)}
-    assert np.asarray(curve.get_ydata()) == pytest.approx(truth(bought), rel=0.01)
+    assert np.asarray(curve.get_ydata()) == pytest.approx(fitted.predict(bought).loss.to_numpy(), rel=1e-4)
     assert sizes[np.argmin(curve.get_ydata())] == pytest.approx(optimal.params[0], rel=0.02)
 
 

@@ -38,6 +38,11 @@ def plan(planned: Plan, curve: pd.DataFrame | None = None) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> figure = bd.plots.scaling.plan(bd.scaling.plan(1e21, 1e23))
+        >>> figure.axes[0].get_xlabel(), figure.axes[0].get_ylabel()
+        ('parameters', 'tokens')
     """
     law = planned.sweep.fitted_law
     sized = "params" in planned.sheet and "tokens" in planned.sheet and law.columns[0] in draw.TITLES
@@ -73,6 +78,12 @@ def fit(
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> figure = bd.plots.scaling.fit(bd.scaling.fit(runs))
+        >>> figure.axes[1].get_title()
+        'isoFLOP curves'
     """
     asked = [table for table in (forecasts, optimal, best) if table is not None and len(table)]
     if isinstance(fitted, Outcomes):
@@ -110,6 +121,12 @@ def backtest(result: Backtest) -> Figure:
 
     Returns:
         A Matplotlib figure.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> result = bd.scaling.backtest(runs, reaches=[100])
+        >>> bd.plots.scaling.backtest(result).axes[0].get_ylabel()
+        'actual above forecast (%)'
     """
     figure, axes = panels(2 if len(result.plans) else 1, size=SIZE)
     rows, means = result.forecasts, result.by_reach

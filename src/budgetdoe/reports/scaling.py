@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -36,6 +37,10 @@ def of_plan(plan: Plan, curve: pd.DataFrame | None = None) -> Report:
 
     Returns:
         A `Report`, for `save`.
+
+    Examples:
+        >>> bd.reports.of_plan(bd.scaling.plan(1e21, 1e23)).title
+        'A plan of 16 training runs'
     """
     sweep = plan.sweep
     runs = counted(len(plan.sheet), "training run")
@@ -70,11 +75,11 @@ def of_fit(fitted: Fit | Outcomes, level: float = 0.9, **answers: pd.DataFrame) 
     Returns:
         A `Report`, for `save`.
 
-    Example:
-        ```python
-        fitted = bd.scaling.fit(bd.files.read_runs("models/scaling/simulated_sweep.csv"))
-        report = bd.reports.of_fit(fitted, forecasts=fitted.predict({"flops": 1e23}))
-        ```
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> fitted = bd.scaling.fit(runs)
+        >>> bd.reports.of_fit(fitted, forecasts=fitted.predict({"flops": 1e23})).title
+        'A scaling law fitted to 35 runs'
     """
     for name in answers.keys() - QUESTIONS.keys():
         raise unknown("kind of answer", name, QUESTIONS)
@@ -98,7 +103,7 @@ def _table(title: str, rows: pd.DataFrame, note: str = "") -> Table:
 
 
 def _headline(found: Mapping[str, pd.DataFrame], level: float) -> Iterator[str]:
-    """A lone forecast of the loss and a lone best size, in words."""
+    """A lone forecast of the loss, a lone best size and a lone amount of compute, in words."""
 
     def only(name: str, column: str) -> Any:
         rows = found.get(name, pd.DataFrame())
@@ -111,6 +116,9 @@ def _headline(found: Mapping[str, pd.DataFrame], level: float) -> Iterator[str]:
             f"The best use of the budget is {short(row.params)} parameters on {short(row.tokens)} tokens. "
             f"Any size from {short(row.params_from)} to {short(row.params_to)} should do nearly as well."
         )
+    if (row := only("compute", "flops")) is not None and row.flops < math.inf:
+        most = f"to {short(row.upper)}" if row.upper < math.inf else "or more"
+        yield f"A loss of {row.loss:.4g} should take {short(row.flops)} FLOPs, and probably {short(row.lower)} {most}."
 
 
 def _answers(found: Mapping[str, pd.DataFrame]) -> Iterator[str | Table]:

@@ -30,10 +30,19 @@ USUAL_RATIOS = (5, 700)  # tokens a parameter of runs that anyone would want for
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest:
-    """`forecasts` has a row for each hidden run and each reach, which is the largest run's compute over the cut-off.
+    """The result of `scaling.backtest`. Errors are absolute differences of log loss.
 
-    `plans` has a row for each replayed budget, with the mean error of our plan and fit, of the ladder with our fit, and
-    of the ladder with the published fit. Errors are absolute differences of log loss.
+    Attributes:
+        forecasts: A row for each hidden run and each reach, which is the largest run's compute over the cut-off.
+        plans: A row for each replayed budget, with the mean error of our plan and fit, of the ladder with our fit, and
+            of the ladder with the published fit.
+        level: The probability of the intervals.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> result = bd.scaling.backtest(runs, reaches=[100])
+        >>> list(result.by_reach.columns)
+        ['reach', 'runs', 'error', 'bias', 'half_width', 'coverage']
     """
 
     forecasts: pd.DataFrame
@@ -42,6 +51,7 @@ class Backtest:
 
     @property
     def by_reach(self) -> pd.DataFrame:
+        """For each reach, the mean error, bias, half-width and coverage of the forecasts."""
         return _scores(self.forecasts).groupby([self.forecasts["reach"], self.forecasts["runs"]]).mean().reset_index()
 
     def __str__(self) -> str:
@@ -80,6 +90,12 @@ def backtest(
 
     Returns:
         A `Backtest`.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> result = bd.scaling.backtest(runs, reaches=[100])
+        >>> result.by_reach[["reach", "coverage"]].to_dict("records")
+        [{'reach': 100.0, 'coverage': 1.0}]
     """
     reaches = np.unique(cases_of(reaches, "reaches"))
     if not len(reaches) or reaches[0] < 2.01:

@@ -37,6 +37,12 @@ def compare_laws(
 
     Returns:
         A `Comparison`.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> comparison = bd.scaling.compare_laws(runs, ["line", "chinchilla"])
+        >>> comparison.best
+        'chinchilla'
     """
     chosen = None if laws is None else {name: as_law(law) for name, law in named(laws).items()}
     table, _, usual = Options(next(iter((chosen or {}).values()), None)).read(runs, columns)

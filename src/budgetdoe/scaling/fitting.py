@@ -70,11 +70,12 @@ def fit(
     Returns:
         A `Fit`, or `Outcomes` if there is a `metric` or further `losses`.
 
-    Example:
-        ```python
-        fitted = bd.scaling.fit(bd.files.read_runs("models/scaling/simulated_sweep.csv"))
-        print(fitted.predict({"params": 7e9, "tokens": 2e12}))
-        ```
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> fitted = bd.scaling.fit(runs)
+        >>> print(fitted.predict({"params": 7e9, "tokens": 2e12})[["loss", "lower", "upper"]].round(1))
+           loss  lower  upper
+        0   2.1    2.1    2.2
     """
     of_columns: dict[str, Any] = {"x": x, "by": by, "tune": tune, "metric": metric, "chance": chance, "losses": losses}
     options = Options.of(

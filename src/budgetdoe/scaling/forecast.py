@@ -32,10 +32,24 @@ MAX_DRAWN_RUNS = 2000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """The result of `scaling.fit`.
+    """The result of `scaling.fit`: a fitted law that answers questions with intervals.
 
-    `log_evidence` is the log density of the finished runs' log losses (Bayesian fits), and `objective` the summed
-    Huber loss (Huber fits). `notes` say what the runs cannot, and `reading` which column was taken for what.
+    Attributes:
+        table: The runs that were given, each with its `status` and `weight`.
+        notes: What the runs cannot say.
+        log_evidence: The log density of the finished runs' log losses. A Huber fit has none.
+        objective: The summed Huber loss, which only a Huber fit has.
+        reading: Which column was taken for what.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> fitted = bd.scaling.fit(runs)
+        >>> fitted.law.name, list(fitted.parameters)
+        ('tilted', ['E', 'A', 'B', 'alpha', 'beta', 'k', 'gamma'])
+        >>> list(fitted.runs.columns), len(fitted.set_aside)
+        (['params', 'tokens', 'flops', 'loss', 'status', 'weight', 'fitted', 'residual'], 2)
+        >>> fitted.summary()["runs_used"], fitted.describe().splitlines()[1]
+        (33, 'runs: 33 used, 1 diverged, 1 unfinished')
     """
 
     posterior: Posterior
@@ -52,6 +66,7 @@ class Fit:
 
     @property
     def law(self) -> Law:
+        """The `Law` that was fitted."""
         return self.posterior.law
 
     @property
@@ -66,11 +81,24 @@ class Fit:
 
     @property
     def parameters(self) -> dict[str, float]:
+        """The estimate of each parameter, by name."""
         values = self.law.natural(self.posterior.estimate).tolist()
         return dict(zip(self.law.parameters, values, strict=True)) | dict(self.law.fixed)
 
     def intervals(self, level: float = 0.9) -> pd.DataFrame:
-        """Each parameter's estimate, lower and upper."""
+        """The law's parameters with their intervals.
+
+        Args:
+            level: The probability of each interval.
+
+        Returns:
+            A table with a row for each parameter: `estimate`, `lower` and `upper`.
+
+        Examples:
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> bd.scaling.fit(runs).intervals().loc["alpha"].round(1).to_dict()
+            {'estimate': 0.3, 'lower': 0.2, 'upper': 0.3}
+        """
         held = self.posterior.combinations(np.eye(len(self.law.parameters))).interval(level)
         held[1:] = held.min(axis=0), held.max(axis=0)  # the estimate is of one prior, and the interval of them all
         return pd.DataFrame(self.law.natural(held).T, list(self.law.parameters), ["estimate", "lower", "upper"])
@@ -98,6 +126,12 @@ class Fit:
 
         Returns:
             A new table.
+
+        Examples:
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> fitted = bd.scaling.fit(runs)
+            >>> fitted.predict({"flops": [1e22, 1e23]})["loss"].round(1).tolist()
+            [2.2, 2.1]
         """
         table = self.questions.complete(table)
         with np.errstate(over="ignore"):
@@ -105,9 +139,22 @@ class Fit:
         return table.assign(loss=loss, lower=lower, upper=upper)
 
     def draws(self, table: Any, count: int = 1000, *, noise: bool = False, seed: int = 0) -> Array:
-        """Joint posterior draws of the loss: a row for each draw, and a column for each row that `predict` would give.
+        """Joint draws of the loss at several runs, for questions that no other method answers.
 
-        With `noise`, each is the loss of one new run. Without, it is that of the smooth surface.
+        Args:
+            table: The runs, as for `predict`.
+            count: How many draws to make.
+            noise: Whether each draw is the loss of one new run. Otherwise it is that of the smooth surface.
+            seed: It fixes the draws.
+
+        Returns:
+            An array with a row for each draw, and a column for each row that `predict` would give.
+
+        Examples:
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> draws = bd.scaling.fit(runs).draws([(1e9, 2e10), (7e9, 2e12)])
+            >>> draws.shape, float((draws[:, 1] < draws[:, 0]).mean())
+            ((1000, 2), 1.0)
         """
         table, count = self.questions.complete(table), whole(count, "count", at_least=1)
         if len(table) > MAX_DRAWN_RUNS:
@@ -152,6 +199,12 @@ class Fit:
 
         Returns:
             A table with a row for each budget.
+
+        Examples:
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> best = bd.scaling.fit(runs).optimal(1e23, max_params=7e9)
+            >>> print(f"{best.params[0]:.2g} parameters on {best.tokens[0]:.2g} tokens")
+            7e+09 parameters on 2.4e+12 tokens
         """
         limits, budgets = (
             Limits(max_params, max_tokens, served_tokens, cost),
@@ -182,9 +235,24 @@ class Fit:
     def best(
         self, at: Any = None, level: float = 0.9, *, ranges: Ranges | None = None, within: float = WITHIN
     ) -> pd.DataFrame:
-        """The runs `at` with the best value of each tuned column, or other column of the law, that they leave out.
+        """Choose the values of the tuned columns, or of a law's other columns, for given runs.
 
-        `ranges`, `within` and the columns of the result are as for `optimal`.
+        Args:
+            at: The runs. Each column that they leave out is chosen.
+            level: The probability of the intervals.
+            ranges: The (low, high) within which to seek a column's best value.
+            within: The share of the best loss that counts as nearly as good.
+
+        Returns:
+            The runs with the chosen values, their ranges as in `optimal`, and the loss there.
+
+        Examples:
+            >>> import numpy as np, pandas as pd
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> runs = runs.merge(pd.DataFrame({"lr": [1e-3, 2e-3, 4e-3, 8e-3]}), how="cross")
+            >>> runs["loss"] *= 1 + 0.005 * np.log(runs.lr / 3e-3) ** 2
+            >>> bd.scaling.fit(runs, tune="lr").best((7e9, 1.4e11))["lr"].round(3).tolist()
+            [0.003]
         """
         asked, found = self.questions.table(pd.DataFrame(index=[0]) if at is None else at), []
         if "flops" in asked and "params" not in asked and self.law.has_sizes:
@@ -197,11 +265,28 @@ class Fit:
         return self._with_loss(asked, pd.DataFrame(found, asked.index), level)
 
     def contrast(self, at: Any, new: Any, old: Any, level: float = 0.9) -> pd.DataFrame:
-        """The runs `at`, with how recipe `new` compares with recipe `old` there.
+        """Compare two recipes at a larger scale.
 
-        `difference` is new's log loss less old's, with `lower` and `upper` for one run of each. `chance` is that new is
-        truly better. Old needs `multiplier` times the compute to match new. The two are equal at the compute
-        `crossover`, which is blank if none is expected. Rows that give only `flops` take each at its own best size.
+        Args:
+            at: The runs at which to compare them. Rows that give only `flops` take each recipe at its own best size,
+                and tuned columns that are left out are at each recipe's own best values.
+            new: One recipe.
+            old: The recipe that it is set against.
+            level: The probability of the intervals.
+
+        Returns:
+            The runs with more columns. `difference` is new's log loss less old's, with `lower` and `upper` for one run
+            of each. `chance` is that new is truly better. Old needs `multiplier` times the compute to match new. The
+            two are equal at the compute `crossover`, which is blank if none is expected.
+
+        Examples:
+            >>> import pandas as pd
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> old = runs.assign(recipe="A")
+            >>> new = old.assign(recipe="B", loss=0.98 * old.loss)
+            >>> found = bd.scaling.fit(pd.concat([old, new]), by="recipe").contrast((7e9, 1.4e11), "B", "A")
+            >>> found[["difference", "chance"]].round(2).to_dict("records")
+            [{'difference': -0.02, 'chance': 1.0}]
         """
         if (recipes := self.law.recipes) is None:
             raise InputError("a contrast needs recipes. Fit with by (--by), naming the column that holds them.")
@@ -223,9 +308,20 @@ class Fit:
         return asked.assign(difference=difference, lower=lower, upper=upper, **pd.DataFrame(found).to_dict("list"))
 
     def compute_for(self, loss: ArrayLike, level: float = 0.9) -> pd.DataFrame:
-        """The `flops` at the best size, or the amount `x`, that reach each loss, with `lower` and `upper`.
+        """Find the compute, at the best size, that reaches a loss. For a fit against one amount, find that amount.
 
-        Infinite means out of reach.
+        Args:
+            loss: One loss, or several.
+            level: The probability of the intervals.
+
+        Returns:
+            A table with `flops` or the amount, and `lower` and `upper`. Infinite means out of reach.
+
+        Examples:
+            >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+            >>> needed = bd.scaling.fit(runs).compute_for(2.5)
+            >>> print(f"{needed.flops[0]:.0e}")
+            3e+20
         """
         if (amount := self.law.amount) is None:
             raise InputError(
@@ -242,7 +338,14 @@ class Fit:
         return asked.assign(**{amount: needed}, lower=lower, upper=upper)
 
     def summary(self, level: float = 0.9) -> dict[str, Any]:
-        """The fit as plain data. Each run that was set aside has its `row`, counted from 0."""
+        """The fit as plain data.
+
+        Args:
+            level: The probability of the parameters' intervals.
+
+        Returns:
+            A dictionary that JSON can hold. Each run that was set aside has its `row`, counted from 0.
+        """
         aside = self.table.reset_index(drop=True)[(self.table["status"] != "used").to_numpy()]
         return {
             "law": self.law.name,
@@ -264,7 +367,15 @@ class Fit:
         return ", ".join(f"{count} {status}" for status, count in self.table["status"].value_counts().items())
 
     def describe(self, level: float = 0.9, answers: tuple[str, ...] = ()) -> str:
-        """The fit as text. Any `answers` to questions come before the parameters."""
+        """The fit as text.
+
+        Args:
+            level: The probability of the parameters' intervals.
+            answers: Paragraphs to put before the parameters.
+
+        Returns:
+            What printing the fit shows.
+        """
         parts = [
             f"loss = {self.law.formula}   ({self.law.name} law, {self.method} fit)\nruns: {self.tally}",
             *answers,

@@ -67,12 +67,19 @@ class Tuned(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """A scaling law over `columns` of a table of runs.
+    """A scaling law. `LAWS` holds the built-in ones, and `expression_law` makes your own.
 
-    `function` takes parameters of shape (..., count) and the columns, and gives log loss of shape (..., runs) and its
-    gradient of shape (..., runs, count). `scales` are the parameters proportional to the loss's unit.
-    The evidence for each of the `families` is raised to the power `tempering`. Families differ mostly beyond the runs,
-    so a slightly closer fit among them must not rule out the rest.
+    Attributes:
+        name: Its key in `LAWS`, or "custom".
+        formula: The loss, as text.
+        parameters: The names of its parameters.
+        columns: The columns of a table of runs that it uses.
+        fixed: The parameters that are held, with their values.
+
+    Examples:
+        >>> law = bd.scaling.LAWS["chinchilla"].fix(E=1.8)
+        >>> law.formula, law.fixed
+        ('E + A/N^alpha + B/D^beta', {'E': 1.8})
     """
 
     name: str
@@ -124,7 +131,7 @@ class Law:
 
     def runs(self, table: pd.DataFrame, *others: str) -> pd.DataFrame:
         """The columns of a table that say which runs these are, and any `others`."""
-        return table.filter(list(dict.fromkeys([*tables.NAMES, *tables.SETTINGS, *self.inputs, *others])))
+        return table.filter(list(dict.fromkeys([*tables.names(table), *tables.SETTINGS, *self.inputs, *others])))
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -132,7 +139,14 @@ class Law:
         return (*self.columns, *self.tuned, *([self.recipes.column] if self.recipes else []))
 
     def fix(self, **values: float) -> Law:
-        """The same law with these parameters held at these values."""
+        """Hold some parameters at given values.
+
+        Args:
+            **values: The value of each, by name.
+
+        Returns:
+            A new `Law`.
+        """
         for name, value in values.items():
             if name not in self.parameters:
                 raise unknown("parameter", name, self.parameters)
@@ -278,10 +292,10 @@ def expression_law(formula: str, guess: Mapping[str, float]) -> Law:
     Returns:
         A `Law`, for `plan` and `fit`.
 
-    Example:
-        ```python
-        law = bd.scaling.expression_law("E + A / C^a", {"E": 2, "A": 500, "a": 0.15})
-        ```
+    Examples:
+        >>> law = bd.scaling.expression_law("E + A / C^a", {"E": 2, "A": 500, "a": 0.15})
+        >>> law.parameters, law.columns
+        (('E', 'A', 'a'), ('flops',))
     """
     expression = Expression(formula)
     guess = {name: number(value, f"the guess for {name}") for name, value in guess.items()}

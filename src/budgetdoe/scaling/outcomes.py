@@ -33,9 +33,25 @@ def recipe_codes(law: Law, table: pd.DataFrame) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Outcomes:
-    """The result of `scaling.fit` with `metric` or `losses`. `fits` has a `Fit` for each loss, by its column.
+    """The result of `scaling.fit` with `metric` or `losses`.
 
-    The `scores` follow the first of those. Without one they follow the `stand_in` law, at its usual parameters.
+    Attributes:
+        table: The runs that were given.
+        fits: A `Fit` for each loss, by its column.
+        scores: The S-curve of each metric. They follow the first loss, or without one the loss of a usual law.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> runs["quiz"] = 0.25 + 0.6 / (1 + (runs.loss / 2.6) ** 8)
+        >>> fitted = bd.scaling.fit(runs, metric="quiz", chance=0.25)
+        >>> fitted.predict((7e9, 2e12))[["loss", "quiz"]].round(1).to_dict("records")
+        [{'loss': 2.1, 'quiz': 0.8}]
+        >>> fitted.draws((7e9, 2e12))["quiz"].shape
+        (1000, 1)
+        >>> fitted.summary()["metrics"], len(fitted.notes)
+        ({'quiz': {'chance': 0.25, 'at_chance': False}}, 1)
+        >>> fitted.loss.law.name, fitted.describe().splitlines()[1]
+        ('tilted', 'quiz: an S-curve in loss, from 0.25')
     """
 
     table: pd.DataFrame
@@ -58,14 +74,21 @@ class Outcomes:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What the runs cannot say."""
         of_scores = (note for score in self.scores.values() for note in score.notes)
         of_losses = (f"{name}: {note}" for name, fitted in self.fits.items() for note in fitted.notes)
         return (*(self.reading.warnings if self.reading else ()), *of_scores, *of_losses)
 
     def predict(self, table: Any, level: float = 0.9) -> pd.DataFrame:
-        """The table with a forecast of each outcome under its name, and its interval as NAME_lower and NAME_upper.
+        """Forecast every outcome.
 
-        If one metric was asked for, its interval is `lower` and `upper`.
+        Args:
+            table: The runs, as for `Fit.predict`.
+            level: The probability of the intervals.
+
+        Returns:
+            The table with each outcome under its name, and its interval as NAME_lower and NAME_upper. If one metric was
+            asked for, its interval is `lower` and `upper`.
         """
         table = self._runs(table)
         found = {
@@ -103,7 +126,14 @@ class Outcomes:
         return drawn | {name: score.draws(log_loss, recipe, next(seeds)) for name, score in self.scores.items()}
 
     def summary(self, level: float = 0.9) -> dict[str, Any]:
-        """As plain data: the summary of each loss, and each score's chance."""
+        """The fit as plain data.
+
+        Args:
+            level: The probability of the parameters' intervals.
+
+        Returns:
+            A dictionary with the summary of each loss, and each score's chance.
+        """
         losses = {name: fitted.summary(level) for name, fitted in self.fits.items()}
         metrics = {
             name: {"chance": score.chance, "at_chance": bool(score.notes)} for name, score in self.scores.items()
@@ -111,7 +141,15 @@ class Outcomes:
         return {"level": level, "losses": losses, "metrics": metrics, "notes": list(self.notes)}
 
     def describe(self, level: float = 0.9, answers: tuple[str, ...] = ()) -> str:
-        """As text, with any `answers` to questions before the notes."""
+        """The fit as text.
+
+        Args:
+            level: The probability of any intervals.
+            answers: Paragraphs to put before the notes.
+
+        Returns:
+            What printing the fit shows.
+        """
         through = next(iter(self.fits), "the loss of a usual law")
         lines = [f"{name}: {fitted.law.name} law, {fitted.tally}" for name, fitted in self.fits.items()]
         lines += [f"{name}: an S-curve in {through}, from {score.chance:g}" for name, score in self.scores.items()]

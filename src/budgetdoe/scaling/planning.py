@@ -33,7 +33,22 @@ FARTHEST = 1e15  # times the first budget, beyond which none is tried
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Design):
-    """The `Design` for a `Sweep`. `counts` has one entry for each row of the candidates."""
+    """The training runs that `plan` chose. It is a `Design`, whose `counts` has an entry for each candidate.
+
+    Attributes:
+        sweep: The request that it answers.
+
+    Examples:
+        >>> plan = bd.scaling.plan(1e21, (7e9, 1.4e11), recipes=["A", "B"])
+        >>> list(plan.sheet.columns), plan.cost <= 1e21
+        (['params', 'tokens', 'flops', 'recipe', 'loss'], True)
+        >>> round(plan.error, 2), round(plan.detectable_gap, 2)
+        (0.01, 0.02)
+        >>> plan.comparison["error"].idxmin(), plan.notes
+        ('this plan', ())
+        >>> plan.summary()["target"]
+        'gap between the recipes in the loss of 7B parameters on 140B tokens'
+    """
 
     sweep: Sweep = field(kw_only=True)
 
@@ -47,7 +62,7 @@ class Plan(Design):
     def sheet(self) -> pd.DataFrame:
         """One row for each run to launch, with a blank `loss`. Filled in, it is the input of `fit`."""
         runs = self.problem.table.iloc[np.repeat(np.arange(len(self.counts)), self.counts)]
-        order = [name for name in self.sweep.fitted_law.runs(runs) if name not in tables.NAMES]
+        order = [name for name in self.sweep.fitted_law.runs(runs) if name not in tables.names(runs)]
         runs = runs.sort_values(order, kind="stable").reset_index(drop=True)
         if self.sweep.cooldown is not None and "tokens" in runs:
             runs["branch_at"] = (runs["tokens"] * (1 - self.sweep.cooldown)).round()
@@ -57,6 +72,7 @@ class Plan(Design):
 
     @property
     def cost(self) -> float:
+        """What the runs cost in all, in the budget's unit."""
         return self.sweep.pricing.total(self.sheet)
 
     @cached_property
@@ -93,6 +109,7 @@ class Plan(Design):
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """Anything to know before launching the runs."""
         notes, made, done = [], self.sweep.start.made, self.sweep.done
         if made is not None:
             counted, running = 0 if done is None else len(done), int(tables.running(made).sum())
@@ -132,6 +149,11 @@ class Plan(Design):
             return np.inf
 
     def summary(self) -> dict[str, Any]:
+        """The plan as plain data.
+
+        Returns:
+            A dictionary that JSON can hold.
+        """
         return super().summary() | {
             "target": self.sweep.aim.meaning,
             "budget": self.sweep.budget,
@@ -190,10 +212,10 @@ def plan(
     Returns:
         A `Plan`, whose `sheet` lists the runs to launch and whose `error` is the error to expect.
 
-    Example:
-        ```python
-        print(bd.scaling.plan(budget=1e21, target=(7e9, 2e12)).sheet)
-        ```
+    Examples:
+        >>> plan = bd.scaling.plan(budget=1e21, target=(7e9, 2e12))
+        >>> len(plan.sheet), round(plan.error, 2)
+        (16, 0.02)
     """
     known = [each.name for each in fields(Sweep)]
     for name in options.keys() - known:
@@ -219,6 +241,11 @@ def budget_curve(
 
     Returns:
         A table of the error to expect at each budget, which never rises. It is blank where no plan is useful.
+
+    Examples:
+        >>> curve = bd.scaling.budget_curve(bd.scaling.Sweep(1e21, 1e23), [1e19, 1e22])
+        >>> curve["error"].round(2).tolist()
+        [0.06, 0.01]
     """
     budgets = sweep.budget * 10 ** np.linspace(-1.5, 1.5, 7) if budgets is None else budgets
     rows = {}
@@ -268,6 +295,10 @@ def plan_for_error(sweep: Sweep, error: float, *, seed: int = 0) -> Plan:
 
     Returns:
         A `Plan`.
+
+    Examples:
+        >>> bd.scaling.plan_for_error(bd.scaling.Sweep(1e21, 1e23), 0.02).error <= 0.02
+        True
     """
     search = _ErrorSearch(sweep, number(error, "the error", above=0), seed)
     search.narrow(sweep.budget, 9 * sweep.budget, FARTHEST * sweep.budget)
@@ -285,6 +316,11 @@ def plan_for_gap(sweep: Sweep, gap: float, *, seed: int = 0) -> Plan:
 
     Returns:
         A `Plan`.
+
+    Examples:
+        >>> sweep = bd.scaling.Sweep(1e20, (7e9, 1.4e11), recipes=["A", "B"], sizes=[1e8, 3e8, 1e9])
+        >>> bd.scaling.plan_for_gap(sweep, 0.04).detectable_gap <= 0.04
+        True
     """
     if sweep.start.options.by is None:
         raise InputError(

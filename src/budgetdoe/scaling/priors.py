@@ -15,7 +15,7 @@ from budgetdoe.scaling.constants import SweepConstants
 # Beliefs are stated for a run in the middle of published sweeps: 1e9 parameters on 2e10 tokens.
 LOG_SIZE, LOG_DATA, LOG_COMPUTE = math.log(1e9), math.log(2e10), math.log(1.2e20)
 USUAL_LOSS = 2.8  # in nats, which matters only to the law for perplexities
-TILT_SPREAD = 0.25  # the standard deviation of the tilt, as a share of it
+TILT_SPREAD = 0.15  # the standard deviation of the tilt, as a share of it
 
 
 class Belief(NamedTuple):

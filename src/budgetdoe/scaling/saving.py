@@ -35,6 +35,11 @@ def to_dict(fitted: Fit | Outcomes) -> dict[str, Any]:
 
     Returns:
         A dictionary, for `from_dict`.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> sorted(bd.scaling.to_dict(bd.scaling.fit(runs)))
+        ['law', 'model_version', 'options', 'parameters', 'reading', 'runs']
     """
     options = {each.name: getattr(fitted.options, each.name) for each in fields(Options)}
     law = options.pop("law")
@@ -57,6 +62,12 @@ def from_dict(data: Mapping[str, Any]) -> Any:
 
     Returns:
         A `Fit`, or `Outcomes`.
+
+    Examples:
+        >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
+        >>> fitted = bd.scaling.fit(runs)
+        >>> bd.scaling.from_dict(bd.scaling.to_dict(fitted)).parameters == fitted.parameters
+        True
     """
     version = data.get("model_version") if isinstance(data, Mapping) else None
     if version not in range(1, MODEL_VERSION + 1):

@@ -17,11 +17,21 @@ BATCH_FACTOR = 3.5  # tokens in a batch, over the square root of the tokens trai
 
 @dataclass(frozen=True)
 class Transformer:
-    """A decoder with rotary positions, no biases, and two norms in each layer and one at the end.
+    """The kind of decoder whose real shapes a plan lists: rotary positions, no biases, two norms a layer and one more.
 
-    Its feed-forward layers are `mlp_ratio` times as wide as the model, to the nearest `head_size`. They have three
-    matrices if `gated`, and else two. Input and output share one embedding if `tied`. `context` is the tokens in a
-    sequence. `params` includes the embeddings if `count_embeddings`.
+    Args:
+        vocabulary: The number of tokens that it knows.
+        context: The tokens in a sequence.
+        head_size: The width of an attention head.
+        mlp_ratio: How many times as wide as the model a feed-forward layer is, to the nearest `head_size`.
+        gated: Whether a feed-forward layer has three matrices rather than two.
+        tied: Whether input and output share one embedding.
+        count_embeddings: Whether `params` includes the embeddings.
+
+    Examples:
+        >>> plan = bd.scaling.plan(1e21, 1e23, shapes=bd.scaling.Transformer(vocabulary=32000, gated=True))
+        >>> list(plan.sheet.columns)
+        ['params', 'tokens', 'flops', 'width', 'depth', 'heads', 'mlp_width', 'batch', 'steps', 'loss']
     """
 
     vocabulary: int = 50304

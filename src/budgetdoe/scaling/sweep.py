@@ -71,6 +71,14 @@ class Sweep:
         params_range: Limits on the size.
         ratio_range: Limits on the tokens a parameter. The default grid has 5 to 160, or up to the target's, and at
             least 10 for its dearest runs.
+
+    Examples:
+        >>> sweep = bd.scaling.Sweep(1e21, (7e9, 2e12))
+        >>> isinstance(sweep.problem, bd.Problem)
+        True
+        >>> mine = {"params": [1e8, 2e8, 4e8, 8e8], "tokens": [2e9, 4e9, 8e9, 1.6e10]}
+        >>> print("{runs} runs for {cost:.3g} FLOPs, with an error of {error:.0%}".format(**sweep.score(mine)))
+        4 runs for 1.02e+20 FLOPs, with an error of 4%
     """
 
     budget: float
@@ -128,7 +136,14 @@ class Sweep:
         )
 
     def score(self, runs: Any) -> dict[str, float]:
-        """The number of `runs`, their `cost` and the `error` to expect, for anyone's plan. `count` repeats a row."""
+        """Score anyone's plan as `plan` scores its own.
+
+        Args:
+            runs: A table of runs. A `count` column repeats a row.
+
+        Returns:
+            A dictionary with the number of `runs`, their `cost` and the `error` to expect.
+        """
         table = tables.as_table(runs, "runs", self.start.compute)
         if "count" in table:
             counts = [whole(count, "a run's count") for count in tables.numbers(table, "count")]

@@ -12,15 +12,17 @@ import pandas as pd
 
 from budgetdoe.columns import values as cells
 from budgetdoe.columns.checks import FLOPS_PER_PARAMETER_AND_TOKEN
+from budgetdoe.columns.checks import USUAL_RATIO as USUAL_RATIO  # assumed where only compute is known
+from budgetdoe.columns.names import spelling
+from budgetdoe.columns.roles import SIZES
 from budgetdoe.columns.runs import as_frame
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, finite, positive
 
-SETTINGS = ("params", "tokens", "flops")
+SETTINGS = SIZES
 SYMBOLS = {"N": "params", "D": "tokens", "C": "flops", "U": "unique_tokens"}
 TRUNK = "trunk"
 NAMES = ("name", "run")  # columns that tell people which run is which
-USUAL_RATIO = 20  # tokens a parameter, assumed where only compute is known
 LEAST_FLOPS = 1e10  # no sweep of language models stays below this, so such a `flops` column is just an amount
 LARGEST_MODEL = 1e14  # of two numbers, the first is read as a model's size if it is below this, else as compute
 MAX_ROWS = 200_000
@@ -66,6 +68,12 @@ class Compute:
 
 
 USUAL_COMPUTE = Compute()
+
+
+def names(table: pd.DataFrame) -> list[str]:
+    """The columns that tell people which run is which, as the table spells them."""
+    header = [str(column) for column in table.columns]
+    return [found for name in NAMES if (found := spelling(header, name))]
 
 
 def as_table(rows: Any, name: str, compute: Compute = USUAL_COMPUTE) -> pd.DataFrame:

@@ -34,7 +34,15 @@ class Aim(NamedTuple):
 
 @dataclass(frozen=True)
 class OptimalSize:
-    """The model size that gives the lowest loss for this much compute."""
+    """A target for `plan`: the model size that gives the lowest loss.
+
+    Args:
+        flops: The compute for which the best size is wanted.
+
+    Examples:
+        >>> bd.scaling.plan(1e21, bd.scaling.OptimalSize(1e23)).summary()["target"]
+        'best size at 1e+23 FLOPs'
+    """
 
     flops: float
 
@@ -53,7 +61,15 @@ class OptimalSize:
 
 @dataclass(frozen=True)
 class Exponent:
-    """A parameter of the law by name; or "allocation", the a = beta / (alpha + beta) in best size ∝ compute^a."""
+    """A target for `plan`: one parameter of the law.
+
+    Args:
+        name: That of the parameter; or "allocation", the a = beta / (alpha + beta) in best size ∝ compute^a.
+
+    Examples:
+        >>> bd.scaling.plan(1e21, bd.scaling.Exponent("alpha")).summary()["target"]
+        'exponent alpha'
+    """
 
     name: str = "allocation"
 
@@ -80,6 +96,11 @@ def region(params: tuple[float, float], tokens: tuple[float, float]) -> pd.DataF
 
     Returns:
         A table of runs, to give to `plan` as its target.
+
+    Examples:
+        >>> target = bd.scaling.region(params=(7e9, 7e10), tokens=(1e12, 1e13))
+        >>> bd.scaling.plan(1e21, target).summary()["target"]
+        'loss over 16 target runs'
     """
     sides = (np.geomspace(*tables.limits(side, name), 4) for name, side in (("params", params), ("tokens", tokens)))
     size, data = np.meshgrid(*sides)
