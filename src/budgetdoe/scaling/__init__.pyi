@@ -1,5 +1,8 @@
 from .backtesting import Backtest as Backtest
 from .backtesting import backtest as backtest
+from .budgets import budget_curve as budget_curve
+from .budgets import plan_for_error as plan_for_error
+from .budgets import plan_for_gap as plan_for_gap
 from .compare import compare_laws as compare_laws
 from .fitting import fit as fit
 from .forecast import Fit as Fit
@@ -8,10 +11,7 @@ from .laws import Law as Law
 from .laws import expression_law as expression_law
 from .outcomes import Outcomes as Outcomes
 from .planning import Plan as Plan
-from .planning import budget_curve as budget_curve
 from .planning import plan as plan
-from .planning import plan_for_error as plan_for_error
-from .planning import plan_for_gap as plan_for_gap
 from .saving import from_dict as from_dict
 from .saving import to_dict as to_dict
 from .shapes import Transformer as Transformer
