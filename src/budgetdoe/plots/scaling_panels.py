@@ -35,9 +35,14 @@ def axes_for(panel: Axes, table: pd.DataFrame, *names: str) -> None:
         if (table[name].dropna() > 0).all():
             panel.set(**{f"{letter}scale": "log"})
             low, high = axis.get_view_interval()
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 30 * low else (1,), numticks=6))
+            axis.set_major_locator(LogLocator(subs=_steps(high / low), numticks=6))
             axis.set_minor_formatter(NullFormatter())
             axis.set_major_formatter(lambda value, _: short(value))
+
+
+def _steps(span: float) -> tuple[int, ...]:
+    """The multiples of each power of ten to label on an axis that spans this factor."""
+    return (1, 2, 5) if span < 30 else (1, 3) if span < 300 else (1,)
 
 
 def legend(panel: Axes) -> None:
@@ -147,7 +152,10 @@ def gaps(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> N
 def outcome(panel: Axes, fitted: Outcomes, name: str, curve: pd.DataFrame, forecasts: pd.DataFrame | None) -> None:
     """One score or loss against scale, from rows that `predict` gave."""
     x, own = across(fitted.law), [] if list(fitted.scores) == [name] else ["lower", "upper"]
-    panel.scatter(fitted.table[x], tables.numbers(fitted.table, name), s=14, color="0.4", label="runs", zorder=3)
+    runs = fitted.table
+    if (of_loss := fitted.fits.get(name, fitted.loss)) is not None:  # a diverged run would flatten the rest
+        runs = runs[(of_loss.table["status"] != "diverged").to_numpy()]
+    panel.scatter(runs[x], tables.numbers(runs, name), s=14, color="0.4", label="runs", zorder=3)
     bands(panel, fitted.law, curve.drop(columns=own, errors="ignore"), "fit", name)
     if forecasts is not None:
         answers(panel, x, forecasts.drop(columns=own, errors="ignore"), name)
