@@ -25,9 +25,8 @@ from budgetdoe.scaling import constants, curves, laws, recipes, scores
 from budgetdoe.scaling.fitting import fit_table
 from budgetdoe.scaling.options import Options
 
-STEPS = 3
 DIFFERENCE, LONGEST_STEP = 0.15, 0.4  # in e-folds of a constant
-COVERAGES = 87, 95  # in percent, for a 90% interval
+COVERAGES = 90, 96  # in percent, for a 90% interval
 BLUR = 0.12  # in percent: the aim counts a value this near an interval's end as partly covered
 NARROW = {
     "slope": 0.3,
@@ -50,6 +49,7 @@ class Topic(NamedTuple):
     restraint: float
     miss: float = 30  # in the score, times the distance outside. A 90% interval's is 20, but new studies stray further
     calibration: float = 0
+    steps: int = 3
     prepare: Callable = lambda _, task: (task, np.nan)  # the task as a plan leaves it, and the plan's promise
     checks: Callable = tuple  # tasks that take no part in the learning
 
@@ -87,13 +87,14 @@ def score_errors(values, task):
 
 TOPICS = {
     "sweeps": Topic(
-        constants.SweepConstants(0.046, 0.024, 0.32, 0.7, 2.0, 0.003, 40, 0.002, 0.055, 0.5),
+        constants.SweepConstants(0.048, 0.025, 0.33, 0.8, 2.0, 0.003, 45, 0.002, 0.06, 0.4),
         lambda folder: [*studies.sweep_tasks(folder), *studies.simulated_tasks(0, 320, exact=False)],
         sweep_errors,
         intervals=0.35,
-        restraint=0.2,
+        restraint=1,
         miss=20,
         calibration=0.02,
+        steps=1,
         prepare=lambda values, task: studies.bought(task, laws.built_in(laws.DEFAULT, values)),
         checks=lambda: studies.simulated_tasks(1, 640, exact=True),
     ),
@@ -157,7 +158,7 @@ def learn(topic, tasks):
         return minimize(aim, shift, bounds=np.c_[shift - LONGEST_STEP * scale, shift + LONGEST_STEP * scale]).x
 
     shift = np.zeros(len(scale))
-    for _ in range(STEPS):
+    for _ in range(topic.steps):
         here = outputs(shift)
         slopes = np.stack([outputs(shift + move) - here for move in np.diag(DIFFERENCE * scale)], axis=-1)
         last = shift, here, slopes / (DIFFERENCE * scale)

@@ -11,16 +11,16 @@ from typing import NamedTuple
 class SweepConstants(NamedTuple):
     """Of language-model sweeps, at 1e9 parameters and 2e10 tokens."""
 
-    slope: float = 0.047  # the fall in log loss for each e-fold of compute
-    tilt: float = 0.023  # the part of that slope which never flattens
-    exponent: float = 0.31  # the mean of alpha and beta
-    balance: float = 0.88  # the size term over the data term is this to the power of the exponent
-    coupling: float = 1.2  # k over the exponent
-    misfit: float = 0.0028
-    small: float = 36.0  # the misfit of the smallest runs, in misfits
-    noise: float = 0.0023
-    drift: float = 0.043
-    tempering: float = 0.5  # the power to which the evidence for each family of priors is raised
+    slope: float = 0.049  # the fall in log loss for each e-fold of compute
+    tilt: float = 0.025  # the part of that slope which never flattens
+    exponent: float = 0.33  # the mean of alpha and beta
+    balance: float = 0.81  # the size term over the data term is this to the power of the exponent
+    coupling: float = 1.8  # k over the exponent
+    misfit: float = 0.0029
+    small: float = 45.0  # the misfit of the smallest runs, in misfits
+    noise: float = 0.0018
+    drift: float = 0.057
+    tempering: float = 0.41  # the power to which the evidence for each family of priors is raised
 
 
 class CurveConstants(NamedTuple):

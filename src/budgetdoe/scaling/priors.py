@@ -15,7 +15,7 @@ from budgetdoe.scaling.constants import SweepConstants
 # Beliefs are stated for a run in the middle of published sweeps: 1e9 parameters on 2e10 tokens.
 LOG_SIZE, LOG_DATA, LOG_COMPUTE = math.log(1e9), math.log(2e10), math.log(1.2e20)
 USUAL_LOSS = 2.8  # in nats, which matters only to the law for perplexities
-TILT_SPREAD = 0.15  # the standard deviation of the tilt, as a share of it
+TILT_SPREAD = 0.1  # the standard deviation of the tilt, as a share of it
 
 
 class Belief(NamedTuple):
@@ -64,14 +64,14 @@ def families(believe: Callable[[Trend], list[Belief]], constants: SweepConstants
     usual = Trend(constants.slope, constants.exponent, math.log(constants.balance), constants.coupling, constants.tilt)
     additive = Trend(0.05, 0.32, -0.3, 1 / 0.32, coupling_spread=0.05)  # as Hoffmann et al. found
     low_floor = Trend(0.05, 0.14, -0.3, 2.4, slope_spread=0.2)  # near what Kaplan et al. found
-    steep = Trend(0.048, 0.38, -0.3, 1.6, slope_spread=0.25)
+    steep = Trend(0.046, 0.42, -0.3, 1.6, slope_spread=0.25)
     between = Trend(0.047, 0.245, -0.65, 1.95, slope_spread=0.1)
     return (
         Family(0.7, believe(usual)),
         Family(0.1, believe(usual), width=2.5),
-        Family(0.1, believe(additive), misfit=0.2),
+        Family(0.08, believe(additive), misfit=0.2),
         Family(0.05, believe(low_floor), misfit=0.5),
-        Family(0.06, believe(steep), misfit=2.5),
+        Family(0.08, believe(steep), misfit=2.5),
         Family(0.04, believe(between), width=5.0, misfit=0.4),
     )
 
