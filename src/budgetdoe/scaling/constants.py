@@ -42,9 +42,9 @@ class RecipeConstants(NamedTuple):
     least_gap: float = 0.014
     slope: float = 4.6  # the change in the gap, and in that change, for each unit that log loss falls
     lean: float = 0.22  # the change in the gap for each e-fold of tokens a parameter
-    misfit: float = 8.5  # the recipe's own misfit, in shared misfits
-    drift: float = 0.48
-    drift_power: float = 0.5  # that drift grows with the misfit that the runs show, to this power
+    misfit: float = 8.9  # the recipe's own misfit, in shared misfits
+    drift: float = 0.58
+    drift_power: float = 0.45  # that drift grows with the misfit that the runs show, to this power
 
 
 class TuningConstants(NamedTuple):
@@ -58,10 +58,10 @@ class TuningConstants(NamedTuple):
 class ScoreConstants(NamedTuple):
     """Of a benchmark score against log loss. Sizes are shares of the range above chance."""
 
-    steepness: float = 7.7  # the logits gained for each unit that log loss falls
-    steepness_spread: float = 0.35  # in e-folds
+    steepness: float = 8.0  # the logits gained for each unit that log loss falls
+    steepness_spread: float = 0.33  # in e-folds
     headroom: float = 0.3  # the part of the range that is never reached, over the part that is
     floor_spread: float = 0.038  # of the lowest score about chance
-    misfit: float = 0.0098
+    misfit: float = 0.0095
     noise: float = 0.01
-    drift: float = 0.096
+    drift: float = 0.088
