@@ -18,7 +18,7 @@ from budgetdoe.scaling.tables import TRUNK, USUAL_COMPUTE, Columns
 
 DRIFT_LENGTH = 12.0  # e-folds. Over a far shorter reach, the drift is a slope that wanders: it grows as reach^1.5
 RATIO_STRETCH = 1.7  # the misfit changes this much faster with tokens a parameter than with compute
-DRIFT_ACROSS = 0.45  # the drift changes far more slowly with tokens a parameter than the misfit does
+DRIFT_ACROSS = 0.3  # the drift changes far more slowly with tokens a parameter than the misfit does
 RIPPLE_LENGTH = 0.5  # e-folds
 GROUP_EFFECT = 0.5  # of an architecture or a trunk, in misfits
 # Small models, short runs and runs with few tokens for their size have not yet settled on the law.

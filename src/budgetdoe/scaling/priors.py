@@ -69,8 +69,8 @@ def families(believe: Callable[[Trend], list[Belief]], constants: SweepConstants
     return (
         Family(0.7, believe(usual)),
         Family(0.1, believe(usual), width=2.5),
-        Family(0.08, believe(additive), misfit=0.2),
-        Family(0.05, believe(low_floor), misfit=0.5),
+        Family(0.15, believe(additive), misfit=0.04),
+        Family(0.06, believe(low_floor), misfit=0.5),
         Family(0.08, believe(steep), misfit=2.5),
         Family(0.04, believe(between), width=5.0, misfit=0.4),
     )
