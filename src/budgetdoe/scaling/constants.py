@@ -11,16 +11,16 @@ from typing import NamedTuple
 class SweepConstants(NamedTuple):
     """Of language-model sweeps, at 1e9 parameters and 2e10 tokens."""
 
-    slope: float = 0.049  # the fall in log loss for each e-fold of compute
+    slope: float = 0.048  # the fall in log loss for each e-fold of compute
     tilt: float = 0.025  # the part of that slope which never flattens
-    exponent: float = 0.33  # the mean of alpha and beta
-    balance: float = 0.81  # the size term over the data term is this to the power of the exponent
+    exponent: float = 0.32  # the mean of alpha and beta
+    balance: float = 0.82  # the size term over the data term is this to the power of the exponent
     coupling: float = 1.8  # k over the exponent
     misfit: float = 0.0029
-    small: float = 45.0  # the misfit of the smallest runs, in misfits
-    noise: float = 0.0018
-    drift: float = 0.057
-    tempering: float = 0.41  # the power to which the evidence for each family of priors is raised
+    small: float = 46.0  # the misfit of the smallest runs, in misfits
+    noise: float = 0.0019
+    drift: float = 0.054
+    tempering: float = 0.42  # the power to which the evidence for each family of priors is raised
 
 
 class CurveConstants(NamedTuple):
