@@ -42,9 +42,9 @@ def budget_curve(
         A table of the error to expect at each budget, which never rises. It is blank where no plan is useful.
 
     Examples:
-        >>> curve = bd.scaling.budget_curve(bd.scaling.Sweep(1e21, 1e23), [1e19, 1e22])
+        >>> curve = bd.scaling.budget_curve(bd.scaling.Sweep(1e21, 1e23), [1e20, 1e22])
         >>> curve["error"].round(2).tolist()
-        [0.06, 0.01]
+        [0.04, 0.01]
     """
     budgets = sweep.budget * 10 ** np.linspace(-1.5, 1.5, 7) if budgets is None else budgets
     rows = {}

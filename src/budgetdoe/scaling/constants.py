@@ -51,7 +51,7 @@ class TuningConstants(NamedTuple):
     """Of the bowl that log loss makes in the logs of a learning rate and a batch."""
 
     curvature: float = 0.011  # twice the rise one e-fold from the best value
-    rim: float = 0.01  # the rise at which the noise has doubled
+    rim: float = 0.008  # the rise at which the noise has doubled
     wobble: float = 0.2  # the e-folds by which a best value strays from its power law
 
 

@@ -75,7 +75,7 @@ def fit(
         >>> fitted = bd.scaling.fit(runs)
         >>> print(fitted.predict({"params": 7e9, "tokens": 2e12})[["loss", "lower", "upper"]].round(1))
            loss  lower  upper
-        0   2.1    2.1    2.2
+        0   2.1    2.0    2.2
     """
     of_columns: dict[str, Any] = {"x": x, "by": by, "tune": tune, "metric": metric, "chance": chance, "losses": losses}
     options = Options.of(

@@ -97,7 +97,7 @@ class Fit:
         Examples:
             >>> runs = bd.files.read_runs("models/scaling/simulated_sweep.csv")
             >>> bd.scaling.fit(runs).intervals().loc["alpha"].round(1).to_dict()
-            {'estimate': 0.3, 'lower': 0.2, 'upper': 0.3}
+            {'estimate': 0.3, 'lower': 0.2, 'upper': 0.4}
         """
         held = self.posterior.combinations(np.eye(len(self.law.parameters))).interval(level)
         held[1:] = held.min(axis=0), held.max(axis=0)  # the estimate is of one prior, and the interval of them all

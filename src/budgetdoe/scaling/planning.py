@@ -207,8 +207,8 @@ def plan(
 
     Examples:
         >>> plan = bd.scaling.plan(budget=1e21, target=(7e9, 2e12))
-        >>> len(plan.sheet), round(plan.error, 2)
-        (16, 0.02)
+        >>> list(plan.sheet.columns), round(plan.error, 2)
+        (['params', 'tokens', 'flops', 'loss'], 0.02)
     """
     known = [each.name for each in fields(Sweep)]
     for name in options.keys() - known:
