@@ -26,7 +26,7 @@ from budgetdoe.scaling.fitting import fit_table
 from budgetdoe.scaling.options import Options
 
 DIFFERENCE, LONGEST_STEP = 0.15, 0.4  # in e-folds of a constant
-COVERAGES = 90, 96  # in percent, for a 90% interval
+COVERAGES = 90, 95  # in percent, for a 90% interval
 BLUR = 0.12  # in percent: the aim counts a value this near an interval's end as partly covered
 NARROW = {
     "slope": 0.3,

@@ -23,7 +23,8 @@ from budgetdoe.scaling.targets import Aim
 from budgetdoe.scaling.tuning import with_wobble
 
 # A first plan fears more than the fit's usual sizes: their priors are heavy-tailed, so their mean squares are larger.
-PLANNED_NOISE, PLANNED_WIDTH = 2.0, 1.3  # factors on the noise and on the law's prior
+PLANNED_NOISE = 1.5  # a factor on the noise
+PLANNED_WIDTH = 1.5  # a factor on the spread of the law's prior
 GUESSES = 7  # of where the best tuned values lie
 
 
