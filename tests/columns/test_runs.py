@@ -325,3 +325,12 @@ def test_a_log_with_the_columns_and_the_order_of_a_plan_is_known_by_its_even_ste
 def test_a_remark_on_one_run_is_no_group():
     table = SWEEP[["params", "tokens", "loss"]].iloc[[0, 2, 7, 9, 12, 14, 19, 21, 27]]
     assert not as_runs(table.assign(remarks=["checked", *[None] * 8]))[1].warnings
+
+
+def test_a_swept_learning_rate_that_is_ignored_is_named():
+    sizes = np.repeat([1e8, 2e8, 4e8, 8e8], 3)
+    runs = pd.DataFrame({"params": sizes, "tokens": 20 * sizes, "loss": 2 + 400 / sizes**0.33})
+    (warning,) = as_runs(runs.assign(lr=[1e-3, 2e-3, 4e-3] * 4))[1].warnings
+    assert '--tune "lr"' in warning
+    assert not as_runs(runs.assign(lr=[1e-3, 2e-3, 4e-3] * 4), keep=["lr"])[1].warnings
+    assert not as_runs(runs.assign(lr=0.3 / sizes**0.3))[1].warnings

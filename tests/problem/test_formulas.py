@@ -142,3 +142,9 @@ def test_a_spline_in_a_file_of_version_1_keeps_every_column(start):
     terms = Formula(start + spline, version_1=True).terms(table)
     assert list(terms.names[-5:]) == [f"{spline}[{k}]" for k in range(1, 6)]
     assert terms.matrix(table)[:, -5:].sum(axis=1) == pytest.approx(1)  # a whole B-spline basis adds up to one
+
+
+@pytest.mark.parametrize("factor", ["oven", "C(z)"])
+def test_a_quadratic_squares_only_its_numeric_factors(factor):
+    short, long = (Formula(text).terms(TABLE) for text in (f"quadratic(x, {factor})", f"x * {factor} + I(x**2)"))
+    assert sorted(short.names) == sorted(long.names)

@@ -114,3 +114,19 @@ def test_a_plan_says_when_training_the_targets_costs_less(sweep, target):
     candidates = sweep(ratios=(10, 40)).drop(columns="loss")
     cheap, dear = (scaling.plan(budget, target, candidates, recipes=["A", "B"]) for budget in (2e20, 6e20))
     assert "would cost 2.4e+20" in str(dear).replace("e20", "e+20") and "would cost" not in str(cheap)
+
+
+def test_the_figure_marks_the_gap_at_the_run_asked_about(sweep, truth):
+    fitted = scaling.fit(rivals(sweep, truth, lambda runs: truth(runs.assign(tokens=3 * runs.tokens))), by="recipe")
+    overtrained = {"params": 1e9, "tokens": 3e11}
+    (marked,) = bd.plots.scaling.fit(fitted, fitted.predict(overtrained)).axes[1].containers
+    assert list(marked.lines[0].get_ydata()) == pytest.approx(
+        [100 * fitted.contrast(overtrained, "B", "A").difference[0]]
+    )
+
+
+def test_no_crossover_lies_below_the_smallest_run(sweep, truth):
+    for seed in range(4):
+        runs = rivals(sweep, truth, lambda runs: truth(runs) * (runs.flops / 2e16) ** -0.002, seed)
+        found = scaling.fit(runs, by="recipe").contrast(AT, "B", "A").iloc[0]
+        assert not found.crossover_lower < runs.flops.min()

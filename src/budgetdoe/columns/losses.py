@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from budgetdoe.columns import checks, trends
-from budgetdoe.columns.names import how_to_name
+from budgetdoe.columns.names import how_to_name, is_named
+from budgetdoe.columns.progress import LEARNING_RATE
 from budgetdoe.columns.reading import FINAL, Reading
 from budgetdoe.columns.roles import SIZES
 from budgetdoe.columns.values import numbers
 from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array
 
 
 def check_losses(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str], any_units: bool) -> Reading:
@@ -51,4 +53,14 @@ def check_losses(runs: pd.DataFrame, reading: Reading, *, keep: Collection[str],
             f"The runs are pooled over {name!r}, although its groups differ in loss by {np.expm1(gap):.1%}. "
             f'Fit them apart with --by "{name}" (in Python, by="{name}").'
         )
+    for name in (name for name in reading.ignored if is_named(name, LEARNING_RATE) and _is_swept(runs, name, sizes)):
+        warnings.append(
+            f"Runs of one size and length differ in {name!r}, and the fit takes that for noise. "
+            f'To fit its best value, give --tune "{name}" (in Python, tune="{name}").'
+        )
     return replace(reading, warnings=tuple(warnings), is_perplexity=is_perplexity)
+
+
+def _is_swept(runs: pd.DataFrame, name: str, sizes: Mapping[str, Array]) -> bool:
+    """Whether a column takes three values or more at one scale, which is enough to seek its best."""
+    return bool(sizes) and name in runs and runs[name].groupby(list(sizes.values())).nunique().max() >= 3

@@ -129,24 +129,31 @@ def residuals(panel: Axes, fitted: Fit) -> None:
 
 
 def gaps(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> None:
-    """Each recipe's log loss less the first's."""
+    """Each recipe's log loss less the first's: as a curve at the best size, and at the runs that were asked about."""
     law = fitted.law
     assert law.recipes is not None
-    by, (old, *others) = law.recipes
+    old, *others = law.recipes.labels
     rows = line(law, fitted.questions.runs, asked).drop_duplicates(across(law))
-    olds = law.read(fitted.questions.complete(rows.assign(**{by: old})))
+    wanted = pd.concat([rows[:0], *asked]).filter([*tables.SETTINGS, *law.columns]).drop_duplicates()
     for index, new in enumerate(others, 1):
-        news = law.read(fitted.questions.complete(rows.assign(**{by: new})))
-        gap = pd.DataFrame(
-            100 * fitted.posterior.forecast(news, olds).interval(level).T, columns=["gap", "lower", "upper"]
-        )
-        name = f"{new} − {old}" if index <= MOST_CURVES else None
-        band(panel, rows[across(law)], gap, SERIES[index % len(SERIES)], name, "gap")
+        name = f"{new} − {old}{' at the best size' * law.has_sizes}" if index <= MOST_CURVES else None
+        band(panel, rows[across(law)], _gap(fitted, rows, new, old, level), SERIES[index % len(SERIES)], name, "gap")
+    if len(wanted):
+        answers(panel, across(law), pd.concat(_gap(fitted, wanted, new, old, level) for new in others), "gap")
     panel.axhline(0, color="0.5", linewidth=1)
     axes_for(panel, rows, across(law))
     panel.set_ylabel("gap in loss (%)")
     panel.set_title(label(f"below 0, it beats {old}"), fontsize="medium")
     legend(panel)
+
+
+def _gap(fitted: Fit, rows: pd.DataFrame, new: str, old: str, level: float) -> pd.DataFrame:
+    """The rows with the gap between two recipes, in percent."""
+    law = fitted.law
+    assert law.recipes is not None
+    news, olds = (law.read(fitted.questions.complete(rows.assign(**{law.recipes.column: each}))) for each in (new, old))
+    gap, lower, upper = 100 * fitted.posterior.forecast(news, olds).interval(level)
+    return rows.assign(gap=gap, lower=lower, upper=upper)
 
 
 def outcome(panel: Axes, fitted: Outcomes, name: str, curve: pd.DataFrame, forecasts: pd.DataFrame | None) -> None:

@@ -51,7 +51,7 @@ class Formula:
 
         factors: dict[str, Factor] = {}
         try:
-            formula = _expand(self.text, factors)
+            formula = _expand(self.text, factors, set(candidates.select_dtypes(["object", "string", "category"])))
         except (formulaic.errors.FormulaicError, RecursionError, KeyError, StopIteration):
             raise InputError(
                 f"cannot read the formula {self.text[:200]!r}. Check its operators and brackets."
@@ -89,12 +89,12 @@ def _full_rank_terms(formula: Any, spanning: dict[str, bool]) -> list[list[tuple
     ]
 
 
-def _expand(text: str, factors: dict[str, Factor]) -> Any:
+def _expand(text: str, factors: dict[str, Factor], categorical: set[Any]) -> Any:
     """The formula with each factor replaced by a key of `factors`, so that formulaic sees only names and operators."""
     import formulaic
     from formulaic.parser import DefaultFormulaParser
 
-    source = _keyed(text, factors, {})
+    source = _keyed(text, factors, {}, categorical)
     if _products(DefaultFormulaParser().get_ast(source)) > MAX_PRODUCTS:
         raise InputError(f"the formula expands to more than {MAX_PRODUCTS:,} products. Use lower-order interactions.")
     formula = formulaic.Formula(source)
@@ -103,7 +103,7 @@ def _expand(text: str, factors: dict[str, Factor]) -> Any:
     return formula
 
 
-def _keyed(text: str, factors: dict[str, Factor], keys: dict[tuple[str, float], str]) -> str:
+def _keyed(text: str, factors: dict[str, Factor], keys: dict[tuple[str, float], str], categorical: set[Any]) -> str:
     from formulaic.parser.algos import tokenize
 
     tokens = [(token.kind.value, token.token) for token in tokenize(text)]
@@ -118,8 +118,9 @@ def _keyed(text: str, factors: dict[str, Factor], keys: dict[tuple[str, float], 
             parts = [part.strip() for part in inner[1].split(",")]
             if len(parts) > 60 or "quadratic(" in inner[1]:
                 raise InputError("quadratic takes a list of at most 60 factors, as in quadratic(a, b, c).")
-            both = [*parts, *map(":".join, itertools.combinations(parts, 2)), *(f"I({part}**2)" for part in parts)]
-            word = f"({_keyed(' + '.join(both), factors, keys)})"
+            numeric = [part for part in parts if part.strip("`") not in categorical and not part.startswith("C(")]
+            both = [*parts, *map(":".join, itertools.combinations(parts, 2)), *(f"I({part}**2)" for part in numeric)]
+            word = f"({_keyed(' + '.join(both), factors, keys, categorical)})"
         elif word == ".":
             raise InputError("a formula cannot use '.', which would take in costs and labels. Name the factors.")
         elif kind in ("name", "python"):

@@ -66,10 +66,17 @@ def contrast_text(row: pd.Series) -> str:
     if "multiplier" in row:
         ends = _range(row, "multiplier_lower", "multiplier_upper")
         lines.append(f"  {old} needs {short(row['multiplier'])} times the compute ({ends}) to match {new}")
-        crossing = f"they cross at {short(row['crossover'])} ({_range(row, 'crossover_lower', 'crossover_upper')})"
-        crossing = "their expected curves do not cross" if math.isnan(row["crossover"]) else crossing
-        lines.append(f"  {crossing}; the chance of a crossover is {row['crossover_chance']:.0%}")
+        lines.append(f"  {_crossing(row)}")
     return "\n".join(lines)
+
+
+def _crossing(row: pd.Series) -> str:
+    ever = f"the chance that they meet, from the smallest run to far past this one, is {row['crossover_chance']:.0%}"
+    if math.isnan(row["crossover"]):
+        return f"their expected curves do not cross; {ever}"
+    ends = _range(row, "crossover_lower", "crossover_upper")
+    ahead = row["new"] if row["difference"] < 0 else row["old"]
+    return f"they cross at {short(row['crossover'])} ({ends}), and {ahead} is ahead on this run's side of that; {ever}"
 
 
 def _range(row: pd.Series, low: str, high: str) -> str:

@@ -66,7 +66,7 @@ def at_scale(
     matched = crossing(STEPS, olds - news[:, [HERE]], HERE)
     ends = np.quantile(matched[1:], tails(level), method="inverted_cdf")
     found |= dict(zip(("multiplier", "multiplier_lower", "multiplier_upper"), np.exp([matched[0], *ends]), strict=True))
-    concern = (STEPS[1:] > math.log(least / amount)) & (STEPS[:-1] < AHEAD)
+    concern = (STEPS[:-1] >= math.log(least / amount)) & (STEPS[:-1] < AHEAD)
     passes = (np.sign(gaps[:, :-1]) != np.sign(gaps[:, 1:])) & concern
     places = np.where(
         passes.any(axis=1), amount * np.exp(_nearest_zero(STEPS, gaps, passes, HERE).clip(-SPAN, SPAN)), np.nan

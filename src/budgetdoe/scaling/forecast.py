@@ -381,6 +381,7 @@ class Fit:
             *answers,
             *self.notes,
             f"Parameters ({level:.0%} intervals)\n{display.text(self.intervals(level), index=True)}",
+            *([self.law.bowl.remark] if self.law.bowl else []),
         ]
         if len(self.set_aside):
             shown = self.law.runs(self.set_aside, "loss", "status")

@@ -17,6 +17,7 @@ import pandas as pd
 from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, positive
 from budgetdoe.scaling.constants import TuningConstants
+from budgetdoe.scaling.display import short
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.priors import Belief
 from budgetdoe.scaling.screening import first_fit
@@ -47,6 +48,13 @@ class Bowl:
         """For each run, a 1 and the logs of its scale, in which the log of a best value is linear."""
         logs = np.log(np.column_stack([columns[name] for name in scale_columns(self.law)])) - self.middle
         return np.column_stack([np.ones(len(logs)), logs])
+
+    @property
+    def remark(self) -> str:
+        """What the printed best values mean."""
+        middle = zip(np.exp(self.middle), scale_columns(self.law), strict=True)
+        where = " and ".join(f"{short(value)} {name}" for value, name in middle)
+        return f"Each best_ parameter is for {where}, and moves with its powers. Ask for the best values at your scale."
 
     def _regressors(self, columns: Columns) -> Array:
         """The `scales` once for each recipe, and zero but for the run's own."""
