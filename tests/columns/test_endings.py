@@ -1,4 +1,4 @@
-"""Runs that did not finish are left out if the table says so, and asked about if it only suggests so."""
+"""Runs that did not finish are left out if their state says so. Other signs count only if the loss is clearly high."""
 
 import numpy as np
 import pandas as pd
@@ -39,10 +39,6 @@ def annealed_log(is_cut, *, counts_tokens):
         marked("returncode", np.nan, -9),
         marked("exit_status", 0, 1),
         marked("ExitCode", "0:0", "0:9"),
-        marked("notes", None, "Crashed half way"),
-        marked("Comment", "fine", "job was killed by Slurm"),
-        marked("notes", "", "OOM, never finished"),
-        marked("error", "", "CUDA out of memory"),
         marked("exit_code", 0, 1) | {"State": "finished"},
         marked("progress", 100, 50),
         {"max_steps": STEPS, "global_step": STEPS / (1 + IS_CUT)},
@@ -51,7 +47,7 @@ def annealed_log(is_cut, *, counts_tokens):
     ],
     ids=lambda columns: " ".join(columns),
 )
-def test_runs_that_the_table_says_were_cut_short_are_left_out(columns):
+def test_an_exit_code_or_a_planned_length_leaves_runs_out_only_if_their_losses_are_high(columns):
     table = HALF_WAY.assign(**columns)
     runs, reading = as_runs(table)
     assert_is_sweep(runs, FINISHED)
@@ -59,11 +55,65 @@ def test_runs_that_the_table_says_were_cut_short_are_left_out(columns):
     assert as_runs(reading.attach(runs))[1] == reading
     runs, reading = as_runs(table, {"state": "none"})
     assert_is_sweep(as_runs(reading.attach(runs))[0], HALF_WAY)
+    runs, reading = as_runs(SWEEP.assign(**columns))
+    assert_is_sweep(runs)
+    assert "Kept 4 runs despite" in str(reading)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "columns",
+    [
+        marked("eval_exit_code", 0, 1),
+        {"upload_return_code": 200},
+        {"tags": np.where(SWEEP["params"] > 3e8, "oom-fix,baseline", "baseline")},
+        {"max_tokens": 2e9},
+        {"max_steps": 2e4, "steps": np.minimum(STEPS, 2e4)},
+        {"total_iters": STEPS, "global_step": STEPS / np.where(SWEEP["params"] > 3e8, 4, 1)},
+    ],
+    ids=lambda columns: " ".join(columns),
+)
+def test_noisy_runs_on_the_trend_are_never_left_out(columns, seed):
+    table = SWEEP.assign(tokens=np.minimum(SWEEP["tokens"], columns.get("max_tokens", np.inf)), **columns)
+    noise = np.random.default_rng(seed).normal(0, 0.003, len(table))
+    table = table.drop(columns="flops").assign(loss=law(table["params"], table["tokens"]) * np.exp(noise))
+    assert as_runs(table)[0]["loss"].equals(table["loss"])
+
+
+def test_each_marked_run_is_judged_by_its_own_loss_whatever_else_is_marked():
+    codes = SWEEP.index.isin([0, 5, 10, 16]).astype(int)  # runs 0 and 10 failed only after their training
+    runs, reading = as_runs(HALF_WAY.assign(exit_code=codes, progress=np.where(IS_CUT & (codes == 0), 50, 100)))
+    assert_is_sweep(runs, FINISHED)
+    assert "Kept 2 runs despite exit_code, which the losses do not bear out." in str(reading)
+
+
+def test_a_sign_on_many_good_runs_does_not_count_against_the_few_that_are_high():
+    table = SWEEP.assign(loss=SWEEP["loss"] * np.where(SWEEP.index == 5, 1.05, 1), eval_exit_code=SWEEP.index % 4 == 1)
+    assert_is_sweep(as_runs(table.astype(float))[0], table)
+
+
+def test_exit_codes_count_by_themselves_if_named_as_the_state_or_if_there_is_no_loss():
+    codes = marked("exit_code", 0, 137)
+    assert_is_sweep(as_runs(SWEEP.assign(**codes), {"state": "exit_code"})[0], FINISHED)
+    assert (as_runs(FINISHED.assign(**codes))[0]["state"] == "failed").tolist() == IS_CUT.tolist()
+
+
+def test_a_column_that_gave_the_states_is_not_called_ignored_whatever_its_name():
+    runs, reading = as_runs(HALF_WAY.assign(**marked("train and eval exit code", 0, 1), train="web"))
+    assert reading.ignored == as_runs(reading.attach(runs))[1].ignored == ("train",)
 
 
 @pytest.mark.parametrize(
     "columns",
     [
+        marked("notes", None, "Crashed half way"),
+        marked("Comment", "fine", "job was killed by Slurm"),
+        marked("error", "", "CUDA out of memory"),
+        marked("tags", "baseline", "oom-fix,baseline"),
+        marked("notes", None, "crash-free"),
+        marked("notes", None, "failed to upload checkpoint"),
+        marked("notes", None, "timeout raised to 48h"),
+        marked("notes", None, "preempted, requeued"),
         marked("notes", None, "I think that this one got killed"),
         marked("notes", None, "crashed, then resumed"),
         marked("notes", None, "Crashed; finished on Monday"),
@@ -117,6 +167,9 @@ def test_a_run_that_ends_between_two_logged_losses_has_finished():
         {"batch_size": 256 * (1 + IS_CUT), "step": STEPS / (1 + IS_CUT)},
         {"State": "finished", "max_steps": STEPS, "step": STEPS / (1 + IS_CUT)},
         {"trunk": SWEEP["params"], "max_steps": STEPS, "step": STEPS / (1 + IS_CUT)},
+        {"gbs": 256 * (1 + 7 * IS_CUT), "steps": STEPS / (1 + 7 * IS_CUT)},
+        marked("code", "A", "B"),
+        marked("code", 0, 1),
         marked("d_state", 16, 8),
         marked("rotary", "full", "partial"),
         marked("error", 0.1, 0.3),

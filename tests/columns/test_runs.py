@@ -307,6 +307,28 @@ def test_tiny_models_are_known_by_how_steeply_their_losses_fall(unit):
     assert runs["params"].equals(tiny["params"])
 
 
+FLAT_LAWS = {
+    "characters": lambda params, tokens: 1.1 + 30 / params**0.35 + 60 / tokens**0.3,
+    "proteins": lambda params, tokens: 2.2 + 5 / params**0.2 + 8 / tokens**0.2,
+    "images": lambda params, tokens: 2.0 + (80 / params) ** 0.24 + (1e3 / tokens) ** 0.3,
+    "bits a byte": lambda params, tokens: ((8.8e13 / params) ** 0.8 + 5.4e13 / tokens) ** 0.095 / 3,
+}
+
+
+@pytest.mark.parametrize("flat_law", FLAT_LAWS.values(), ids=FLAT_LAWS)
+def test_models_of_a_million_parameters_and_more_are_not_taken_for_thousands(flat_law):
+    small = COUNTS / 20
+    runs, _ = as_runs(small.assign(loss=flat_law(small["params"], small["tokens"])))
+    assert runs["params"].equals(small["params"])
+
+
+def test_tiny_models_that_look_like_thousands_are_offered_both_remedies():
+    tiny = (COUNTS / 1e3).assign(loss=SWEEP["loss"])
+    with pytest.raises(InputError, match=r'either these are tiny models or.*"params\*1" .*"params\*1e3"'):
+        as_runs(tiny)
+    assert as_runs(tiny, {"params": "params*1"})[0]["params"].equals(tiny["params"])
+
+
 @pytest.mark.parametrize("ratios", [[5, 10, 20, 40, 80], [20, 40], [20, 40, 60]])
 def test_a_filled_plan_is_no_log_whatever_names_and_steps_its_candidates_had(ratios):
     plan = pd.merge(pd.DataFrame({"params": [2e7, 1e8, 5e8]}), pd.DataFrame({"ratio": ratios}), how="cross")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from known_sweep import assert_is_sweep, sweep, sweep_log
+from known_sweep import assert_is_sweep, law, sweep, sweep_log
 
 from budgetdoe import InputError, files, selection
 from budgetdoe.columns import Reading
@@ -344,10 +344,13 @@ def test_a_folder_of_binary_logs_is_refused_with_the_way_to_export_them(name):
 
 
 def test_a_lightning_run_that_stops_before_the_steps_in_its_settings_is_unfinished():
-    for place, last in enumerate([39, 39, 19]):
-        write(f"logs/version_{place}/hparams.yaml", f"n_params: {place + 1}0000000\ntokens: 1e9\nmax_steps: 40\n")
-        rows = "".join(f"{step // 10},{step},{5 - place / 2 - step / 100}\n" for step in range(9, last + 1, 10))
+    sizes = np.geomspace(1e7, 1e9, 9).round()
+    finals = law(sizes, 1e9)
+    for place, (params, final) in enumerate(zip(sizes, finals, strict=True)):
+        write(f"logs/version_{place}/hparams.yaml", f"n_params: {params}\ntokens: 1e9\nmax_steps: 40\n")
+        steps = range(9, 20 if place == 4 else 40, 10)
+        rows = "".join(f"{step // 10},{step},{final + (39 - step) / 100}\n" for step in steps)
         write(f"logs/version_{place}/metrics.csv", f"epoch,step,val_loss\n{rows}")
     runs = files.read_runs("logs")
-    assert runs["loss"].tolist() == pytest.approx([4.61, 4.11, np.nan], nan_ok=True)
-    assert str(Reading.carried_by(runs)).startswith("Read logs (Lightning) as 3 runs")
+    assert runs["loss"].tolist() == pytest.approx([*finals[:4], np.nan, *finals[5:]], nan_ok=True)
+    assert str(Reading.carried_by(runs)).startswith("Read logs (Lightning) as 9 runs")

@@ -24,7 +24,7 @@ CONFIRMED_RATIO = (0.1, np.inf)  # where the table's own flops agree with both c
 USUAL_HEIGHT = (0.75, 1.3)  # of a loss over `usual_loss`; a thousandfold slip in tokens about halves it
 FLOPS_MULTIPLE = (1 / 300, 300)  # of 6ND: sparse experts lower it, and attention raises it
 LOW_HEIGHT = 0.6  # counts in thousands put a study's losses below this height
-LARGEST_IN_THOUSANDS = 1.5e7  # median params: a thousand times more is past the median of any study that we know
+LARGEST_IN_THOUSANDS = 5e5  # params of the smallest run: every sweep that we know starts below 1,000 times this
 SAMPLE = 300  # runs, where pairs of them are compared
 
 
@@ -71,7 +71,7 @@ def doubt_sizes(
         factors = {"tokens": shortfall} if shortfall > 1 else {"params": 1 / shortfall}
         doubts.append(Doubt(factors, f"a run would have {odd:.3g} tokens for each parameter"))
     if derived and loss is not None and _suits_thousands(loss[usable], counts["params"], counts["tokens"]):
-        reason = "the losses are as low and as flat as those of runs with a thousand times the params and tokens"
+        reason = "the losses are low and flat, so either these are tiny models or both counts are in thousands"
         doubts.append(Doubt({"params": 1000, "tokens": 1000}, reason))
     for doubt in doubts:
         factors = {role: each for role, each in doubt.factors.items() if role not in derived}
@@ -90,7 +90,7 @@ def _suits_thousands(loss: Array, params: Array, tokens: Array) -> bool:
     rows = sampled(np.arange(len(loss)))
     loss = loss[rows]
     usual, larger = (usual_loss(unit * params[rows], unit * tokens[rows]) for unit in (1, 1000))
-    if np.median(params) > LARGEST_IN_THOUSANDS or np.median(loss / usual) > LOW_HEIGHT:
+    if params.min() > LARGEST_IN_THOUSANDS or np.median(loss / usual) > LOW_HEIGHT:
         return False
     steepness = _steepness(loss, usual)
     return bool(steepness > 0 and steepness * _steepness(loss, larger) < 1)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from budgetdoe.columns.names import HELD_OUT, TRAINING, how_to_name, is_named, plain_label, spelling, words
+from budgetdoe.columns.names import HELD_OUT, TRAINING, how_to_name, is_named, making_way, plain_label, spelling, words
 from budgetdoe.columns.progress import LEARNING_RATE
 from budgetdoe.columns.reading import Reading
 from budgetdoe.columns.roles import CURVES, NAMES, SIZES, VALUE, Choice, Choices, Roles
@@ -117,7 +117,7 @@ def name_log(
     losses = {role: as_loss(numbers(spread, each.column) * each.unit, each.column) for role, each in curves.items()}
     used = [run.column, *(each.column for each in curves.values())]
     log = spread.drop(columns=[name for name in used if name not in roles.could_be("params")])
-    log = log.rename(columns={role: f"original_{role}" for role in CURVES})
+    log = log.rename(columns=making_way(CURVES))
     log = log.assign(run=labels, step=numbers(spread, step.column, is_count=True), **losses)
     log = log[log["run"].notna() & log["step"].notna()]
     _check_spelling(log, reading.source)

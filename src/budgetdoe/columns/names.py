@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
 from budgetdoe.errors import InputError
@@ -49,13 +49,18 @@ def spelling(known: Collection[str], name: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def making_way(names: Iterable[str]) -> dict[str, str]:
+    """The changes that free these `names` for other columns: a column that has one becomes `original_<name>`."""
+    return {name: f"original_{name}" for name in names}
+
+
 def renaming(columns: Mapping[str, str]) -> dict[str, str]:
-    """The changes that give each of the `columns` its wanted name. One that had that name becomes `original_<name>`."""
+    """The changes that give each of the `columns` its wanted name. One that had that name makes way."""
     changes: dict[str, str] = {}
     for new, old in columns.items():
         if changes.setdefault(old, new) != new:
             raise InputError(f"column {old!r} cannot be both {changes[old]} and {new}. Name another for one.")
-    return {new: f"original_{new}" for new in columns} | changes
+    return making_way(columns) | changes
 
 
 def mentioned(formula: str) -> list[str]:

@@ -28,7 +28,6 @@ _PLANNED = "(max|maximum|planned|target|scheduled|budget)"
 _REACHED = "(seen|done|completed|trained|consumed|processed|reached|last|final|current|actual)"
 _PREFIX = "((config|hparams|params|metrics|summary|throughput|trainer|total|global|num|n|input|train|training) )*"
 _SHARE_DONE = "(train(ing)? )?progress|(percent|pct|fraction|frac) (complete|completed|done)"
-_BATCH = r"(?!.*\b(eval|micro)\b)(.* )?batch( size| tokens| seqs)?|bs"
 LEARNING_RATE = r"(.* )?(lr|learning rate)( \w+)?"
 
 
@@ -84,20 +83,33 @@ def behind_the_others(roles: Roles, sizes: Sizes) -> Iterator[tuple[str, Array]]
     counts = _counts(roles.table)
     if DECAY in counts:
         measures[DECAY] = np.nan_to_num(counts[DECAY])
-    steps = [name for name in roles.steps() if name in counts]
-    for step in steps[:1]:
-        batch = next((values for name, values in counts.items() if is_named(name, _BATCH) and name != step), 1)
-        measures[repr(step)] = counts[step] * batch
+    batches: dict[str, list[Array]] = {}  # for each measure of steps, the columns that could be the batch size
+    for step in [name for name in roles.steps() if name in counts][:1]:
+        of_steps = {repr(step): counts[step]}
         if "tokens" in sizes:
             with np.errstate(all="ignore"):
-                measures[f"{step!r} for their tokens"] = counts[step] * batch / sizes["tokens"]
+                of_steps[f"{step!r} for their tokens"] = counts[step] / sizes["tokens"]
+        measures |= of_steps
+        batches = {each: [values for name, values in counts.items() if name != step] for each in of_steps}
     everyone = np.zeros(len(table))
     for name, values in measures.items():
         for groups in (everyone, sizes.get("params", everyone)):  # each size may have a rule of its own
-            peers = pd.Series(values).groupby(groups)
-            share = (values / peers.transform("median").where(peers.transform("count") > 2)).to_numpy()
-            if (abs(share - 1) < ALIKE).mean() >= MOST:
-                yield f"have less {name} than the rest", share < SHORT
+            share = _share_of_usual(values, groups)
+            if _share_alike(share) >= MOST and (share < SHORT).any():
+                # A larger batch makes up for fewer steps, and its column is known by doing so, whatever its name.
+                made_up = (_share_of_usual(values * batch, groups) for batch in batches.get(name, ()))
+                yield f"have less {name} than the rest", max([share, *made_up], key=_share_alike) < SHORT
+
+
+def _share_of_usual(values: Array, groups: Array) -> Array:
+    """Each value over the median of its group, or NaN in a group of one or two."""
+    peers = pd.Series(values).groupby(groups)
+    return (values / peers.transform("median").where(peers.transform("count") > 2)).to_numpy()
+
+
+def _share_alike(shares: Array) -> float:
+    """The share of the runs that keep to the usual length."""
+    return float((abs(shares - 1) < ALIKE).mean())
 
 
 def _counts(table: pd.DataFrame) -> dict[str, Array]:

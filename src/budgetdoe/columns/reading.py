@@ -26,6 +26,7 @@ class Reading:
         roles: Each role's column, or the formula that gave it.
         derived: The roles that were worked out from the others.
         stated: The roles whose unit the user stated, which is then not doubted.
+        state_columns: The columns that showed how the runs ended.
         ignored: The columns that have no role.
         notes: What was done to the rows.
         warnings: What may spoil an answer.
@@ -47,6 +48,7 @@ class Reading:
     roles: Mapping[str, str] = field(default_factory=dict)
     derived: tuple[str, ...] = ()
     stated: tuple[str, ...] = ()
+    state_columns: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -80,7 +82,7 @@ class Reading:
         roles = _distinct(role for each in readings for role in each.roles)
         lists: dict[str, Any] = {
             name: _distinct(item for each in readings for item in getattr(each, name))
-            for name in ("files", "derived", "stated", "ignored", "notes")
+            for name in ("files", "derived", "stated", "state_columns", "ignored", "notes")
         }
         return cls(
             abridged(_distinct(each.source for each in readings), 3),

@@ -16,7 +16,7 @@ from budgetdoe.columns.endings import final_losses, find_endings
 from budgetdoe.columns.histories import final_rows
 from budgetdoe.columns.logs import LOG_ROLES, is_log, name_log
 from budgetdoe.columns.losses import check_losses
-from budgetdoe.columns.names import renaming, spelling
+from budgetdoe.columns.names import making_way, renaming, spelling
 from budgetdoe.columns.progress import DECAY, NEXT_LOG, signs_of_progress
 from budgetdoe.columns.reading import FINAL, Reading, counted
 from budgetdoe.columns.roles import CURVES, SIZES, Choice, Choices, Roles, present
@@ -139,14 +139,17 @@ def name_runs(
         chosen["loss"] = loss
         logged = numbers(table, loss.column) * loss.unit
         values["loss"] = as_loss(np.where(logged == 0, np.nan, logged), loss.column)  # 0 stands for unfinished
-    notes: list[str] = []
     origins = {role: FORMULAS[role] if role in derived else str(chosen[role]) for role in values}
-    if endings := find_endings(roles, values, is_new=not reading.found):
+    endings, notes = find_endings(roles, values, is_new=not reading.found)
+    if endings:
+        reading = replace(reading, state_columns=reading.state_columns or endings.columns)
         values["state"] = endings.state
         origins["state"] = " and ".join(endings.columns)
         chosen |= {"state": Choice(endings.own)} if endings.own else {}
         if "loss" in values:
-            values["loss"], notes = final_losses(values["loss"], endings, reading.source, is_needed="loss" in required)
+            is_needed = "loss" in required
+            values["loss"], left_out = final_losses(values["loss"], endings, reading.source, is_needed=is_needed)
+            notes = left_out + notes
     others = {role: choice for role, choice in roles.given.items() if choice and role not in (*RUN_ROLES, *LOG_ROLES)}
     runs = _renamed(table.drop(columns=[NEXT_LOG, DECAY], errors="ignore"), chosen, others, values).assign(**values)
     for role in required:
@@ -169,7 +172,7 @@ def _renamed(
     """Each chosen column under its role's name. One that had the name of a role to be `filled` makes way for it."""
     changes = renaming({role: choice.column for role, choice in chosen.items()})
     taken = {choice.column for choice in chosen.values()}
-    displaced = {role: f"original_{role}" for role in (*SIZES, "loss", *filled, *others)}
+    displaced = making_way((*SIZES, "loss", *filled, *others))
     copies = {role: table[choice.column] for role, choice in others.items() if choice.column in taken}
     changes = displaced | changes | {each.column: role for role, each in others.items() if each.column not in taken}
     return table.rename(columns=changes).assign(**copies)
@@ -192,8 +195,8 @@ def _after(
         if origins.get(role, role) == role and (role not in earlier.derived or still_derived)
     }
     roles = inherited | origins | inherited  # in the earlier order
-    witnesses = roles.get("state", "").split(" and ")
-    used = {*roles, *roles.values(), *witnesses, *keep, *KNOWN, *(choice.column for choice in chosen.values())}
+    used = {*roles, *roles.values(), *earlier.state_columns, *keep, *KNOWN}
+    used |= {choice.column for choice in chosen.values()}
     ignored = [name for name in (*earlier.ignored, *map(str, runs.columns)) if name not in used]
     return replace(
         earlier,

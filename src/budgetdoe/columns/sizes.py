@@ -86,8 +86,9 @@ def refuse_doubt(sizes: Sizes, loss: Array | None, reading: Reading) -> None:
     stating = f", or state the unit, as in {how_to_name_all(remedies)}" if remedies else ""
     role, (column, _) = next(iter(units.items()))
     raise InputError(
-        f"{reading.source}: with {origins}, {doubt.reason}. Give every count in full{stating}. "
-        f'If they already are, say --column {role}="{column}*1". '
+        f"{reading.source}: with {origins}, {doubt.reason}. "
+        f"If the counts are right as they stand, say {how_to_name(role, f'{column}*1')}. "
+        f"Give every count in full if they are not{stating}. "
         f"If the column is something else, say --column {role}=none."
     )
 

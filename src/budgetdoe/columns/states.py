@@ -1,4 +1,4 @@
-"""Whether each run finished, from what its row says: a state, an exit code or a note."""
+"""Whether each run finished, as its state says, or as an exit code or a note suggests."""
 
 from __future__ import annotations
 
@@ -26,18 +26,13 @@ _ANSWERS = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["fals
 # Patterns over a name's words.
 EXIT_CODE = r"(.* )?((derived)?exit ?(code|status)|ret(urn)? ?code)"
 NOTE = r"(.* )?(notes?|comments?|remarks?|tags|message|msg|reason|error|exception)"
-_SOME_CODE = "(run |job )?(state|status)|code|signal|exit|rc|ok"  # whose usual value means success, whichever it is
+_SOME_CODE = "(run |job )?(state|status)|exit|rc|ok"  # whose usual value means success, whichever it is
 
 # Patterns over the words of a note.
 _FAILURE = (
     r"crash(ed)?|killed|died|fail(ed|ure)?|aborted|cancell?ed|pre ?empted|evicted|interrupted|timed? ?out|oom(ed)?"
     r"|out of memory|seg ?fault|sig(kill|term|segv)|incomplete|unfinished|(did not|didn t|never|not) finish(ed)?"
     r"|cut short"
-)
-_SAYS_FAILED = rf"((the|this|run|job|node|gpu|cuda|nccl|training|was|got|ran) )*({_FAILURE})\b"
-_SAYS_MORE = (
-    r"\b(resum|restart|re ?r[au]n|retr[iy]|recover|fixed|but\b|then\b|after (the )?final"
-    r"|([,;.]|and|it|has) (finished|completed))"
 )
 _HINTS_AT_FAILURE = (
     rf"\b({_FAILURE}|running|in progress|stopped|partial|truncated|wall ?time|time limit|traceback)\b|error\b"
@@ -80,18 +75,10 @@ def _exit_states(values: pd.Series) -> Array | None:
     return np.where(codes.str.contains("[1-9]"), "failed", "finished")
 
 
-def reported_failures(table: pd.DataFrame, source: str) -> dict[str, Array]:
-    """For each column of exit codes or of notes, which runs it says have failed.
-
-    A note must open with the failure and tell of no recovery, so "rerun after a crash" does not count.
-    """
-    found = {}
-    for name, values in table.items():
-        if is_named(name, EXIT_CODE) and (codes := states(values, source)) is not None:
-            found[name] = codes == "failed"
-        elif is_named(name, NOTE) and values.dtype.kind == "O":
-            found[name] = _matches(values, rf"^\W*{_SAYS_FAILED}") & ~_matches(values, _SAYS_MORE)
-    return found
+def failed_exits(table: pd.DataFrame) -> dict[str, Array]:
+    """For each column of exit codes, the runs whose code is not 0. It may be the code of some other job."""
+    found = {name: _exit_states(values) for name, values in table.items() if is_named(name, EXIT_CODE)}
+    return {name: codes == "failed" for name, codes in found.items() if codes is not None}
 
 
 def hinted_failures(table: pd.DataFrame) -> dict[str, Array]:

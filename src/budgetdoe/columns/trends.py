@@ -33,7 +33,10 @@ def rises_with_scale(loss: Array, amounts: list[Array]) -> bool:
 
 
 def clear_excess(loss: Array, sizes: Sizes, suspects: Array) -> Array:
-    """How far each of the `suspects` lies above the trend of the other runs, in log loss, or 0 if not clearly."""
+    """How far each of the `suspects` lies above the trend of the other runs, in log loss, or 0 if not clearly.
+
+    All are 0 unless half of them clearly do: what marked them then means something else, and a few are high by chance.
+    """
     excess = np.zeros(len(loss))
     amounts = amounts_of(sizes)
     known = np.all([np.isfinite(each) & (each > 0) for each in (loss, *amounts)], axis=0)
@@ -56,7 +59,7 @@ def clear_excess(loss: Array, sizes: Sizes, suspects: Array) -> Array:
     above = observed[suspects] - terms[suspects] @ weights
     errors, least = CLEAR_EXCESS
     excess[suspects] = np.where(above > max(errors * scatter, least) * leverage, above, 0)
-    return excess
+    return excess * ((excess[suspects] > 0).mean() >= 0.5)
 
 
 def pooled_groups(loss: Array, amounts: list[Array], labels: pd.DataFrame) -> list[tuple[str, float]]:
