@@ -130,3 +130,13 @@ def test_a_plan_and_a_saved_fit_are_written_again_until_they_are_edited(run):
         Path(name).write_text(Path(name).read_text() + "\n")
         assert "has changed since" in run(SWEEP, f"{line} {first}")
         assert isinstance(run(SWEEP, f"{line} {first} --overwrite"), dict)
+
+
+def test_recipes_that_are_equal_as_numbers_are_fitted_apart(tmp_path, capsys):
+    runs = pd.concat([SWEEP.assign(version="1.1"), SWEEP.assign(version="1.10", loss=0.95 * SWEEP["loss"])])
+    runs.to_csv(tmp_path / "runs.csv", index=False)
+    (tmp_path / "at.csv").write_text("params,tokens,version\n1e9,2e10,1.10\n")
+    main(["fit", str(tmp_path / "runs.csv"), "--by", "version", "--at-file", str(tmp_path / "at.csv"), "--json"])
+    (forecast,) = json.loads(capsys.readouterr().out)["forecasts"]
+    assert forecast["version"] == "1.10"
+    assert forecast["loss"] == pytest.approx(0.95 * law(1e9, 2e10), rel=0.01)

@@ -86,3 +86,18 @@ def test_published_sweeps_read_as_they_stand(real_data):
 def test_a_column_that_is_named_as_a_count_takes_any_suffix(tmp_path):
     runs = read(tmp_path, "a,d,loss\n70m,300m,3\n160m,600m,2\n", {"params": "a"})
     assert runs[["params", "tokens"]].to_numpy().tolist() == [[70e6, 3e8], [160e6, 6e8]]
+
+
+@pytest.mark.parametrize("rows", [1, 150], ids=["short", "long"])
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("recipe", {}),
+        ("Version", {"by": "version", "keep": ["version"]}),
+        ("release", {"by": "version", "columns": {"version": "release"}}),
+    ],
+)
+def test_recipes_stay_as_they_were_typed(tmp_path, header, options, rows):
+    path = tmp_path / "runs.csv"
+    path.write_text(f"params,tokens,loss,{header}\n" + "2e7,4e8,4.7,1.1\n2e7,4e8,4.6,1.10\n" * rows)
+    assert read_runs(path, **options)[options.get("by", "recipe")].tolist() == ["1.1", "1.10"] * rows

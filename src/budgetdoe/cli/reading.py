@@ -30,18 +30,25 @@ def runs(
     any_units: bool = False,
 ) -> pd.DataFrame:
     """The training runs in these files or folders, as `files.read_runs` gives them under `--column`."""
-    table = files.read_runs(paths, arguments.columns, required=required, keep=keep, any_units=any_units)
+    by = getattr(arguments, "by", None)
+    table = files.read_runs(paths, arguments.columns, required=required, keep=keep, any_units=any_units, by=by)
     tell(arguments, columns.Reading.carried_by(table))
     return table
 
 
 def more_runs(
-    arguments: argparse.Namespace, path: str, *, keep: Collection[str] = (), any_units: bool = False
+    arguments: argparse.Namespace,
+    path: str,
+    *,
+    keep: Collection[str] = (),
+    any_units: bool = False,
+    by: str | None = None,
 ) -> pd.DataFrame:
     """Runs that need have no results. One `--column` serves all of a command's files, so this may lack some."""
     from budgetdoe.columns.roles import present
 
     given = present(arguments.columns, files.read_table(path).columns) if arguments.columns else {}
-    table = files.read_runs(path, given, required=(), keep=keep, any_units=any_units)
+    by = by or getattr(arguments, "by", None)  # a saved fit has its own
+    table = files.read_runs(path, given, required=(), keep=keep, any_units=any_units, by=by)
     tell(arguments, columns.Reading.carried_by(table))
     return table

@@ -25,6 +25,7 @@ def read_runs(
     required: Collection[str] = ("flops", "loss"),
     keep: Collection[str] = (),
     any_units: bool = False,
+    by: str | None = None,
 ) -> pd.DataFrame:
     """Read training runs from tables or logs.
 
@@ -34,6 +35,7 @@ def read_runs(
         required: The roles that must be there.
         keep: Columns to take as they are.
         any_units: Whether the runs need not be those of language models.
+        by: The column of recipes, if it is not `recipe`. It stays text, so that 1.1 and 1.10 differ.
 
     Returns:
         A table with `params`, `tokens`, `flops` and `loss` as floats, and the file's other columns as they are.
@@ -47,11 +49,12 @@ def read_runs(
         1  35000000.0  350000000.0  3.9690
     """
     given = columns or {}
+    labels = [by or "recipe"]
     paths = as_paths(path)
     is_alone = len(paths) == 1 and not paths[0].is_dir()
 
     def plain(cells: pd.DataFrame, file: Path, run: str) -> Source:
-        table = plain_table(cells, file, given)
+        table = plain_table(cells, file, given, labels)
         roles = Roles(table, present(given, table.columns), str(file), keep)
         if "loss" in required and not roles.could_be("loss") and VALUE not in map(words, table.columns):
             raise roles.missing("loss")
@@ -61,7 +64,7 @@ def read_runs(
             return Source(table.assign(run=run), "a log of one run")
         return Source(table, "a table", is_log=is_log(roles))
 
-    sources = read_sources(paths, given, plain, keep)
+    sources = read_sources(paths, given, plain, keep, labels)
     tables = [(each.table, each.given, each.reading) for each in sources if not each.is_log]
     if logs := [(each.table, each.given, each.reading) for each in sources if each.is_log]:
         table, reading = runs_of_logs(logs, given, keep)

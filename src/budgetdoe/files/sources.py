@@ -51,10 +51,13 @@ class Opened(NamedTuple):
     is_log: bool
 
 
-def read_sources(paths: Paths, given: Choices, plain: PlainReader, keep: Collection[str] = ()) -> list[Opened]:
+def read_sources(
+    paths: Paths, given: Choices, plain: PlainReader, keep: Collection[str] = (), labels: Collection[str] = ()
+) -> list[Opened]:
     """The tables at `paths`. One that is no tracker's goes to `plain`, with its run's name in case it holds only one.
 
     A folder's other files are passed over: those that are no tables, and those in which `plain` misses a column.
+    The columns `labels` stay text.
     """
     listed = as_paths(paths)
     found = list({os.path.realpath(path): path for each in listed for path in files_in(each)}.values())
@@ -70,13 +73,13 @@ def read_sources(paths: Paths, given: Choices, plain: PlainReader, keep: Collect
     skipped = []
     for path, run in zip(found, _run_names(found), strict=True):
         try:
-            source = mlflow.read_run(path) if path.is_dir() else _read(path, run, given, plain)
+            source = mlflow.read_run(path) if path.is_dir() else _read(path, run, given, plain, labels)
         except MissingColumn as error:
             if path in listed:
                 raise
             skipped.append((path, error))
         else:
-            sources |= {path: _with_settings(source, path, given, keep)} if source else {}
+            sources |= {path: _with_settings(source, path, given, keep, labels)} if source else {}
     if not sources:
         raise skipped[0][1] if skipped else InputError(f"{listed[0]} holds no run that has logged anything.")
     opened = [_opened(alike, given, name if len(alike) > 1 else None) for alike in _alike(sources)]
@@ -124,9 +127,10 @@ def _run_names(paths: Sequence[Path]) -> list[str]:
     return ["/".join(each) for each in parts]
 
 
-def _read(path: Path, run: str, given: Choices, plain: PlainReader) -> Source:
+def _read(path: Path, run: str, given: Choices, plain: PlainReader, labels: Collection[str]) -> Source:
     def is_label(name: str) -> bool:
-        return folded(name) == folded(str(given.get("run"))) or any(map(partial(is_named, name), NAMES["run"].strong))
+        is_run = any(map(partial(is_named, name), NAMES["run"].strong))
+        return is_run or _is_among(name, ("run", *labels), given)
 
     if path.suffix.lower() in formats.JSON:
         records = formats.read_records(path)
@@ -140,7 +144,14 @@ def _read(path: Path, run: str, given: Choices, plain: PlainReader) -> Source:
     return next(filter(None, found), None) or plain(cells, path, run)
 
 
-def _with_settings(source: Source, path: Path, given: Choices, keep: Collection[str]) -> Source:
+def _is_among(column: str, wanted: Collection[str], given: Choices) -> bool:
+    """Whether a file's column is one of those `wanted`, by its own name or by the user's word."""
+    return any(folded(column) == folded(given.get(name) or name) for name in wanted)
+
+
+def _with_settings(
+    source: Source, path: Path, given: Choices, keep: Collection[str], labels: Collection[str]
+) -> Source:
     """A run may have hundreds of settings. Only its sizes, its length and those that the user names become columns."""
     settings = {name: value for name, value in source.settings.items() if value.strip()}
     roles = Roles(pd.DataFrame(columns=list(settings)), {}, str(path)) if settings else None
@@ -152,7 +163,8 @@ def _with_settings(source: Source, path: Path, given: Choices, keep: Collection[
                 wanted[asked] = name
     if not (wanted := {new: old for new, old in wanted.items() if new not in source.table}):
         return source
-    row = as_table(pd.DataFrame([{new: settings[old] for new, old in wanted.items()}]), path)
+    as_text = [name for name in wanted if _is_among(name, labels, given)]
+    row = as_table(pd.DataFrame([{new: settings[old] for new, old in wanted.items()}]), path, as_text)
     return replace(source, table=source.table.merge(row, how="cross"))
 
 
@@ -177,11 +189,12 @@ def _opened(sources: dict[Path, Source], given: Choices, name: str | None) -> Op
     )
 
 
-def plain_table(cells: pd.DataFrame, path: Path, given: Choices) -> pd.DataFrame:
+def plain_table(cells: pd.DataFrame, path: Path, given: Choices, labels: Collection[str] = ()) -> pd.DataFrame:
     """Runs 1.1 and 1.10 differ, and 7B is a name. A table with steps or states is a tracker's, so NaN is divergence."""
     roles = Roles(cells, present(given, cells.columns), str(path))
     sizes = roles.could_be("params")
-    labels = [name for name in roles.could_be("run") if name not in sizes]
+    asked = [name for name in cells.columns if _is_among(name, labels, given)]
+    labels = [name for name in (*roles.could_be("run"), *asked) if name not in sizes]
     if roles.could_be("state") or roles.steps():
         return log_table(cells, path, labels, [name for role in ("loss", *CURVES) for name in roles.could_be(role)])
     return as_table(cells, path, labels)
