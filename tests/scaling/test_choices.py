@@ -102,3 +102,10 @@ def test_draws_agree_with_the_forecast(sweep, large):
 def test_bad_limits_are_named(sweep, options, message):
     with pytest.raises(bd.InputError, match=message):
         scaling.fit(sweep()).optimal(1e23, **options)
+
+
+def test_a_fixed_cost_is_paid_once_and_a_stepped_one_is_not_overspent(sweep):
+    fitted = scaling.fit(sweep())
+    served = fitted.optimal(1e4, cost="flops / 1e18 + 3000", served_tokens=1000)
+    assert served.flops[0] == pytest.approx(7e21, rel=1e-3)
+    assert 0.99e22 < fitted.optimal(10.5, cost="ceil(flops / 1e21)").flops[0] <= 1e22

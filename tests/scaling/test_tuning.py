@@ -123,8 +123,11 @@ def test_each_recipe_has_its_own_edge(sweep):
 def test_a_recipe_that_was_not_tuned_is_named(truth, grid):
     runs = grid[(grid.batch == 256) & (grid.lr < 5e-3)].assign(recipe="B")
     runs = pd.concat([runs, runs[runs.lr == runs.lr.median()].assign(recipe="A")])
-    notes = " ".join(scaling.fit(rivals(truth, runs)[1], by="recipe", tune="lr").notes)
-    assert "lr is never varied at one scale for A" in notes and "for B" not in notes
+    runs = rivals(truth, runs)[1]
+    with pytest.raises(bd.InputError, match="lr is never varied at one scale for A"):
+        scaling.fit(runs, by="recipe", tune="lr")
+    sheet = scaling.plan(1e20, AT, completed=runs, by="recipe", tune="lr").sheet
+    assert sheet[sheet.recipe == "A"].lr.nunique() > 2
 
 
 @pytest.mark.parametrize(
@@ -150,3 +153,30 @@ def test_a_column_that_moves_only_with_scale_is_called_out(truth, sweep):
     assert (
         any("lr is never varied at one scale" in note for note in fitted.notes) and found.lr_upper > 4 * found.lr_lower
     )
+
+
+@pytest.mark.parametrize("tried", [[1e-3, 2e-3], [5e-4, 1e-3, 2e-3]])
+def test_the_gap_allows_for_a_recipe_that_is_badly_tuned(sweep, tried):
+    covered = []
+    for seed in range(4):
+        old = sweep(ratios=(10, 40), seed=seed).merge(pd.DataFrame({"lr": 2.5e-4 * 2 ** np.arange(6)}), how="cross")
+        new = sweep(ratios=(10, 40), seed=seed + 9).merge(pd.DataFrame({"lr": tried}), how="cross")
+        runs = pd.concat([old.assign(recipe="A", best=1.5e-3), new.assign(recipe="B", best=6e-3, loss=0.98 * new.loss)])
+        runs["loss"] *= np.exp(0.008 * np.log(runs.lr / runs.pop("best")) ** 2)
+        found = scaling.fit(runs, by="recipe", tune="lr").contrast(AT, "B", "A").iloc[0]
+        covered.append(found.lower < np.log(0.98) < found.upper and found.chance > 0.5)
+    assert all(covered)
+
+
+def test_a_plan_buys_nothing_past_where_runs_diverged(sweep):
+    runs = sweep(sizes=(2e7, 5e7, 1e8, 3e8), ratios=(10, 40)).merge(
+        pd.DataFrame({"lr": 1e-3 * 2 ** np.arange(6)}), how="cross"
+    )
+    runs["loss"] = (runs.loss * np.exp(0.008 * np.log(runs.lr / 3e-3) ** 2)).where(runs.lr < 5e-3, np.inf)
+    assert 2e-3 < scaling.plan(1e20, AT, completed=runs, tune={"lr": (5e-4, 3e-2)}).sheet.lr.max() < 8e-3
+
+
+def test_a_recipe_whose_runs_all_diverged_is_left_out(truth, grid):
+    runs = rivals(truth, grid[::5].merge(pd.DataFrame({"recipe": ["A", "B"]}), how="cross"))[1]
+    fitted = scaling.fit(pd.concat([runs, runs[:5].assign(recipe="C", loss=np.inf)]), by="recipe", tune=TUNED)
+    assert fitted.best(AT).recipe.tolist() == ["A", "B"]

@@ -39,7 +39,7 @@ def isoflops(panel: Axes, fitted: Fit, optimal: pd.DataFrame, level: float) -> N
     """Loss against size for one budget: that of each decision, and in grey two amounts of compute among the runs."""
     held = [name for name in fitted.law.inputs if name in optimal and name not in tables.SETTINGS]
     among = fitted.predict({"flops": fitted.questions.runs["flops"].max() / np.array([30, 1]), **optimal[held].iloc[0]})
-    decisions = optimal.head(MOST_CURVES)
+    decisions = optimal.head(MOST_CURVES).astype(object)  # which keeps whole numbers whole in a row
     for index, (_, row) in enumerate(pd.concat([among, decisions]).iterrows(), -len(among)):
         allocation = _allocation(fitted, row)
         budget = row["budget"] if index >= 0 and "budget" in row else row["flops"]
@@ -87,7 +87,7 @@ def setting(panel: Axes, fitted: Fit, best: pd.DataFrame, name: str, level: floa
     recipes = fitted.law.recipes
     rows = best.head(1) if recipes is None else best.drop_duplicates(recipes.column).head(MOST_CURVES)
     held = [each for each in fitted.law.inputs if each in best]
-    for colour, (_, row) in zip(SERIES, rows.iterrows(), strict=False):
+    for colour, (_, row) in zip(SERIES, rows.astype(object).iterrows(), strict=False):
         if name in fitted.law.tuned:
             values = row[name] * np.geomspace(1 / 4, 4, POINTS)
         else:

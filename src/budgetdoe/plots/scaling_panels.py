@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.plots.base import COLOURS, label
-from budgetdoe.scaling import tables
+from budgetdoe.scaling import contrasts, tables
 from budgetdoe.scaling.display import short
 
 if TYPE_CHECKING:
@@ -152,7 +152,8 @@ def _gap(fitted: Fit, rows: pd.DataFrame, new: str, old: str, level: float) -> p
     law = fitted.law
     assert law.recipes is not None
     news, olds = (law.read(fitted.questions.complete(rows.assign(**{law.recipes.column: each}))) for each in (new, old))
-    gap, lower, upper = 100 * fitted.posterior.forecast(news, olds).interval(level)
+    gains = contrasts.untapped(fitted.posterior, law.recipes.codes(pd.Series([new, old])), rows.columns)
+    gap, lower, upper = 100 * contrasts.gap(fitted.posterior, news, olds, gains, level)
     return rows.assign(gap=gap, lower=lower, upper=upper)
 
 

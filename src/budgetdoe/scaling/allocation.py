@@ -24,6 +24,7 @@ LEAST_GAIN = 0.002  # in log loss over the runs' whole range, below which size o
 FLAT = 0.005  # a slope in log loss for each e-fold, far below that of any sweep
 LEAST_COUNT = 1e3  # a smaller limit on params or tokens is in millions or billions
 SERVING = 1 / 3  # of the cost of training on a token, which is a forward pass and a backward one of twice the work
+SLACK = 1e-5  # the share of a count that is given up, so that a curved cost stays within its budget
 LOG_COUNTS = (-20.0, 80.0)  # within which a size or a number of tokens is sought that spends a budget
 
 
@@ -152,19 +153,27 @@ class Allocation:
         """The counts at which `run(counts)`, a size and its tokens, costs the budget with its serving."""
         price, free = Pricing(self.limits.cost, 0.0, None).alone, self.free.values(points)
         served = np.full(len(points), SERVING * self.limits.served_tokens)
+        one = np.ones(len(points))  # token, whose price is the fixed cost of a run
+
+        def cost_of(counts: Array) -> Array:
+            params, tokens = run(counts)
+            cost = price(pd.DataFrame(self._completed(free, params, tokens)))
+            if not served.any():
+                return cost
+            serving, fixed = (price(pd.DataFrame(self._completed(free, params, each))) for each in (served, one))
+            return cost + serving - fixed
+
         low, high = (np.full(len(points), end) for end in LOG_COUNTS)
         costs = np.zeros((2, len(points)))  # at low and at high
         for _ in range(14):
-            params, tokens = run(np.exp(middle := (low + high) / 2))
-            cost = price(pd.DataFrame(self._completed(free, params, tokens)))
-            if served.any():
-                cost = cost + price(pd.DataFrame(self._completed(free, params, served)))
+            cost = cost_of(np.exp(middle := (low + high) / 2))
             affordable = cost <= budget
             low, high = np.where(affordable, middle, low), np.where(affordable, high, middle)
             costs = np.where([affordable, ~affordable], cost, costs)
-        # The range is now so narrow that the cost is linear in it.
+        # The range is now so narrow that the cost is linear in it, unless it has a step there.
         share = np.divide(budget - costs[0], costs[1] - costs[0], out=np.zeros(len(low)), where=costs.all(axis=0))
-        return np.exp(low) + share * (np.exp(high) - np.exp(low))
+        counts = (np.exp(low) + share * (np.exp(high) - np.exp(low))) * (1 - SLACK)
+        return np.where(cost_of(counts) <= budget, counts, np.exp(low))
 
     def _completed(self, free: Columns, params: Array, tokens: Array) -> dict[str, Array]:
         given = {name: np.full(len(params), value) for name, value in self.given.items()}

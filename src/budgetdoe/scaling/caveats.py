@@ -8,8 +8,8 @@ from budgetdoe.posterior import Span
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.mixture import Mixture
 from budgetdoe.scaling.tables import LEAST_FLOPS, Columns
+from budgetdoe.scaling.tuning import THIN
 
-THIN = 0.1  # e-folds: runs with a smaller standard deviation across a line lie on it
 ROUGH = 6.0  # times the usual misfit, above which the law is said to fail
 
 
@@ -63,21 +63,10 @@ def _on_one_line(law: Law, columns: Columns) -> str:
 
 
 def _not_varied(law: Law, columns: Columns) -> str:
-    """A tuned column that follows the scale, as a rule of thumb makes it, is never compared with another value."""
-    if law.bowl is None:
-        return ""
-    scales, logs = law.bowl.scales(columns), np.log(np.column_stack([columns[name] for name in law.tuned]))
-    found = []
-    for code, whose in enumerate([f" for {label}" for label in law.recipes.labels] if law.recipes else [""]):
-        own = law.recipe_codes(columns) == code
-        spreads = (logs[own] - scales[own] @ np.linalg.lstsq(scales[own], logs[own])[0]).std(axis=0)
-        found += [
-            f"{name} is never varied at one scale{whose}, so its best value rests on the prior. "
-            "Add runs that differ only in it."
-            for name, spread in zip(law.tuned, spreads, strict=True)
-            if spread < THIN
-        ]
-    return " ".join(found)
+    return " ".join(
+        f"{name} is never varied at one scale, so its best value rests on the prior. Add runs that differ only in it."
+        for name in (law.bowl.unvaried(columns) if law.bowl else ())
+    )
 
 
 def _law_fails(mixture: Mixture) -> str:

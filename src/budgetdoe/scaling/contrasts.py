@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
 from budgetdoe.inputs import Array
 from budgetdoe.scaling.choosing import DRAWS, Posterior
-from budgetdoe.scaling.mixture import tails
+from budgetdoe.scaling.mixture import Mixture, Moments, tails
 from budgetdoe.scaling.tables import Columns
+from budgetdoe.scaling.tuning import Bowl
 
 SPAN = math.log(1e6)  # e-folds of compute, either side of the run asked about, within which answers are sought
 STEPS = np.linspace(-SPAN, SPAN, 61)
 HERE = len(STEPS) // 2
+NODES = 40  # equally likely values that stand for the draws of a gain
 AHEAD = math.log(1e3)  # a crossover further above the run than this is no concern
 
 
@@ -45,8 +48,30 @@ def scaled(posterior: Posterior, run: Columns, steps: Array) -> dict[str, Array]
     return path | {name: run[name] * np.exp(move) for name, move in zip(law.tuned, moves.T, strict=True)}
 
 
+def untapped(posterior: Posterior, recipes: Array, given: Collection[str]) -> Array:
+    """For each of two recipes, a row of draws of what better values of the tuned columns would gain.
+
+    Columns that are `given` stay as they are.
+    """
+    law = posterior.law
+    if not isinstance(law.bowl, Bowl) or not isinstance(posterior, Mixture):
+        return np.zeros((2, DRAWS))
+    normals = np.random.default_rng(0).standard_normal((2, DRAWS, len(law.tuned)))
+    normals *= [name not in given for name in law.tuned]
+    return np.array([law.bowl.untapped(posterior, int(code), z) for code, z in zip(recipes, normals, strict=True)])
+
+
+def gap(posterior: Posterior, new: Columns, old: Columns, gains: Array, level: float) -> Array:
+    """Rows of the difference in log loss, and its lower and upper ends. `gains` are from `untapped`."""
+    centre, weights, means, sds = posterior.forecast(new, old)
+    moves = np.quantile(gains[1] - gains[0], (np.arange(NODES) + 0.5) / NODES) if gains.any() else np.zeros(1)
+    moved = np.vstack([means + move for move in moves])
+    count = len(moves)
+    return Moments(centre, np.tile(weights, count) / count, moved, np.tile(sds, (count, 1))).interval(level)
+
+
 def at_scale(
-    posterior: Posterior, new: Columns, old: Columns, amounts: tuple[float, float], level: float
+    posterior: Posterior, new: Columns, old: Columns, gains: Array, amounts: tuple[float, float], level: float
 ) -> dict[str, float]:
     """The chance that the `new` run beats the `old`, the compute multiplier, and any crossover.
 
@@ -59,6 +84,8 @@ def at_scale(
     news, olds = np.split(
         np.vstack([posterior.expected(both), posterior.draws(both, DRAWS, 0, smooth=True)]), 2, axis=1
     )
+    news[1:] -= gains[0][:, None]
+    olds[1:] -= gains[1][:, None]
     gaps = news - olds
     found = {"chance": float((gaps[1:, HERE] < 0).mean())}
     if law.amount is None and not law.has_sizes:

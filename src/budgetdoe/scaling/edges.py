@@ -21,12 +21,14 @@ class Edge:
     """The log of the last value that trains is linear in the `scales` of a run, with these `powers`.
 
     `covariance` is that of the powers. The first value that diverged is `step` e-folds higher.
+    The edge `binds` if the loss is still improving there.
     """
 
     scales: Callable[[Columns], Array]
     powers: Array
     covariance: Array
     step: float
+    binds: bool
 
     def safe(self, columns: Columns) -> Array:
         """The highest value at which each of these runs is expected to train."""
@@ -41,7 +43,7 @@ class Edge:
 
 
 def edges(bowl: Bowl, estimate: Array, runs: Columns, diverged: Array) -> dict[str, Edge]:
-    """For each tuned column that makes these runs of one recipe diverge before it is at its best: where they do."""
+    """For each tuned column that makes these runs of one recipe diverge: where they do."""
     centres = bowl.centre(estimate, runs).T
     found = {name: _edge(bowl, name, runs, diverged, centre) for name, centre in zip(bowl.names, centres, strict=True)}
     return {name: edge for name, edge in found.items() if edge is not None}
@@ -58,7 +60,7 @@ def _edge(bowl: Bowl, name: str, runs: Columns, diverged: Array, centre: Array) 
             rows.append(members.index[0])
             safe.append(trains.index[last])
             steps.append(trains.index[last + 1] - trains.index[last])
-    if not rows or np.mean(centre[rows] - safe) <= 0:
+    if not rows:
         return None
     # Each edge is known to about a step of the grid, and the powers as well as any others.
     usual = np.array([0, *(usual_power(name, each) for each in scale_columns(bowl.law))])
@@ -70,4 +72,4 @@ def _edge(bowl: Bowl, name: str, runs: Columns, diverged: Array, centre: Array) 
     if np.quantile(excess[~diverged], 0.98) >= 2 * EDGE_SPREAD or np.median(excess[diverged]) <= 0:
         return None
     covariance = EDGE_SPREAD**2 * np.linalg.inv(regressors.T @ regressors)
-    return Edge(bowl.scales, powers, covariance, float(np.median(steps)))
+    return Edge(bowl.scales, powers, covariance, float(np.median(steps)), bool(np.mean(centre[rows] - safe) > 0))

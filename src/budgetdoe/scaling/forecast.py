@@ -299,10 +299,13 @@ class Fit:
         news, olds = (
             self.law.read(self.questions.complete(asked.assign(**{recipes.column: each}))) for each in (new, old)
         )
-        difference, lower, upper = self.posterior.forecast(news, olds).interval(level)
+        gains = contrasts.untapped(self.posterior, recipes.codes(pd.Series([new, old])), asked.columns)
+        difference, lower, upper = contrasts.gap(self.posterior, news, olds, gains, level)
         least = tables.numbers(self.questions.runs, amount).min()
         found = [
-            contrasts.at_scale(self.posterior, tables.take(news, [row]), tables.take(olds, [row]), (least, here), level)
+            contrasts.at_scale(
+                self.posterior, tables.take(news, [row]), tables.take(olds, [row]), gains, (least, here), level
+            )
             for row, here in enumerate(tables.numbers(asked, amount))
         ]
         return asked.assign(difference=difference, lower=lower, upper=upper, **pd.DataFrame(found).to_dict("list"))

@@ -164,7 +164,7 @@ def _chances(metrics: tuple[str, ...], chance: Any) -> tuple[tuple[str, float], 
 
 
 def _recipes(cells: pd.Series) -> Recipes:
-    labels = sorted(set(tables.labels(cells)))
+    labels = sorted(set(tables.labels(cells)), key=float if cells.dtype.kind in "iu" else None)
     if "" in labels:
         raise InputError(f"a run has a blank {cells.name}. Say which it is, or remove the run.")
     if not 2 <= len(labels) <= MAX_RECIPES:

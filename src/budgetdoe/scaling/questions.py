@@ -96,16 +96,29 @@ class Questions:
         free = FreeColumns.of(self.posterior.law, self.columns, given, ranges)
         recipes = self.posterior.law.recipes
         known = self._edges.get(int(given[recipes.column]) if recipes else 0, {})
-        return replace(free, edges={name: edge for name, edge in known.items() if name in free.ranges})
+        return replace(free, edges={name: edge for name, edge in known.items() if name in free.ranges and edge.binds})
+
+    def should_train(self, table: pd.DataFrame) -> Array:
+        """Which of these runs lie nearer to the values that trained than to those that diverged."""
+        law = self.posterior.law
+        runs = law.settings(table)
+        trains = np.ones(len(table), bool)
+        for code, known in self._edges.items():
+            for name, edge in known.items():
+                trains &= (law.recipe_codes(runs) != code) | (runs[name] <= edge.safe(runs) * np.exp(edge.step / 2))
+        return trains
 
     @cached_property
     def _edges(self) -> dict[int, dict[str, Edge]]:
         """Those of each recipe that has diverged runs."""
         law = self.posterior.law
-        if not isinstance(law.bowl, Bowl) or not len(self.diverged):
+        failed = self.diverged
+        if law.recipes is not None:  # a recipe whose runs all diverged is not in the law
+            failed = failed[np.isin(tables.labels(failed[law.recipes.column]), law.recipes.labels)]
+        if not isinstance(law.bowl, Bowl) or not len(failed):
             return {}
-        runs = law.settings(pd.concat([self.runs, self.diverged]))
-        diverged = np.repeat([False, True], [len(self.runs), len(self.diverged)])
+        runs = law.settings(pd.concat([self.runs, failed]))
+        diverged = np.repeat([False, True], [len(self.runs), len(failed)])
         codes = law.recipe_codes(runs)
         return {
             code: edges(law.bowl, self.posterior.estimate, tables.take(runs, codes == code), diverged[codes == code])

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from budgetdoe.columns import Reading, as_runs
@@ -17,7 +16,7 @@ from budgetdoe.scaling.fitting import fit_table
 from budgetdoe.scaling.forecast import Fit
 from budgetdoe.scaling.options import Options
 from budgetdoe.scaling.tables import Compute
-from budgetdoe.scaling.tuning import LEAST_RANGE
+from budgetdoe.scaling.tuning import Unvaried
 
 RESULTS = ("loss", "state")
 
@@ -66,10 +65,10 @@ class Start:
         by, finished = self.options.by, self.made[done]
         if by in finished and not set(tables.labels(candidates[by])) <= set(tables.labels(finished[by])):
             return None
-        tuned = tables.read(finished, self.options.tune).values()
-        if any(values.min() > 0 and np.ptp(np.log(values)) < LEAST_RANGE for values in tuned):
+        try:
+            return fit_table(self.made, self.options)
+        except Unvaried:
             return None
-        return fit_table(self.made, self.options)
 
     def counted(self, fitted: Fit | None) -> pd.DataFrame | None:
         """The completed runs that count: the finished ones that any fit trusts, and those still running."""

@@ -266,6 +266,8 @@ class Sweep:
         left = np.full(len(self.table), repeats)
         if self.done is not None:
             left -= already_made(law.settings(self.table), law.settings(self.done), repeats)
+        if self._fitted is not None:
+            left *= self._fitted.questions.should_train(self.table)
         return left * self._limits.allow(self.table)
 
     @property

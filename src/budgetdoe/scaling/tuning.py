@@ -19,15 +19,24 @@ from budgetdoe.inputs import Array, positive
 from budgetdoe.scaling.constants import TuningConstants
 from budgetdoe.scaling.display import short
 from budgetdoe.scaling.laws import Law
+from budgetdoe.scaling.mixture import Mixture
 from budgetdoe.scaling.priors import Belief
 from budgetdoe.scaling.screening import first_fit
-from budgetdoe.scaling.tables import Columns
+from budgetdoe.scaling.tables import Columns, take
 
 # Published power laws for the best learning rate and batch disagree, but mostly on these sides of zero.
 USUAL_POWERS = {r"\blr\b|learning": {"params": -0.35}, "batch": {"params": 0.1, "tokens": 0.45}}
 POWER_SPREAD = 0.3
+# In e-folds, of a best value about that of the best runs: if those lie inside the values tried, and if at an end.
+INSIDE_SPREAD = 1.0
+END_SPREAD = 2.0
 LOGGED = ("best_", "steepness[")  # the beginnings of the names of parameters that are held as logs
 LEAST_RANGE = 0.05  # e-folds over which a tuned column must vary
+THIN = 0.1  # e-folds: runs with a smaller standard deviation across a line lie on it
+
+
+class Unvaried(InputError):
+    """The runs do not vary a tuned column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +106,23 @@ class Bowl:
         height = (self._climb(parameters, columns)[1] ** 2).sum(axis=-1) / 2
         return 1 + (height / self.constants.rim) ** 2
 
+    def untapped(self, posterior: Mixture, recipe: int, normals: Array) -> Array:
+        """Draws of the log loss that further tuning would gain, from standard normal ones for each tuned column.
+
+        The linearised posterior misses it: at the guessed best values the bowl is flat, however poor the guess.
+        """
+        every = np.eye(len(posterior.estimate))
+        moments = posterior.combinations(self.parts(every)[0][..., recipe * (1 + len(self.middle))].T)
+        sds = np.sqrt(moments.weights @ (moments.sds**2 + (moments.means - moments.weights @ moments.means) ** 2))
+        return (((normals * sds) @ self.parts(posterior.estimate)[1]) ** 2).sum(axis=1) / 2
+
+    def unvaried(self, columns: Columns) -> list[str]:
+        """The tuned columns that only follow the scale in these runs, as a rule of thumb makes them."""
+        scales = self.scales(columns)
+        logs = np.log(np.column_stack([columns[name] for name in self.names]))
+        spreads = (logs - scales @ np.linalg.lstsq(scales, logs)[0]).std(axis=0)
+        return [name for name, spread in zip(self.names, spreads, strict=True) if spread < THIN]
+
     def wobble(self, parameters: Array, index: int, columns: Columns) -> Array:
         """The misfit, in misfits, that comes of one best value straying from its power law."""
         uphill = self._climb(parameters, columns)[2][:, index]
@@ -110,15 +136,24 @@ def tuned_law(
     logs = pd.DataFrame({name: np.log(positive(columns[name], name)) for name in names})
     for name in names:
         if np.ptp(logs[name]) < LEAST_RANGE:
-            raise InputError(f"{name} never varies, so the runs cannot say what is best. Vary it, or do not tune it.")
+            raise Unvaried(f"{name} never varies, so the runs cannot say what is best. Vary it, or do not tune it.")
     codes = law.recipe_codes(columns)
     if log_loss is None:
         rows = logs.index.to_numpy()
         spreads = np.maximum(0.6 * logs.groupby(codes).std(ddof=0), 0.3)
     else:
         rows = winners(law, columns, log_loss)
-        spreads = pd.DataFrame(1.0, np.unique(codes), names)
+        cells = logs.groupby(_cells(law, columns))
+        is_inside = ((cells.transform("min") < logs) & (logs < cells.transform("max"))).loc[rows]
+        was_inside = is_inside.groupby(codes[rows]).any()
+        spreads = was_inside * INSIDE_SPREAD + ~was_inside * END_SPREAD
     bowl = Bowl(law, names, _log_scales(law, columns)[rows].mean(axis=0), constants)
+    for code, label in enumerate(law.recipes.labels if law.recipes and log_loss is not None else ()):
+        for name in bowl.unvaried(take(columns, codes == code)):
+            raise Unvaried(
+                f"{name} is never varied at one scale for {label}, so nothing shows how good {label} can be. "
+                "Add such runs. If it is tuned already, keep each recipe's best runs, and leave out tune."
+            )
     beliefs = _beliefs(law, logs.loc[rows].groupby(codes[rows]).mean(), spreads, constants)
     logged = law.logged | {name for belief in beliefs for name in belief.weights if name.startswith(LOGGED)}
     tuned = replace(law.extended(f"bowl[{', '.join(names)}]", bowl.function, beliefs), bowl=bowl, logged=logged)
@@ -127,8 +162,12 @@ def tuned_law(
 
 def winners(law: Law, columns: Columns, log_loss: Array) -> Array:
     """The row of each recipe's best run at each scale."""
-    cells = [law.recipe_codes(columns), *_log_scales(law, columns).round(2).T]
-    return pd.Series(log_loss).groupby(cells).idxmin().to_numpy()
+    return pd.Series(log_loss).groupby(_cells(law, columns)).idxmin().to_numpy()
+
+
+def _cells(law: Law, columns: Columns) -> list[Array]:
+    """The keys that group runs of one recipe and one scale."""
+    return [law.recipe_codes(columns), *_log_scales(law, columns).round(2).T]
 
 
 def _log_scales(law: Law, columns: Columns) -> Array:
