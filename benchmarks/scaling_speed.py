@@ -43,12 +43,16 @@ if __name__ == "__main__":
     tuned = runs.assign(lr=2e-3 * np.exp(settings[0]), batch=200 * np.exp(settings[1]))
     tuned["loss"] *= np.exp(0.005 * (settings**2).sum(axis=0))
     timed("fit and best lr and batch, 2,000 runs", lambda: scaling.fit(tuned, tune=["lr", "batch"]).best(at))
+    both = tuned.assign(recipe=recipes.recipe)
+    timed("the same for each of 4 recipes", lambda: scaling.fit(both, by="recipe", tune=["lr", "batch"]).best(at))
     scored = runs.eval("quiz = 0.25 + 0.6 / (1 + (loss / 2.6) ** 8)")
     timed("fit and forecast a score, 2,000 runs", lambda: scaling.fit(scored, metric="quiz", chance=0.25).predict(at))
     timed("fit one amount, 2,000 runs", lambda: scaling.fit(runs[["tokens", "loss"]], x="tokens"))
     timed("best size", lambda: fitted.optimal(1e23))
     timed("plan for two recipes", lambda: scaling.plan(1e21, at, recipes=["A", "B"]))
-    timed("plan for lr and batch", lambda: scaling.plan(1e21, at, tune={"lr": (1e-4, 1e-2), "batch": (32, 2048)}))
+    ranges = {"lr": (1e-4, 1e-2), "batch": (32, 2048)}
+    timed("plan for lr and batch", lambda: scaling.plan(1e21, at, tune=ranges))
+    timed("plan for two recipes, each tuned", lambda: scaling.plan(1e21, at, recipes=["A", "B"], tune=ranges))
     timed("default plan", lambda: scaling.plan(1e21, 1e23))
     timed("default plan with shared trunks", lambda: scaling.plan(1e21, 1e23, cooldown=0.2))
     for count in (2_000, 20_000):

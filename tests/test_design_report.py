@@ -34,3 +34,10 @@ def test_the_noise_is_stated_only_if_it_is_one_number(response, noise_sd, words)
 def test_only_the_notation_that_appears_is_explained():
     note = page("x + x**2").certainty[-1].note
     assert "curve in x" in note and "a:b" not in note
+
+
+def test_power_is_for_the_effect_that_matters():
+    design = bd.evaluate(bd.Problem(bd.grid(x=[0, 10]), "x", noise_sd=4), [4, 4])
+    (table,) = (each for each in bd.reports.of_design(design, effect=5).certainty if not isinstance(each, str))
+    power = bd.diagnose(design, effects=5, coded=True).terms.power["x"]
+    assert table.rows["power"]["x"] == f"{power:.0%}" and "an effect of 5," in table.note

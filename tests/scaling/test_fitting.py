@@ -306,3 +306,14 @@ def test_each_resample_is_fitted_to_its_optimum(sweep):
     ):
         alone = scaling.fit(runs.loc[runs.index.repeat(counts)], method="huber")
         assert draw == pytest.approx(alone.posterior.estimate, abs=1e-3)
+
+
+def test_tempering_weighs_the_priors_by_a_power_of_their_evidence(sweep):
+    law, runs = scaling.LAWS["tilted"], sweep(ratios=(10, 40))
+    chances = np.array([family.chance for family in law.families])
+    fits = [scaling.fit(runs, replace(law, tempering=power)) for power in (0.0, 0.5, 1.0)]
+    parts = [fitted.posterior.components for fitted in fits]
+    none, half, whole = (np.bincount(each.prior, each.weight, len(chances)) for each in parts)
+    assert none == pytest.approx(chances / chances.sum(), abs=0.01)
+    assert half == pytest.approx(np.sqrt(none * whole) / np.sqrt(none * whole).sum(), abs=0.06)
+    assert fits[0].log_evidence == pytest.approx(fits[2].log_evidence, abs=0.2)

@@ -15,7 +15,7 @@ from budgetdoe.analysis.diagnostics import diagnose
 from budgetdoe.analysis.sheet import run_sheet
 from budgetdoe.columns.reading import counted
 from budgetdoe.errors import InputError
-from budgetdoe.inputs import abridged
+from budgetdoe.inputs import abridged, number
 from budgetdoe.plots import designs
 from budgetdoe.plots.factors import factors, is_numeric, region_of
 from budgetdoe.problem.design import Design, as_design, condensed
@@ -56,13 +56,16 @@ SENSES = {"<=": "at most", ">=": "at least", "==": "exactly"}
 LISTED_LEVELS = 8  # of a factor, beyond which only its range is given
 
 
-def of_design(design: Design, *, sheet: pd.DataFrame | None = None, estimates: Estimates | None = None) -> Report:
+def of_design(
+    design: Design, *, sheet: pd.DataFrame | None = None, estimates: Estimates | None = None, effect: float = 1.0
+) -> Report:
     """Describe a design: what was asked, the runs, how good they are, and the sheet to work from.
 
     Args:
         design: From `solve` or `evaluate`.
         sheet: From `run_sheet`, so that the page shows the same order as your own copy. By default one is drawn up.
         estimates: From `estimate`, if the design follows an earlier batch.
+        effect: The size of a coded effect that matters, for which power is given.
 
     Returns:
         A `Report`, for `save`.
@@ -86,12 +89,12 @@ def of_design(design: Design, *, sheet: pd.DataFrame | None = None, estimates: E
     if estimates:
         note = f"From {counted(estimates.runs, 'run')}, with {100 * estimates.level:g}% intervals."
         answer.append(Table("The estimates so far", estimates.terms.rename_axis("parameter").reset_index(), note))
-    diagnostics = diagnose(design, criteria=())
+    diagnostics = diagnose(design, effects=number(effect, "effect", above=0), coded=True, criteria=())
     return Report(
         f"A design of {_runs(design)}",
         list(_question(design)),
         answer,
-        list(_certainty(design, diagnostics.terms)),
+        list(_certainty(design, diagnostics.terms, effect)),
         dict(_figures(design, has_aliases=bool(diagnostics.aliases.size))),
         [work],
     )
@@ -148,7 +151,7 @@ def _limit_name(design: Design, name: str) -> str:
     return LIMITS[unnumbered(name)] + (f" where {where}" if isinstance(where, str) else "")
 
 
-def _certainty(design: Design, terms: pd.DataFrame) -> Iterator[str | Table]:
+def _certainty(design: Design, terms: pd.DataFrame, effect: float) -> Iterator[str | Table]:
     if design.violations:
         yield f"These runs break the limits: {', '.join(design.violations)}."
     else:
@@ -167,8 +170,8 @@ def _certainty(design: Design, terms: pd.DataFrame) -> Iterator[str | Table]:
     if "coded_error" in terms and terms["power"].notna().any():
         shown["power"] = terms["power"].map("{:.0%}".format, na_action="ignore")
         note += (
-            " Power is the chance that a test at the 5% level detects an effect of 1, with each factor scaled to run"
-            " from −1 to 1."
+            f" Power is the chance that a test at the 5% level detects an effect of {effect:g}, with each factor"
+            " scaled to run from −1 to 1."
         )
     if keys := [key for mark, key in NOTATION.items() if any(mark in name for name in terms.index)]:
         note += f" In the names, {'; '.join(keys)}."

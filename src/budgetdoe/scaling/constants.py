@@ -39,11 +39,11 @@ class CurveConstants(NamedTuple):
 class RecipeConstants(NamedTuple):
     """Of a recipe's gap from the others. Each of the others grows with that gap plus `least_gap`."""
 
-    least_gap: float = 0.014
+    least_gap: float = 0.015
     slope: float = 4.6  # the change in the gap, and in that change, for each unit that log loss falls
-    lean: float = 0.22  # the change in the gap for each e-fold of tokens a parameter
-    misfit: float = 8.9  # the recipe's own misfit, in shared misfits
-    drift: float = 0.58
+    lean: float = 0.23  # the change in the gap for each e-fold of tokens a parameter
+    misfit: float = 8.4  # the recipe's own misfit, in shared misfits
+    drift: float = 0.59
     drift_power: float = 0.45  # that drift grows with the misfit that the runs show, to this power
 
 
