@@ -109,7 +109,7 @@ TOPICS = {
         constants.RecipeConstants(0.015, 5, 0.2, 6, 0.5, 0.5), studies.recipe_tasks, recipe_errors, 0.1, 0.1, miss=40
     ),
     "scores": Topic(
-        constants.ScoreConstants(7, 0.4, 0.25, 0.04, 0.01, 0.01, 0.1), studies.score_tasks, score_errors, 0.1, 0.3, 15
+        constants.ScoreConstants(7, 0.4, 0.25, 0.04, 0.01, 0.01, 0.04), studies.score_tasks, score_errors, 0.1, 0.3, 15
     ),
 }
 

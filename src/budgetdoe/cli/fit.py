@@ -72,7 +72,7 @@ def _asked(arguments: argparse.Namespace, fitted: scaling.Fit | scaling.Outcomes
     asked: list[Any] = [sweeps.setting(values, "--at", fitted.law.amount or "flops") for values in arguments.at]
     if arguments.at_file:
         names = {"loss": "actual"} | {name: f"actual_{name}" for name in fitted.options.outcomes}
-        rows = reading.more_runs(arguments, arguments.at_file, **fitted.options.table_rules())
+        rows = reading.more_runs(arguments, arguments.at_file, by=fitted.options.by, **fitted.options.table_rules())
         asked.append(rows.rename(columns=names))
     return asked
 

@@ -58,10 +58,10 @@ class TuningConstants(NamedTuple):
 class ScoreConstants(NamedTuple):
     """Of a benchmark score against log loss. Sizes are shares of the range above chance."""
 
-    steepness: float = 8.0  # the logits gained for each unit that log loss falls
-    steepness_spread: float = 0.33  # in e-folds
+    steepness: float = 7.9  # the logits gained for each unit that log loss falls
+    steepness_spread: float = 0.35  # in e-folds
     headroom: float = 0.3  # the part of the range that is never reached, over the part that is
-    floor_spread: float = 0.038  # of the lowest score about chance
-    misfit: float = 0.0095
+    floor_spread: float = 0.039  # of the lowest score about chance
+    misfit: float = 0.01
     noise: float = 0.01
-    drift: float = 0.088
+    drift: float = 0.039

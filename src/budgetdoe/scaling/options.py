@@ -164,7 +164,9 @@ def _chances(metrics: tuple[str, ...], chance: Any) -> tuple[tuple[str, float], 
 
 
 def _recipes(cells: pd.Series) -> Recipes:
-    labels = sorted(set(tables.labels(cells)), key=float if cells.dtype.kind in "iu" else None)
+    labels = sorted(set(tables.labels(cells)))
+    if all(label.isdecimal() for label in labels):
+        labels.sort(key=int)
     if "" in labels:
         raise InputError(f"a run has a blank {cells.name}. Say which it is, or remove the run.")
     if not 2 <= len(labels) <= MAX_RECIPES:

@@ -133,7 +133,8 @@ def coupled(trend: Trend) -> list[Belief]:
 
 def tilted(trend: Trend) -> list[Belief]:
     flattening = trend._replace(slope=trend.slope - trend.tilt, tilt=0.0)
-    return [*coupled(flattening), Belief("the tilt gamma", {"gamma": 1}, trend.tilt, TILT_SPREAD * trend.tilt)]
+    # No sweep of small runs can show the tilt, so it has no note.
+    return [*coupled(flattening), Belief("", {"gamma": 1}, trend.tilt, TILT_SPREAD * trend.tilt)]
 
 
 def perplexity(trend: Trend) -> list[Belief]:
