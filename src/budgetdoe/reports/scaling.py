@@ -39,8 +39,8 @@ def of_plan(plan: Plan, curve: pd.DataFrame | None = None) -> Report:
         A `Report`, for `save`.
 
     Examples:
-        >>> bd.reports.of_plan(bd.scaling.plan(1e21, 1e23)).title
-        'A plan of 16 training runs'
+        >>> bd.reports.of_plan(bd.scaling.plan(1e21, 1e23, max_runs=8)).title
+        'A plan of 8 training runs'
     """
     sweep = plan.sweep
     runs = counted(len(plan.sheet), "training run")

@@ -48,8 +48,8 @@ class Outcomes:
         [{'loss': 2.1, 'quiz': 0.8}]
         >>> fitted.draws((7e9, 2e12))["quiz"].shape
         (1000, 1)
-        >>> fitted.summary()["metrics"], len(fitted.notes)
-        ({'quiz': {'chance': 0.25, 'at_chance': False}}, 1)
+        >>> fitted.summary()["metrics"], fitted.notes
+        ({'quiz': {'chance': 0.25, 'at_chance': False}}, ())
         >>> fitted.loss.law.name, fitted.describe().splitlines()[1]
         ('tilted', 'quiz: an S-curve in loss, from 0.25')
     """
