@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from budgetdoe.plots.base import COLOURS, label
-from budgetdoe.scaling import contrasts, tables
+from budgetdoe.scaling import tables
+from budgetdoe.scaling.contrasts import Rivals
 from budgetdoe.scaling.display import short
 
 if TYPE_CHECKING:
@@ -50,14 +51,9 @@ def legend(panel: Axes) -> None:
     panel.legend(frameon=False, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=3)
 
 
-def across(law: Law) -> str:
-    """The column that a curve of this law is drawn against."""
-    return law.amount or ("flops" if law.has_sizes else law.columns[0])
-
-
 def line(law: Law, runs: pd.DataFrame, asked: list[pd.DataFrame]) -> pd.DataFrame:
     """Rows from the least run to past all that is asked. Other columns take the runs' commonest values."""
-    x = across(law)
+    x = law.across
     known = tables.numbers(runs, x)
     least, most = np.nanmin(known), np.nanmax(known)
     wanted = [table[x].max() for table in asked if x in table]
@@ -83,7 +79,7 @@ def bands(panel: Axes, law: Law, rows: pd.DataFrame, name: str, y: str = "loss")
     keys += [law.recipes.column] if law.recipes else []
     for index, (values, part) in enumerate(rows.groupby(keys, sort=False) if keys else [((), rows)]):
         named = ", ".join(f"{key} = {value}" for key, value in zip(keys[:2], values, strict=False)) or name
-        band(panel, part[across(law)], part, SERIES[index % len(SERIES)], named if index < MOST_CURVES else None, y)
+        band(panel, part[law.across], part, SERIES[index % len(SERIES)], named if index < MOST_CURVES else None, y)
 
 
 def answers(panel: Axes, x: str, rows: pd.DataFrame, y: str = "loss") -> None:
@@ -100,7 +96,7 @@ def _dots(fitted: Fit, runs: pd.DataFrame) -> dict[str, Any]:
 
 
 def losses(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> None:
-    law, runs, x = fitted.law, fitted.questions.runs, across(fitted.law)
+    law, runs, x = fitted.law, fitted.questions.runs, fitted.law.across
     panel.scatter(runs[x], runs["loss"], label="runs", zorder=3, **_dots(fitted, runs))
     bands(panel, law, fitted.predict(line(law, runs, asked), level), "at the best size" if law.has_sizes else "fit")
     if asked:
@@ -117,7 +113,7 @@ def losses(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) ->
 
 
 def residuals(panel: Axes, fitted: Fit) -> None:
-    runs, x = fitted.runs[fitted.table["weight"] > 0], across(fitted.law)
+    runs, x = fitted.runs[fitted.table["weight"] > 0], fitted.law.across
     style = _dots(fitted, runs)
     dots = panel.scatter(runs[x], 100 * runs["residual"], **style)
     if "norm" in style:
@@ -133,15 +129,15 @@ def gaps(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> N
     law = fitted.law
     assert law.recipes is not None
     old, *others = law.recipes.labels
-    rows = line(law, fitted.questions.runs, asked).drop_duplicates(across(law))
+    rows = line(law, fitted.questions.runs, asked).drop_duplicates(law.across)
     wanted = pd.concat([rows[:0], *asked]).filter([*tables.SETTINGS, *law.columns]).drop_duplicates()
     for index, new in enumerate(others, 1):
         name = f"{new} − {old}{' at the best size' * law.has_sizes}" if index <= MOST_CURVES else None
-        band(panel, rows[across(law)], _gap(fitted, rows, new, old, level), SERIES[index % len(SERIES)], name, "gap")
+        band(panel, rows[law.across], _gap(fitted, rows, new, old, level), SERIES[index % len(SERIES)], name, "gap")
     if len(wanted):
-        answers(panel, across(law), pd.concat(_gap(fitted, wanted, new, old, level) for new in others), "gap")
+        answers(panel, law.across, pd.concat(_gap(fitted, wanted, new, old, level) for new in others), "gap")
     panel.axhline(0, color="0.5", linewidth=1)
-    axes_for(panel, rows, across(law))
+    axes_for(panel, rows, law.across)
     panel.set_ylabel("gap in loss (%)")
     panel.set_title(label(f"below 0, it beats {old}"), fontsize="medium")
     legend(panel)
@@ -149,17 +145,13 @@ def gaps(panel: Axes, fitted: Fit, asked: list[pd.DataFrame], level: float) -> N
 
 def _gap(fitted: Fit, rows: pd.DataFrame, new: str, old: str, level: float) -> pd.DataFrame:
     """The rows with the gap between two recipes, in percent."""
-    law = fitted.law
-    assert law.recipes is not None
-    news, olds = (law.read(fitted.questions.complete(rows.assign(**{law.recipes.column: each}))) for each in (new, old))
-    gains = contrasts.untapped(fitted.posterior, law.recipes.codes(pd.Series([new, old])), rows.columns)
-    gap, lower, upper = 100 * contrasts.gap(fitted.posterior, news, olds, gains, level)
+    gap, lower, upper = 100 * Rivals.of(fitted.questions, rows, new, old).gap(level)
     return rows.assign(gap=gap, lower=lower, upper=upper)
 
 
 def outcome(panel: Axes, fitted: Outcomes, name: str, curve: pd.DataFrame, forecasts: pd.DataFrame | None) -> None:
     """One score or loss against scale, from rows that `predict` gave."""
-    x, own = across(fitted.law), [] if list(fitted.scores) == [name] else ["lower", "upper"]
+    x, own = fitted.law.across, [] if list(fitted.scores) == [name] else ["lower", "upper"]
     runs = fitted.table
     if (of_loss := fitted.fits.get(name, fitted.loss)) is not None:  # a diverged run would flatten the rest
         runs = runs[(of_loss.table["status"] != "diverged").to_numpy()]

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from budgetdoe.inputs import Array
+from budgetdoe.errors import InputError
+from budgetdoe.inputs import Array, check_size
+from budgetdoe.scaling import tables
 from budgetdoe.scaling.choosing import DRAWS, Posterior
 from budgetdoe.scaling.mixture import Mixture, Moments, tails
+from budgetdoe.scaling.questions import Questions
 from budgetdoe.scaling.tables import Columns
 from budgetdoe.scaling.tuning import Bowl
 
@@ -61,31 +66,68 @@ def untapped(posterior: Posterior, recipes: Array, given: Collection[str]) -> Ar
     return np.array([law.bowl.untapped(posterior, int(code), z) for code, z in zip(recipes, normals, strict=True)])
 
 
-def gap(posterior: Posterior, new: Columns, old: Columns, gains: Array, level: float) -> Array:
-    """Rows of the difference in log loss, and its lower and upper ends. `gains` are from `untapped`."""
-    centre, weights, means, sds = posterior.forecast(new, old)
-    moves = np.quantile(gains[1] - gains[0], (np.arange(NODES) + 0.5) / NODES) if gains.any() else np.zeros(1)
-    moved = np.vstack([means + move for move in moves])
-    count = len(moves)
-    return Moments(centre, np.tile(weights, count) / count, moved, np.tile(sds, (count, 1))).interval(level)
+class Rivals(NamedTuple):
+    """The same runs under a new and an old recipe, and the `gains` that more tuning might bring to each."""
+
+    posterior: Posterior
+    news: Columns
+    olds: Columns
+    gains: Array
+
+    @classmethod
+    def of(cls, questions: Questions, rows: pd.DataFrame, new: Any, old: Any) -> Rivals:
+        """Whatever the rows leave open is at each recipe's own best."""
+        posterior = questions.posterior
+        law = posterior.law
+        assert law.recipes is not None
+        news, olds = (law.read(questions.complete(rows.assign(**{law.recipes.column: each}))) for each in (new, old))
+        return cls(posterior, news, olds, untapped(posterior, law.recipes.codes(pd.Series([new, old])), rows.columns))
+
+    def gap(self, level: float) -> Array:
+        """Rows of the difference in log loss, and its lower and upper ends."""
+        centre, weights, means, sds = self.posterior.forecast(self.news, self.olds)
+        gains = self.gains
+        moves = np.quantile(gains[1] - gains[0], (np.arange(NODES) + 0.5) / NODES) if gains.any() else np.zeros(1)
+        moved = np.vstack([means + move for move in moves])
+        count = len(moves)
+        return Moments(centre, np.tile(weights, count) / count, moved, np.tile(sds, (count, 1))).interval(level)
 
 
-def at_scale(
-    posterior: Posterior, new: Columns, old: Columns, gains: Array, amounts: tuple[float, float], level: float
-) -> dict[str, float]:
-    """The chance that the `new` run beats the `old`, the compute multiplier, and any crossover.
+def contrast(questions: Questions, at: Any, new: Any, old: Any, level: float) -> pd.DataFrame:
+    """The table that `Fit.contrast` describes."""
+    law = questions.posterior.law
+    if (recipes := law.recipes) is None:
+        raise InputError("a contrast needs recipes. Fit with by (--by), naming the column that holds them.")
+    if len(set(recipes.codes(pd.Series([new, old])))) == 1:
+        raise InputError(f"a contrast needs two recipes, but both are {new!r}. Name another.")
+    asked = tables.as_points(at, law.across, questions.compute, "the runs to contrast")
+    asked = asked.drop(columns=[recipes.column, tables.TRUNK], errors="ignore")
+    check_size(len(asked), DRAWS * len(STEPS), "the contrasts", "Ask about fewer runs")
+    rivals = Rivals.of(questions, asked, new, old)
+    difference, lower, upper = rivals.gap(level)
+    least = tables.numbers(questions.runs, law.across).min()
+    amounts = tables.numbers(asked, law.across)
+    found = [at_scale(rivals, row, (least, here), level) for row, here in enumerate(amounts)]
+    return asked.assign(difference=difference, lower=lower, upper=upper, **pd.DataFrame(found).to_dict("list"))
+
+
+def at_scale(rivals: Rivals, row: int, amounts: tuple[float, float], level: float) -> dict[str, float]:
+    """For one row: the chance that the new run beats the old, the compute multiplier, and any crossover.
 
     `amounts` are the least among the fitted runs, below which a crossover means nothing, and that of these two runs.
     """
-    law, (least, amount) = posterior.law, amounts
+    posterior = rivals.posterior
+    law = posterior.law
+    least, amount = amounts
+    new, old = (tables.take(runs, [row]) for runs in (rivals.news, rivals.olds))
     paths = [scaled(posterior, run, STEPS) for run in (new, old)]
     both = {name: np.concatenate([path[name] for path in paths]) for name in new}
     # The first row is the mean, which gives the estimates.
     news, olds = np.split(
         np.vstack([posterior.expected(both), posterior.draws(both, DRAWS, 0, smooth=True)]), 2, axis=1
     )
-    news[1:] -= gains[0][:, None]
-    olds[1:] -= gains[1][:, None]
+    news[1:] -= rivals.gains[0][:, None]
+    olds[1:] -= rivals.gains[1][:, None]
     gaps = news - olds
     found = {"chance": float((gaps[1:, HERE] < 0).mean())}
     if law.amount is None and not law.has_sizes:

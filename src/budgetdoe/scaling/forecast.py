@@ -16,17 +16,17 @@ from budgetdoe.errors import InputError
 from budgetdoe.inputs import Array, cases_of, check_size, number, positive, unknown, whole
 from budgetdoe.scaling import contrasts, display, tables
 from budgetdoe.scaling.allocation import Limits
-from budgetdoe.scaling.choosing import DRAWS, WITHIN, Posterior
+from budgetdoe.scaling.choosing import WITHIN, Posterior
 from budgetdoe.scaling.costs import Cost
 from budgetdoe.scaling.free import Ranges
 from budgetdoe.scaling.inference import MISFIT_FEATURES
 from budgetdoe.scaling.laws import Law
 from budgetdoe.scaling.mixture import Moments
 from budgetdoe.scaling.options import Options
-from budgetdoe.scaling.questions import FARTHEST_DOWN, FARTHEST_UP, Questions
+from budgetdoe.scaling.questions import Questions
+from budgetdoe.scaling.reaching import amount_for
 
 BLOCK = 256  # rows forecast at once
-SEARCH_POINTS = 241  # amounts among which one that reaches a loss is sought
 MAX_DRAWN_RUNS = 2000
 
 
@@ -220,7 +220,8 @@ class Fit:
         asked, found = self.questions.each_recipe(pd.DataFrame({"budget": budgets, **given})), []
         for budget, row in zip(asked["budget"], self.questions.given(asked), strict=True):
             allocation = self.questions.allocation(row, limits, ranges)
-            allocation.check_trade_off(self.questions.columns, np.log(tables.numbers(self.questions.runs, "loss")))
+            if budget == budgets[0]:  # whether a best size exists does not depend on the budget
+                allocation.check_trade_off(self.questions.columns, np.log(tables.numbers(self.questions.runs, "loss")))
             found.append(allocation.optimum(budget, level, within))
         if limits == Limits() and unique_tokens is None:
             return self._with_loss(
@@ -288,27 +289,7 @@ class Fit:
             >>> found[["difference", "chance"]].round(2).to_dict("records")
             [{'difference': -0.02, 'chance': 1.0}]
         """
-        if (recipes := self.law.recipes) is None:
-            raise InputError("a contrast needs recipes. Fit with by (--by), naming the column that holds them.")
-        if len(set(recipes.codes(pd.Series([new, old])))) == 1:
-            raise InputError(f"a contrast needs two recipes, but both are {new!r}. Name another.")
-        amount = self.law.amount or ("flops" if self.law.has_sizes else self.law.columns[0])
-        asked = tables.as_points(at, amount, self.questions.compute, "the runs to contrast")
-        asked = asked.drop(columns=[recipes.column, tables.TRUNK], errors="ignore")
-        check_size(len(asked), DRAWS * len(contrasts.STEPS), "the contrasts", "Ask about fewer runs")
-        news, olds = (
-            self.law.read(self.questions.complete(asked.assign(**{recipes.column: each}))) for each in (new, old)
-        )
-        gains = contrasts.untapped(self.posterior, recipes.codes(pd.Series([new, old])), asked.columns)
-        difference, lower, upper = contrasts.gap(self.posterior, news, olds, gains, level)
-        least = tables.numbers(self.questions.runs, amount).min()
-        found = [
-            contrasts.at_scale(
-                self.posterior, tables.take(news, [row]), tables.take(olds, [row]), gains, (least, here), level
-            )
-            for row, here in enumerate(tables.numbers(asked, amount))
-        ]
-        return asked.assign(difference=difference, lower=lower, upper=upper, **pd.DataFrame(found).to_dict("list"))
+        return contrasts.contrast(self.questions, at, new, old, level)
 
     def compute_for(self, loss: ArrayLike, level: float = 0.9) -> pd.DataFrame:
         """Find the compute, at the best size, that reaches a loss. For a fit against one amount, find that amount.
@@ -326,19 +307,7 @@ class Fit:
             >>> print(f"{needed.flops[0]:.0e}")
             3e+20
         """
-        if (amount := self.law.amount) is None:
-            raise InputError(
-                f"{self.law.formula} depends on more than compute. Use predict at settings of your choice."
-            )
-        wanted = positive(cases_of(loss, "losses"), "loss")
-        known = tables.numbers(self.questions.runs, amount)
-        grid = np.geomspace(2 * known.min() / FARTHEST_DOWN, known.max() * FARTHEST_UP / 2, SEARCH_POINTS)
-        asked = self.questions.each_recipe(pd.DataFrame({"loss": wanted}))
-        forecasts = self.predict({amount: grid}, level)[["loss", "lower", "upper"]].to_numpy()
-        curves = np.log(np.maximum(forecasts, 1e-300)).reshape(len(grid), -1, 3).transpose(1, 2, 0)  # by recipe
-        gaps = [curve - np.log(each) for each in wanted for curve in curves]
-        needed, lower, upper = np.exp([contrasts.crossing(np.log(grid), gap, abs(gap[0]).argmin()) for gap in gaps]).T
-        return asked.assign(**{amount: needed}, lower=lower, upper=upper)
+        return amount_for(self.questions, self.predict, loss, level)
 
     def summary(self, level: float = 0.9) -> dict[str, Any]:
         """The fit as plain data.

@@ -191,6 +191,11 @@ class Law:
         """The one column from which the loss follows, if there is one: at the best size, that is `flops`."""
         return "flops" if self.splits_compute else self.columns[0] if len(self.columns) == 1 else None
 
+    @property
+    def across(self) -> str:
+        """The column along which runs are scaled up, and curves are drawn."""
+        return self.amount or ("flops" if self.has_sizes else self.columns[0])
+
     def natural(self, held: Array) -> Array:
         """Parameters in the formula's units, from the form in which they are held."""
         logged = np.array([name in self.logged for name in self.parameters])
