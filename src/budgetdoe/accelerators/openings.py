@@ -13,13 +13,12 @@ import math
 import numpy as np
 
 from budgetdoe.accelerators import tuning, work
+from budgetdoe.compiled.polytope import TINY
 from budgetdoe.compiled.problem import CompiledProblem
 from budgetdoe.criteria.single import SingleCriterion
 from budgetdoe.inputs import Array
 from budgetdoe.problem.constraint_set import ConstraintSet
 from budgetdoe.problem.matrices import dense, nonzeros, row_minima, row_sizes
-
-TINY = 1e-100
 
 
 def openings_of(compiled: CompiledProblem, random: np.random.Generator) -> Openings | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from budgetdoe.accelerators import tuning, work
@@ -21,7 +23,7 @@ class Penalties:
         self.floors = [floor.guarded(tuning.WALK_PAD) for floor in compiled.floors.values()]
         exact = constraint_set.lower == constraint_set.upper
         # An exact run count is kept by the moves themselves, unless indicators must be emptied and refilled.
-        counting = exact & (row_minima(constraint_set.matrix) == 1) & (row_sizes(constraint_set.matrix) == 1)
+        counting = exact & _counts_runs(constraint_set.matrix)
         counting &= not constraint_set.indicator_count
         self.fixed_count = bool(counting.any())
         self.run_count = float(constraint_set.upper[counting][0]) if self.fixed_count else None
@@ -38,7 +40,7 @@ class Penalties:
     @property
     def only_counts(self) -> bool:
         """Whether nothing is priced but the number of runs."""
-        counting = (row_minima(self.all_rows) == 1) & (row_sizes(self.all_rows) == 1) & (self.indicator_sizes == 0)
+        counting = _counts_runs(self.all_rows) & (self.indicator_sizes == 0)
         return bool(counting.all()) and not self.floors
 
     def _exact_rows_are_disjoint(self) -> bool:
@@ -161,3 +163,8 @@ class Penalties:
         weights[sources, np.arange(len(rows))] = prices[rows]
         penalty = weights @ np.abs(paired, out=paired) + (~felt.T * prices) @ np.abs(alone, out=alone)
         return (totals < lower) | (totals > upper), penalty
+
+
+def _counts_runs(matrix: Any) -> Array:
+    """Which rows have a 1 for every candidate."""
+    return (row_minima(matrix) == 1) & (row_sizes(matrix) == 1)

@@ -49,8 +49,7 @@ def clear_excess(loss: Array, sizes: Sizes, suspects: Array) -> Array:
         observed = np.log(loss)
         bend = np.log(usual_loss(*amounts)) if len(amounts) == 2 else logs[0] ** 2
     terms = np.column_stack([np.ones(len(loss)), *logs, bend])
-    misses = _regress(terms[others], observed[others])[1]
-    others = others[misses <= 10 * np.quantile(abs(misses), 0.75)]  # not those that blew up
+    others = others[_is_healthy(terms[others], observed[others])]
     weights, misses = _regress(terms[others], observed[others])
     scatter = np.sqrt((misses**2).sum() / max(1, len(others) - len(weights)))
     # Where the other runs say nothing of the trend, the small ridge makes the error huge instead of undefined.
@@ -69,8 +68,7 @@ def pooled_groups(loss: Array, amounts: list[Array], labels: pd.DataFrame) -> li
         return []
     scale = _terms_of_scale([each[rows] for each in amounts])
     observed = np.log(loss[rows])
-    misses = _regress(scale, observed)[1]
-    healthy = misses <= 10 * np.quantile(np.abs(misses), 0.75)
+    healthy = _is_healthy(scale, observed)
     scale, observed = scale[healthy], observed[healthy]
     before = (_regress(scale, observed)[1] ** 2).sum()
     found = []
@@ -100,6 +98,12 @@ def _terms_of_scale(amounts: list[Array]) -> Array:
         return np.eye(settings.shape[1])[which]
     squares = [a * b for a, b in itertools.combinations_with_replacement(logs, 2)] if len(which) >= 12 else []
     return np.column_stack([np.ones(len(which)), *logs, *squares])
+
+
+def _is_healthy(terms: Array, log_loss: Array) -> Array:
+    """Which runs did not blow up, to judge by how far they lie above a trend in these terms."""
+    misses = _regress(terms, log_loss)[1]
+    return misses <= 10 * np.quantile(abs(misses), 0.75)
 
 
 def _regress(terms: Array, values: Array) -> tuple[Array, Array]:
